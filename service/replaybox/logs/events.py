@@ -1,0 +1,181 @@
+"""What the logs say happened, as frozen values.
+
+Paths are absolute, normalised and spelt as in the sandbox (`C:\\x` is `/c/x`). Times are seconds
+since the epoch. Text holds no lone surrogate. Lines carry no line ending.
+"""
+
+import enum
+from typing import Literal, TypeAlias
+
+import msgspec
+
+
+class Status(enum.StrEnum):
+    OK = "ok"
+    FAILED = "failed"  # a file tool changed nothing; a command ran and reported an error
+    DENIED = "denied"  # never began
+    INTERRUPTED = "interrupted"  # began, and was stopped part-way
+    UNKNOWN = "unknown"  # the logs do not say whether it ran
+
+
+class Value(msgspec.Struct, frozen=True, gc=False):
+    pass
+
+
+class Hunk(Value, frozen=True):
+    old_start: int
+    new_start: int
+    lines: tuple[str, ...]  # each starts with " ", "-", "+" or "\\" (no newline at end of file)
+
+
+class Replacement(Value, frozen=True):
+    old: str
+    new: str
+    everywhere: bool = False
+
+
+class Window(Value, frozen=True):
+    start: int  # counts from 1
+    lines: tuple[str, ...]
+
+
+class FileDiff(Value, frozen=True):
+    """What the client saw a command do to one file. Tabs and CRs are intact."""
+
+    path: str
+    kind: Literal["created", "changed", "deleted"]
+    hunks: tuple[Hunk, ...] | None = None  # None when the client left them out
+
+
+class Backup(Value, frozen=True):
+    path: str
+    name: str | None  # None when the file did not exist
+    key: str | None = None  # for `Timeline.backup`; None when the backup was not supplied
+
+
+class Base(Value, frozen=True, kw_only=True, tag=True):
+    time: float  # when it began
+    ended: float  # when its result came; equals `time` without one
+    session: str
+    log: str  # file and line, for messages
+    line: int
+    client: tuple[int, ...] = ()  # Claude Code's version
+    status: Status = Status.OK
+    agent: str = ""  # empty in the main conversation
+
+
+class Write(Base, frozen=True, kw_only=True):
+    path: str
+    content: str
+    created: bool | None = None  # whether the file was new; None when the result does not say
+    before: str | None = None  # the whole text just before, where the result has it
+
+
+class Edit(Base, frozen=True, kw_only=True):
+    """Edit or MultiEdit."""
+
+    path: str
+    replacements: tuple[Replacement, ...]
+    before: str | None = None
+    hunks: tuple[Hunk, ...] = ()  # each leading tab shows as two spaces
+
+
+class NotebookEdit(Base, frozen=True, kw_only=True):
+    path: str
+    mode: Literal["replace", "insert", "delete"]
+    source: str
+    cell_id: str | None = None  # the cell named by the input
+    cell_type: str | None = None
+    new_cell_id: str | None = None
+    before: str | None = None
+    after: str | None = None
+
+
+class View(Base, frozen=True, kw_only=True):
+    """Text of a file as the model was shown it: CRLF as LF, and no BOM.
+
+    A whole view has `text`. Otherwise there are `windows`, in which a final newline counts as one
+    more, empty line. A view with neither only shows that the file existed.
+    """
+
+    path: str
+    origin: Literal["read", "notice", "mention"]  # a notice says that the file has just changed
+    text: str | None = None
+    windows: tuple[Window, ...] = ()
+    total_lines: int | None = None  # len(text.split("\n")), where known
+    lossy: bool = False  # bytes were not valid UTF-8, or long lines were cut
+
+
+class Absence(Base, frozen=True, kw_only=True):
+    """The client found that a file, or the working directory, did not exist."""
+
+    path: str
+
+
+class Listing(Base, frozen=True, kw_only=True):
+    """Files that a search tool found. It shows nothing about other files."""
+
+    paths: tuple[str, ...]
+
+
+class Snapshot(Base, frozen=True, kw_only=True):
+    """Exact bytes that these files had at this point of the timeline."""
+
+    backups: tuple[Backup, ...]
+
+
+class Bash(Base, frozen=True, kw_only=True):
+    command: str  # as logged
+    cwd: str  # before it ran
+    script: str | None = None  # what the shell really got, where that differs from `command`
+    exit_code: int | None = None  # None when the log does not fix it
+    output: str = ""  # without the client's own remarks
+    output_whole: bool = True
+    background: bool = False  # it went on past its result
+    by_user: bool = False  # a `!` command, whose status is not logged
+    branch: str = ""  # the client's idea of the git branch, which can be stale
+    commit: str = ""  # the short id of a commit that the client saw it make
+    diffs: tuple[FileDiff, ...] | None = None  # None when the client did not look
+    stale: tuple[str, ...] = ()  # files that the client says it changed
+
+
+class Prompt(Base, frozen=True, kw_only=True):
+    """What the user typed."""
+
+    text: str
+
+
+class Rewind(Base, frozen=True, kw_only=True):
+    """The conversation went back. The client may or may not have undone these file edits."""
+
+    abandoned: tuple[int, ...]  # event numbers, ascending
+
+
+FileCall: TypeAlias = Write | Edit | NotebookEdit
+Event: TypeAlias = FileCall | View | Absence | Listing | Snapshot | Bash | Prompt | Rewind
+
+
+class Head(Value, frozen=True):
+    """The part of an event that stays in memory."""
+
+    kind: type[Event]
+    time: float
+    path: str  # the file; the working directory of a Bash event; else empty
+
+
+class Damage(Value, frozen=True):
+    log: str
+    line: int
+    reason: str  # holds no log content
+    time: float | None = None  # of the nearest intact record before it
+    lost: bool = True  # False when all that it held survives elsewhere
+    path: str | None = None  # the file that a lost call names, where that much is legible
+
+
+class Machine(Value, frozen=True):
+    """The machine that wrote the logs."""
+
+    platform: Literal["linux", "darwin", "windows"]
+    shell: Literal["bash", "zsh"]
+    home: str
+    git_status: tuple[str, ...] = ()  # the client's summaries at session start: user, recent ids

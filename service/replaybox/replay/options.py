@@ -1,0 +1,47 @@
+"""What goes into a replay and what comes out of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from replaybox.core.tree import Tree
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    author: str = ""  # "Name <email>", given on purpose
+    default_author: str = ""  # from the client's git config
+    zone_hint: str = ""  # the client's time zone, as an IANA name or +HHMM
+    cutoff: float | None = None  # drop events at or after this time
+    find_loss: bool = True  # without a cutoff, end before the loss point
+    start: float | None = None
+    from_index: int = 0
+    stop_on_halt: bool = False
+    strict: bool = False
+    strict_reads: bool = False
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What survived: a tree by relative path, or a git bundle by digest."""
+
+    tree: Tree | None = None
+    bundle: str = ""
+    revision: str = ""
+    verbatim: bool = False  # the target's own content, which is the state at the first event
+
+
+@dataclass(frozen=True)
+class Saved:
+    """All that a replay needs to go on, in any process and container."""
+
+    tree: Tree  # every writable mount, by absolute path
+    state: bytes  # versioned; may name further digests of the same `Content`
+    root: str  # where the project is in `tree`
+    next_event: int
+
+
+@dataclass(frozen=True)
+class Result:
+    tree: Tree  # the project, by relative path, with hooks disabled
+    report: dict[str, Any]  # all of it but "id"
