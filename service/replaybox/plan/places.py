@@ -1,0 +1,73 @@
+"""Footprints, and the folder that their paths are resolved against."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+
+class Footprint(msgspec.Struct, frozen=True):
+    paths: tuple[str, ...] = ()  # absolute files, folders or fnmatch patterns it may have changed
+    suffixes: tuple[str, ...] = ()  # if any, only files with these endings
+    creates: tuple[str, ...] = ()  # these exist after it succeeds
+    restores: str = ""  # a command that gets that back, when run in the same folder
+    known: bool = True  # False for a guess about a program that is in no table
+
+
+def merge(prints: Sequence[Footprint]) -> Footprint:
+    writing = [one for one in prints if one.paths]
+    narrow = all(one.suffixes for one in writing)
+    return Footprint(
+        tuple(dict.fromkeys(path for one in writing for path in one.paths)),
+        tuple(dict.fromkeys(s for one in writing for s in one.suffixes)) if narrow else (),
+        tuple(path for one in prints for path in one.creates),
+        next((one.restores for one in prints if one.restores), ""),
+        all(one.known for one in prints),
+    )
+
+
+_SECRET = re.compile(r"://\S*[@?]|--\S*(token|password|secret|auth|key)", re.IGNORECASE)
+
+
+def suggestion(argv: Sequence[str]) -> str:
+    """The command as text to paste, or nothing if it may hold a credential or a control code."""
+    text = shlex.join(argv)
+    return text if text.isprintable() and len(text) <= 300 and not _SECRET.search(text) else ""
+
+
+class Site(NamedTuple):
+    cwd: str
+    root: str = ""  # of the project, where known
+
+    def path(self, word: str) -> str:
+        return posixpath.normpath(posixpath.join(self.cwd, word))
+
+    def paths(self, words: Iterable[str]) -> tuple[str, ...]:
+        found = (self.path(word) for word in words if word not in ("", "-"))
+        return tuple(dict.fromkeys(path for path in found if not path.startswith("/dev/")))
+
+    def anywhere(self, pattern: str) -> tuple[str, ...]:
+        """Like `paths`, but a leading `*/` also stands for no folder at all."""
+        return self.paths([pattern, pattern.removeprefix("*/")])
+
+    def enter(self, *folders: str) -> "Site":
+        return Site(self.path(posixpath.join("", *folders)), self.root)
+
+    def holds(self, path: str) -> bool:
+        return f"{path}/".startswith(self.cwd.rstrip("/") + "/")
+
+    @property
+    def project(self) -> str:
+        """The working tree around this folder, as far as its path tells."""
+        if worktree := re.match(r".*/\.?worktrees/[^/]+", self.cwd):
+            return worktree[0]
+        return self.root if self.root and Site(self.root).holds(self.cwd) else self.cwd
+
+    def parents(self) -> Iterator[str]:
+        """The folders above this one, up to the project where that is known."""
+        folder = self.cwd
+        while folder.strip("/") and not (self.root and folder == self.project):
+            yield (folder := posixpath.dirname(folder))
