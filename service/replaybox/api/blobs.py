@@ -1,0 +1,51 @@
+"""BlobService."""
+
+from collections.abc import Iterable
+
+import grpc
+
+from replaybox.api import requests
+from replaybox.api.calls import Calls
+from replaybox.api.limits import LIMITS, within
+from replaybox.core.errors import BadInputError
+from replaybox.jobs.inputs import missing
+from replaybox.store.uploads import Blob, Uploads
+from replaybox.v1 import blobs_pb2 as pb
+from replaybox.v1.blobs_pb2_grpc import BlobServiceServicer
+
+
+class BlobService(BlobServiceServicer):
+    def __init__(self, call: Calls, uploads: Uploads) -> None:
+        self._call = call
+        self._uploads = uploads
+
+    def FindMissingBlobs(
+        self, request: pb.FindMissingBlobsRequest, context: grpc.ServicerContext
+    ) -> pb.FindMissingBlobsResponse:
+        with self._call(context) as owner:
+            within(len(request.digests), LIMITS.max_find_digests, "Digests", "Ask in batches.")
+            chunks = [requests.digest(digest) for digest in request.digests]
+            found = self._uploads.locate(owner, (name for name, _ in chunks))
+            absent = [
+                pb.Digest(hash=name, size_bytes=size) for name, size in missing(found, chunks)
+            ]
+            return pb.FindMissingBlobsResponse(missing=absent)
+
+    def UploadBlobs(
+        self, request_iterator: Iterable[pb.UploadBlobsRequest], context: grpc.ServicerContext
+    ) -> pb.UploadBlobsResponse:
+        with self._call(context) as owner:
+            blobs = (_blob(blob) for request in request_iterator for blob in request.blobs)
+            count, size = self._uploads.add(owner, blobs)
+            return pb.UploadBlobsResponse(blob_count=count, size_bytes=size)
+
+
+def _blob(given: pb.Blob) -> Blob:
+    name, size = requests.digest(given.digest)
+    within(size, LIMITS.max_blob_bytes, "Bytes in a blob", "Cut the file into chunks.")
+    if given.compression not in pb.Compression.values():
+        raise BadInputError(
+            f"Compression {given.compression} is unknown here. Use Zstandard or none.",
+            reason="BAD_COMPRESSION",
+        )
+    return Blob(name, size, given.data, given.compression == pb.COMPRESSION_ZSTD)

@@ -1,0 +1,68 @@
+"""What surrounds every call: who makes it, and how its errors reach them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import grpc
+from grpc import StatusCode
+
+from replaybox.core.errors import BadInputError, LimitError, ReplayboxError, SandboxError
+from replaybox.jobs.model import Failure, sendable
+from replaybox.jobs.run import Log, describe, origin
+from replaybox.store.errors import StoreError
+
+LOCAL_CALLER = "local"  # everyone who can reach a loopback port or the private socket
+
+# An error's reason decides if it is listed, and otherwise its class.
+CODES: dict[str | type[Exception], StatusCode] = {
+    "RECOVERY_NOT_FOUND": StatusCode.NOT_FOUND,
+    "CHECKPOINT_NOT_FOUND": StatusCode.NOT_FOUND,
+    "REQUEST_ID_REUSED": StatusCode.ALREADY_EXISTS,
+    "BLOBS_MISSING": StatusCode.FAILED_PRECONDITION,
+    "WRONG_STATE": StatusCode.FAILED_PRECONDITION,
+    "NO_REPORT": StatusCode.FAILED_PRECONDITION,
+    "NO_RESULT": StatusCode.FAILED_PRECONDITION,
+    "TARBALL_CHANGED": StatusCode.FAILED_PRECONDITION,
+    "BAD_OFFSET": StatusCode.OUT_OF_RANGE,
+    "DISK_FULL": StatusCode.RESOURCE_EXHAUSTED,
+    "STORE_DAMAGED": StatusCode.DATA_LOSS,
+    BadInputError: StatusCode.INVALID_ARGUMENT,
+    LimitError: StatusCode.RESOURCE_EXHAUSTED,
+    SandboxError: StatusCode.UNAVAILABLE,
+    StoreError: StatusCode.INTERNAL,
+    Exception: StatusCode.INTERNAL,
+}
+
+# Sent twice, once percent-encoded, and a status must stay under 8 KiB.
+_MESSAGE_CHARACTERS = 400
+
+
+class Calls:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    @contextmanager
+    def __call__(self, context: grpc.ServicerContext) -> Iterator[str]:
+        """Yields the caller, and ends the call with the right status if the block raises."""
+        try:
+            yield LOCAL_CALLER
+        except grpc.RpcError:
+            raise  # the caller hung up
+        except Exception as error:
+            if not isinstance(error, ReplayboxError):
+                self._log("call failed", where=origin(error))
+            failure = describe(error)
+            keys: list[str | type] = [failure.reason, *type(error).__mro__]
+            _abort(context, next(CODES[key] for key in keys if key in CODES), failure)
+
+
+def _abort(context: grpc.ServicerContext, code: StatusCode, failure: Failure) -> None:
+    from google.rpc import error_details_pb2, status_pb2
+    from grpc_status import rpc_status
+
+    message = sendable(failure.message, _MESSAGE_CHARACTERS)
+    status = status_pb2.Status(code=code.value[0], message=message)
+    status.details.add().Pack(
+        error_details_pb2.ErrorInfo(reason=failure.reason, domain="replaybox")
+    )
+    context.abort_with_status(rpc_status.to_status(status))

@@ -1,0 +1,36 @@
+"""InfoService."""
+
+from collections.abc import Callable
+from functools import cache
+
+import grpc
+
+from replaybox.api.calls import Calls
+from replaybox.api.limits import LIMITS
+from replaybox.jobs.health import Check
+from replaybox.jobs.model import sendable
+from replaybox.v1 import info_pb2 as pb
+from replaybox.v1.info_pb2_grpc import InfoServiceServicer
+
+
+@cache
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("replaybox")
+
+
+class InfoService(InfoServiceServicer):
+    def __init__(self, call: Calls, checks: Callable[[], list[Check]]) -> None:
+        self._call = call
+        self._checks = checks
+
+    def GetServerInfo(
+        self, request: pb.GetServerInfoRequest, context: grpc.ServicerContext
+    ) -> pb.GetServerInfoResponse:
+        with self._call(context):
+            checks = [
+                pb.Check(name=name, status=f"CHECK_STATUS_{status.upper()}", detail=sendable(text))
+                for name, status, text in (self._checks() if request.run_checks else [])
+            ]
+            return pb.GetServerInfoResponse(version=_version(), limits=LIMITS, checks=checks)

@@ -1,0 +1,188 @@
+"""Requests, checked and turned into the values that jobs use."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC
+from typing import Literal
+
+from google.protobuf.message import DecodeError
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from replaybox.api.limits import LIMITS, within
+from replaybox.core.errors import BadInputError
+from replaybox.jobs.inputs import require
+from replaybox.jobs.model import Amendment, BaselineInput, Chunks, InputFile, Inputs, Override, Spec
+from replaybox.replay.options import Options
+from replaybox.store.uploads import Uploads
+from replaybox.v1 import blobs_pb2, recovery_pb2
+
+_HASH = re.compile(r"[0-9a-f]{64}")
+_KINDS: dict[int, tuple[Literal["file", "dir", "link"], int]] = {
+    blobs_pb2.ENTRY_KIND_UNSPECIFIED: ("file", 0o644),
+    blobs_pb2.ENTRY_KIND_FILE: ("file", 0o644),
+    blobs_pb2.ENTRY_KIND_DIRECTORY: ("dir", 0o755),
+    blobs_pb2.ENTRY_KIND_SYMLINK: ("link", 0o777),
+}
+
+
+def digest(given: blobs_pb2.Digest) -> tuple[str, int]:
+    if not _HASH.fullmatch(given.hash) or given.size_bytes < 0:
+        raise BadInputError(
+            f"{given.hash[:80]!r} of size {given.size_bytes} is not a digest. "
+            "Give a SHA-256 as 64 lower-case hex digits, and the blob's length.",
+            reason="BAD_DIGEST",
+        )
+    return given.hash, given.size_bytes
+
+
+def request_id(given: str) -> str:
+    if not re.fullmatch(r"[ -~]{0,128}", given):
+        raise BadInputError("A request id is up to 128 printable ASCII characters. Use a UUID.")
+    return given
+
+
+def page_size(given: int) -> int:
+    if given < 0:
+        raise BadInputError("The page size is negative. Use 0 for the default.", reason="BAD_PAGE")
+    return min(given or 100, 1000)
+
+
+def spec(given: recovery_pb2.RecoverySpec) -> Spec:
+    options = given.options
+    if options.from_index < 0:
+        raise BadInputError("The first event to apply cannot have a negative number.")
+    if any(not root or "\0" in root or len(root) > 4096 for root in given.source_roots):
+        raise BadInputError("A source root is not a path. Give it as the logs spell it.")
+    return Spec(
+        roots=list(given.source_roots),
+        options=Options(
+            author=options.author,
+            default_author=options.default_author,
+            zone_hint=options.zone_hint,
+            cutoff=_time(options.cutoff_time) if options.HasField("cutoff_time") else None,
+            find_loss=not options.ignore_loss,
+            start=_time(options.start_time) if options.HasField("start_time") else None,
+            from_index=options.from_index,
+            stop_on_halt=options.stop_on_halt,
+            strict=options.strict,
+            strict_reads=options.strict_reads,
+        ),
+        untried=_overrides(given.overrides),
+        no_bash=given.no_bash,
+        dry_run=given.dry_run,
+        debug=given.debug,
+    )
+
+
+def amendment(given: recovery_pb2.ResumeRecoveryRequest) -> Amendment:
+    names: tuple[Literal["stop_on_halt", "strict", "strict_reads"], ...]
+    names = ("stop_on_halt", "strict", "strict_reads")
+    return Amendment(
+        _overrides(given.overrides),
+        {name: getattr(given, name) for name in names if given.HasField(name)},
+        given.debug if given.HasField("debug") else None,
+    )
+
+
+def inputs(given: recovery_pb2.RecoverySpec, uploads: Uploads, owner: str) -> Inputs:
+    logs = [file for file in _manifest(given.logs, uploads, owner) if file.kind == "file"]
+    if not logs:
+        raise BadInputError("The request names no log. Put at least one in the logs manifest.")
+    if not given.HasField("baseline"):
+        return Inputs(logs)
+    baseline = given.baseline
+    if baseline.WhichOneof("source") is None:
+        raise BadInputError("The baseline is empty. Give it a tree or a bundle, or leave it out.")
+    tree = _manifest(baseline.tree, uploads, owner) if baseline.HasField("tree") else None
+    bundle = _chunks(baseline.bundle) if tree is None else None
+    for file in tree or [InputFile(b"bundle", bundle or [])]:
+        within(
+            _size(file.chunks),
+            LIMITS.max_baseline_file_bytes,
+            f"Bytes in the baseline's {_shown(file.path)}",
+            "Use a baseline without it.",
+        )
+    return Inputs(logs, BaselineInput(tree, bundle, baseline.revision, baseline.verbatim))
+
+
+def _time(given: Timestamp) -> float:
+    # By way of datetime, so that it is the very float that the same time in a log becomes.
+    try:
+        return given.ToDatetime(UTC).timestamp()
+    except ValueError:
+        raise BadInputError("A time is not valid. Give one within the years 1 to 9999.") from None
+
+
+def _overrides(given: Iterable[recovery_pb2.Override]) -> dict[int, Override]:
+    overrides: dict[int, Override] = {}
+    for item in given:
+        execute = item.action == recovery_pb2.OVERRIDE_ACTION_EXECUTE
+        override = Override(execute, item.command if item.HasField("command") else None)
+        if item.event < 0:
+            raise BadInputError(f"There is no event {item.event}. Take its number from the report.")
+        if not execute and (item.action != recovery_pb2.OVERRIDE_ACTION_SKIP or override.command):
+            raise BadInputError(
+                f"The override of event {item.event} must either skip it, with no command, "
+                "or execute it."
+            )
+        if overrides.setdefault(item.event, override) != override:
+            raise BadInputError(f"Event {item.event} has two different overrides. Keep one.")
+    return overrides
+
+
+def _chunks(file: blobs_pb2.File) -> Chunks:
+    return [digest(chunk) for chunk in file.chunks]
+
+
+def _size(chunks: Chunks) -> int:
+    return sum(size for _, size in chunks)
+
+
+def _shown(path: bytes) -> str:
+    return repr(path[:200].decode(errors="replace"))
+
+
+def _bad_manifest(path: bytes, fault: str) -> BadInputError:
+    return BadInputError(f"In a manifest, {_shown(path)} {fault}.", reason="BAD_MANIFEST")
+
+
+def _manifest(file: blobs_pb2.File, uploads: Uploads, owner: str) -> list[InputFile]:
+    """The entries in order of path, with every parent folder."""
+    chunks = _chunks(file)
+    within(_size(chunks), LIMITS.max_manifest_bytes, "Bytes in a manifest", "Send fewer files.")
+    found = require(uploads, owner, chunks)
+    try:
+        manifest = blobs_pb2.Manifest.FromString(
+            b"".join(uploads.read(found[name]) for name, _ in chunks)
+        )
+    except DecodeError:
+        raise BadInputError(
+            "A manifest cannot be decoded. Upload a serialized replaybox.v1.Manifest.",
+            reason="BAD_MANIFEST",
+        ) from None
+    files: dict[bytes, InputFile] = {}
+    for entry in manifest.entries:
+        if entry.path in files:
+            raise _bad_manifest(entry.path, "is listed twice")
+        files[entry.path] = _entry(entry)
+    for path in list(files):
+        while (path := path.rpartition(b"/")[0]) and path not in files:
+            files[path] = InputFile(path, [], "dir", 0o755)
+        if path and files[path].kind != "dir":
+            raise _bad_manifest(path, "has entries under it, but is not a folder")
+    return [files[path] for path in sorted(files)]
+
+
+def _entry(entry: blobs_pb2.ManifestEntry) -> InputFile:
+    path, target = entry.path, entry.link_target
+    if len(path) > 4096 or b"\0" in path or not {b"", b".", b".."}.isdisjoint(path.split(b"/")):
+        raise _bad_manifest(path, "is not a plain relative path")
+    if entry.kind not in _KINDS:
+        raise _bad_manifest(path, "is of an unknown kind")
+    kind, mode = _KINDS[entry.kind]
+    if bool(target) != (kind == "link") or b"\0" in target:
+        raise _bad_manifest(path, "must have a link target if, and only if, it is a symlink")
+    if entry.HasField("mode"):
+        mode = entry.mode & 0o7777
+    chunks = _chunks(entry.content) if kind == "file" else []
+    return InputFile(path, chunks, kind, mode, entry.mtime_ns, target)

@@ -1,0 +1,1 @@
+"""Recoveries as jobs: queued, run batch by batch, checkpointed and resumed."""

@@ -1,0 +1,71 @@
+"""A job's uploaded files, in the forms that the log reader and the replay take."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import BinaryIO
+
+from replaybox.core.errors import BadInputError
+from replaybox.core.tree import Content, Entry, Tree
+from replaybox.jobs.model import Chunks, Inputs
+from replaybox.replay.options import Baseline
+from replaybox.store.manifests import to_path
+from replaybox.store.uploads import Location, Uploads
+
+
+def require(uploads: Uploads, owner: str, chunks: Chunks) -> dict[str, Location]:
+    """Where the chunks are, all of which the owner must have uploaded."""
+    found = uploads.locate(owner, (digest for digest, _ in chunks))
+    if absent := missing(found, chunks):
+        raise BadInputError(
+            f"{len(absent)} of the blobs named have not been uploaded, such as {absent[0][0]}. "
+            "Upload them and try again.",
+            reason="BLOBS_MISSING",
+        )
+    return found
+
+
+def missing(found: dict[str, Location], chunks: Chunks) -> Chunks:
+    return [
+        (digest, size)
+        for digest, size in dict.fromkeys(chunks)
+        if digest not in found or found[digest].size != size
+    ]
+
+
+class InputReader:
+    def __init__(
+        self, uploads: Uploads, owner: str, inputs: Inputs, check: Callable[[], None]
+    ) -> None:
+        """`check` is called before each file, and may raise to end the work."""
+        self._uploads = uploads
+        self._inputs = inputs
+        self._check = check
+        self._found = require(uploads, owner, inputs.chunks())
+
+    def logs(self) -> dict[str, Callable[[], BinaryIO]]:
+        return {to_path(file.path): partial(self._open, file.chunks) for file in self._inputs.logs}
+
+    def baseline(self, content: Content) -> Baseline | None:
+        """Copies the baseline's files into `content`, where they are known by whole-file digest."""
+        given = self._inputs.baseline
+        if given is None:
+            return None
+        if given.tree is None:
+            bundle = content.put(self._read(given.bundle or []))
+            return Baseline(None, bundle, given.revision, given.verbatim)
+        tree: Tree = {}
+        for file in given.tree:
+            data = self._read(file.chunks)
+            digest = content.put(data) if file.kind == "file" else ""
+            tree[to_path(file.path)] = Entry(
+                file.kind, file.mode, file.mtime_ns, len(data), digest, to_path(file.target)
+            )
+        return Baseline(tree, "", given.revision, given.verbatim)
+
+    def _open(self, chunks: Chunks) -> BinaryIO:
+        self._check()
+        return self._uploads.open([self._found[digest] for digest, _ in chunks])
+
+    def _read(self, chunks: Chunks) -> bytes:
+        self._check()
+        return b"".join(self._uploads.read(self._found[digest]) for digest, _ in chunks)

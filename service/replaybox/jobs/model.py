@@ -1,0 +1,127 @@
+"""What a recovery is asked to do, and how far it got. Stored as MessagePack."""
+
+from enum import StrEnum
+from typing import Literal, Self
+
+import msgspec
+
+from replaybox.replay.options import Options
+from replaybox.store.records import Job
+
+KIND = "recovery"
+
+Chunks = list[tuple[str, int]]  # the hash and size of each uploaded blob of a file
+
+
+class InputFile(msgspec.Struct, frozen=True, array_like=True):
+    path: bytes
+    chunks: Chunks
+    kind: Literal["file", "dir", "link"] = "file"
+    mode: int = 0o644
+    mtime_ns: int = 0
+    target: bytes = b""
+
+
+class BaselineInput(msgspec.Struct, frozen=True):
+    tree: list[InputFile] | None = None
+    bundle: Chunks | None = None
+    revision: str = ""
+    verbatim: bool = False
+
+
+class Inputs(msgspec.Struct, frozen=True):
+    logs: list[InputFile]
+    baseline: BaselineInput | None = None
+    version: Literal[1] = 1
+
+    def chunks(self) -> Chunks:
+        baseline = self.baseline or BaselineInput()
+        files = self.logs + (baseline.tree or [])
+        return [chunk for file in files for chunk in file.chunks] + (baseline.bundle or [])
+
+
+class Override(msgspec.Struct, frozen=True):
+    execute: bool
+    command: str | None = None
+
+
+class Spec(msgspec.Struct, frozen=True, kw_only=True):
+    roots: list[str]
+    options: Options = msgspec.field(default_factory=Options)
+    overrides: dict[int, Override] = {}
+    # Only the logs can show that an override is wrong. It waits here until a plan accepts it, so
+    # that a mistyped one does not fail every later run.
+    untried: dict[int, Override] = {}
+    no_bash: bool = False
+    dry_run: bool = False
+    debug: bool = False
+    version: Literal[1] = 1
+
+
+class Amendment(msgspec.Struct, frozen=True):
+    """What a resume changes."""
+
+    overrides: dict[int, Override] = {}
+    options: dict[str, bool] = {}  # by field of `Options`
+    debug: bool | None = None
+
+    def apply(self, spec: Spec) -> Spec:
+        return msgspec.structs.replace(
+            spec,
+            options=msgspec.structs.replace(spec.options, **self.options),
+            untried=spec.untried | self.overrides,
+            debug=spec.debug if self.debug is None else self.debug,
+        )
+
+
+class Phase(StrEnum):
+    UNSPECIFIED = "unspecified"
+    READING = "reading"
+    PLANNING = "planning"
+    BUILDING_IMAGE = "building_image"
+    REPLAYING = "replaying"
+    FINISHING = "finishing"
+
+
+class Halt(msgspec.Struct, frozen=True):
+    event: int
+    reason: str
+
+
+class Failure(msgspec.Struct, frozen=True):
+    reason: str
+    message: str
+    bad_input: bool
+
+
+class Status(msgspec.Struct, frozen=True):
+    phase: Phase = Phase.UNSPECIFIED
+    done: int = 0
+    total: int = 0
+    halt: Halt | None = None
+    failure: Failure | None = None
+    report: str = ""  # the digest of its JSON
+    result: str = ""  # the digest of its manifest
+    version: Literal[1] = 1
+
+
+class Message(msgspec.Struct, frozen=True, array_like=True):
+    kind: Literal["info", "trace"]
+    text: str
+
+
+class Recovery(msgspec.Struct, frozen=True):
+    job: Job
+    spec: Spec
+    status: Status
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        decode = msgspec.msgpack.decode
+        return cls(job, decode(job.spec, type=Spec), decode(job.status, type=Status))
+
+
+def sendable(text: str, limit: int = 8000) -> str:
+    """Text from a log, made short enough for a message and valid as UTF-8."""
+    short = text if len(text) <= limit else text[: limit - 1] + "…"
+    return short.encode("utf-8", "backslashreplace").decode()

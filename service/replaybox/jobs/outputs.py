@@ -1,0 +1,73 @@
+"""What a recovery hands back: its report, and the tree of its result or of a checkpoint."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import closing
+
+from replaybox.core.errors import BadInputError
+from replaybox.core.tree import subtree
+from replaybox.jobs.model import Recovery
+from replaybox.jobs.tarball import tarball
+from replaybox.store.manifests import Manifests, to_path
+from replaybox.store.store import Store
+
+
+def read_report(store: Store, recovery: Recovery) -> bytes:
+    job, status = recovery.job, recovery.status
+    if failure := status.failure:
+        # Made on demand, since a full disk may be the failure.
+        error = {"reason": failure.reason, "message": failure.message}
+        report = {"version": 1, "id": job.id, "status": "failed", "halt": None, "loss": None}
+        return json.dumps({**report, "files": {}, "commits": [], "error": error}).encode()
+    if not status.report:
+        raise BadInputError(
+            f"Recovery {job.id} is {job.state}, so it has no report. Let it finish, or resume it.",
+            reason="NO_REPORT",
+        )
+    return store.content(job.id).get(status.report)
+
+
+def stream_tarball(
+    store: Store, recovery: Recovery, number: int, *, gzip: bool, offset: int, etag: str
+) -> Iterator[tuple[bytes, str]]:
+    """Pieces of checkpoint `number`, or for 0 of the result, each with the tarball's etag."""
+    manifest, root = _source(store, recovery, number)
+    current = hashlib.sha256(repr((manifest, root, gzip)).encode()).hexdigest()[:32]
+    if etag not in ("", current):
+        raise BadInputError(
+            "The tarball has changed since this download began. Download it from the start.",
+            reason="TARBALL_CHANGED",
+        )
+    if offset < 0:
+        raise BadInputError(f"Offset {offset} is negative.", reason="BAD_OFFSET")
+    with closing(store.content(recovery.job.id)) as content:
+        tree = Manifests(content).load(manifest)
+        if root is not None:
+            from replaybox.replay.disarm import disarm
+
+            tree = disarm(subtree(tree, root), content)[0]
+        for piece in tarball(tree, content, gzip=gzip, offset=offset):
+            yield piece, current
+
+
+def _source(store: Store, recovery: Recovery, number: int) -> tuple[str, str | None]:
+    """A manifest, and where the project is in it unless it holds the project alone."""
+    job = recovery.job
+    has = f"checkpoints 1 to {job.checkpoints}" if job.checkpoints else "no checkpoint"
+    if number:
+        checkpoint = store.records.checkpoint(job.id, max(number, 0))
+        if checkpoint is None:
+            raise BadInputError(
+                f"There is no checkpoint {number}: recovery {job.id} has {has}.",
+                reason="CHECKPOINT_NOT_FOUND",
+            )
+        return checkpoint.manifest, to_path(checkpoint.root)
+    if recovery.status.result:
+        return recovery.status.result, None
+    why = (
+        "a dry run, so it has no files. Recover again without --dry-run"
+        if recovery.spec.dry_run
+        else f"{job.state}, so it has no result. Let it finish, or resume it; it has {has}"
+    )
+    raise BadInputError(f"Recovery {job.id} is {why}.", reason="NO_RESULT")

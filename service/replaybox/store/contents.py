@@ -1,0 +1,77 @@
+"""One job's content-addressed bytes."""
+
+import hashlib
+import threading
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from replaybox.store.errors import damaged
+from replaybox.store.packs import Packs, PackWriter
+
+_Listing = list[tuple[str, int, int]]  # digest, start, length
+
+
+class Pack(NamedTuple):
+    """A sealed pack, as it is recorded."""
+
+    name: str
+    contents: bytes
+
+
+def job_folder(job: str) -> str:
+    return f"jobs/{job}"
+
+
+class JobContent:
+    """A `core.tree.Content`. New bytes go to an open pack until `seal`."""
+
+    def __init__(self, packs: Packs, job: str, recorded: Iterable[Pack]) -> None:
+        self._packs = packs
+        self._job = job
+        self._lock = threading.Lock()
+        self._open: PackWriter | None = None
+        self._listing: _Listing = []
+        self._index = {
+            digest: (pack.name, start, length)
+            for pack in recorded
+            for digest, start, length in msgspec.msgpack.decode(pack.contents, type=_Listing)
+        }
+
+    def put(self, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        with self._lock:
+            if digest not in self._index:
+                self._open = self._open or self._packs.create(job_folder(self._job))
+                start = self._open.append(data)
+                self._index[digest] = (self._open.name, start, len(data))
+                self._listing.append((digest, start, len(data)))
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        name, start, length = self._index[digest]
+        data = self._packs.read(name, start, length)
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise damaged(f"{name} has changed")
+        return data
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._index
+
+    def seal(self) -> Pack | None:
+        """Make what was put durable. The caller records the pack, or else stops using this."""
+        with self._lock:
+            if self._open is None:
+                return None
+            self._open.seal()
+            pack = Pack(self._open.name, msgspec.msgpack.encode(self._listing))
+            self._open, self._listing = None, []
+            return pack
+
+    def close(self) -> None:
+        """Drop what was put since the last seal."""
+        with self._lock:
+            if self._open:
+                self._open.discard()
+                self._open = None

@@ -1,0 +1,49 @@
+"""What can go wrong in the store."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from replaybox.core.errors import ReplayboxError
+
+
+class StoreError(ReplayboxError):
+    """The store cannot be read or written; the request is not at fault."""
+
+    default_reason = "STORE_FAILED"
+
+
+class LeaseLostError(Exception):
+    """The job was cancelled, interrupted or taken over, so this runner may write no more."""
+
+
+def disk_full(place: Path) -> StoreError:
+    return StoreError(
+        f"The disk that holds {place} is full. Free some space and try again.", reason="DISK_FULL"
+    )
+
+
+def damaged(what: str) -> StoreError:
+    return StoreError(
+        f"The store is damaged: {what}. Set REPLAYBOX_HOME to a new folder and recover again.",
+        reason="STORE_DAMAGED",
+    )
+
+
+def unusable(place: Path, cause: object) -> StoreError:
+    return StoreError(
+        f"Cannot use the store at {place}: {cause}. "
+        "Set REPLAYBOX_HOME to a folder that you can write to."
+    )
+
+
+@contextmanager
+def explained(place: Path) -> Iterator[None]:
+    """Turns a failed system call into an error that says what to do."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise disk_full(place) from error
+        raise unusable(place, error.strerror) from error

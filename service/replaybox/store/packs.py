@@ -1,0 +1,109 @@
+"""Packs: many blobs in one object that is written once. The seam, and files behind it."""
+
+import os
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from replaybox.store.errors import damaged, explained
+
+MAGIC = b"replaybox pack 1\n"
+
+
+class PackWriter(Protocol):
+    name: str
+    size: int
+
+    def append(self, data: bytes) -> int:
+        """Returns where the bytes start. They can be read at once, by this process."""
+
+    def seal(self) -> None:
+        """Make the pack durable. Nothing more can be appended."""
+
+    def discard(self) -> None: ...
+
+
+class Packs(Protocol):
+    """Needs only what an object store has: whole writes, ranged reads and deletion by prefix."""
+
+    def create(self, folder: str) -> PackWriter: ...
+
+    def read(self, name: str, start: int, length: int) -> bytes: ...
+
+    def remove(self, folder: str) -> None: ...
+
+
+def make_private_folder(path: Path) -> None:
+    """Make the folder and its missing parents, durably and for this user alone."""
+    if not path.is_dir():
+        make_private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class FilePacks:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def create(self, folder: str) -> PackWriter:
+        return _FileWriter(self._root, f"{folder}/{secrets.token_hex(12)}.pack")
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        with explained(self._root):
+            try:
+                with open(f"{self._root}/{name}", "rb") as file:
+                    file.seek(start)
+                    data = file.read(length)
+            except FileNotFoundError:
+                raise damaged(f"{name} is gone") from None
+        if len(data) != length:
+            raise damaged(f"{name} is cut short")
+        return data
+
+    def remove(self, folder: str) -> None:
+        with explained(self._root), suppress(FileNotFoundError):
+            shutil.rmtree(self._root / folder)
+
+
+class _FileWriter:
+    """Writes under the final name: no record names a pack until it is sealed."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.name = name
+        self.size = 0
+        self._root = root
+        self._path = root / name
+        with explained(root):
+            make_private_folder(self._path.parent)
+            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        self._file = os.fdopen(descriptor, "wb", buffering=0)
+        self.append(MAGIC)
+
+    def append(self, data: bytes) -> int:
+        start, written = self.size, 0
+        with explained(self._root):
+            while written < len(data):
+                written += os.pwrite(
+                    self._file.fileno(), memoryview(data)[written:], start + written
+                )
+        self.size += written
+        return start
+
+    def seal(self) -> None:
+        with explained(self._root), self._file:
+            os.fsync(self._file.fileno())
+            _sync_folder(self._path.parent)
+
+    def discard(self) -> None:
+        self._file.close()
+        self._path.unlink(missing_ok=True)

@@ -1,0 +1,94 @@
+"""The tables, in types that SQLite and PostgreSQL share. Times are nanoseconds since 1970."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+# Named and shaped as Alembic expects, so that a migration can start from it.
+version = Table("alembic_version", metadata, Column("version_num", Text, primary_key=True))
+
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("hash", Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("pack", Text, nullable=False),
+    Column("start", BigInteger, nullable=False),
+    Column("length", BigInteger, nullable=False),
+    Column("compressed", Boolean, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("request_id", Text),
+    Column("fingerprint", Text, nullable=False),
+    Column("resume_id", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("run", Integer, nullable=False),
+    Column("holder", Text, nullable=False),
+    Column("fence", BigInteger, nullable=False),
+    Column("spec", LargeBinary, nullable=False),
+    Column("status", LargeBinary, nullable=False),
+    Column("checkpoints", Integer, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Column("updated", BigInteger, nullable=False),
+    UniqueConstraint("owner", "request_id", name="jobs_by_request"),
+    Index("jobs_by_age", "owner", "created", "id"),
+)
+
+
+def _job() -> Column[str]:
+    return Column("job", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+
+
+# Apart from `jobs`, whose rows are rewritten with each step of progress.
+inputs = Table("inputs", metadata, _job(), Column("data", LargeBinary, nullable=False))
+
+packs = Table(
+    "packs",
+    metadata,
+    _job(),
+    Column("name", Text, primary_key=True),
+    Column("contents", LargeBinary, nullable=False),
+)
+
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    _job(),
+    Column("number", Integer, primary_key=True),
+    Column("next_event", BigInteger, nullable=False),
+    Column("manifest", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("root", LargeBinary, nullable=False),
+    Column("created", BigInteger, nullable=False),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    _job(),
+    Column("number", Integer, primary_key=True),
+    Column("run", Integer, nullable=False),
+    Column("lines", LargeBinary, nullable=False),
+)

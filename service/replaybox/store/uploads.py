@@ -1,0 +1,168 @@
+"""Blobs that callers send, kept apart by owner."""
+
+import hashlib
+import io
+import sys
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from sqlalchemy import select
+
+from replaybox.core.errors import BadInputError
+from replaybox.store.database import Database
+from replaybox.store.errors import damaged
+from replaybox.store.packs import Packs, PackWriter
+from replaybox.store.schema import uploads
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_PACK_BYTES = 128 << 20  # the most that a crash of the server makes a client send again
+_HASHES_PER_QUERY = 900
+
+
+class Blob(NamedTuple):
+    hash: str
+    size: int
+    data: bytes
+    compressed: bool = False
+
+
+class Location(NamedTuple):
+    size: int
+    pack: str
+    start: int
+    length: int
+    compressed: bool
+
+
+class Uploads:
+    def __init__(self, database: Database, packs: Packs) -> None:
+        self._database = database
+        self._packs = packs
+
+    def locate(self, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
+        """Where each of these blobs is, leaving out those that this owner never sent."""
+        wanted = sorted(set(hashes))
+        query = select(uploads.c.hash, *(uploads.c[name] for name in Location._fields))
+        found = {}
+        for first in range(0, len(wanted), _HASHES_PER_QUERY):
+            some = uploads.c.hash.in_(wanted[first : first + _HASHES_PER_QUERY])
+            with self._database.read() as connection:
+                for digest, *rest in connection.execute(
+                    query.where(uploads.c.owner == owner, some)
+                ):
+                    found[digest] = Location(*rest)
+        return found
+
+    def add(self, owner: str, blobs: Iterable[Blob]) -> tuple[int, int]:
+        """Verify and keep blobs, also those before a fault. Returns their count and total size."""
+        count = size = 0
+        pack: PackWriter | None = None
+        held: dict[str, Location] = {}
+        try:
+            for blob in blobs:
+                _verify(blob)
+                count, size = count + 1, size + blob.size
+                if blob.hash in held:
+                    continue
+                pack = pack or self._packs.create("uploads")
+                start = pack.append(blob.data)
+                held[blob.hash] = Location(
+                    blob.size, pack.name, start, len(blob.data), blob.compressed
+                )
+                if pack.size >= _PACK_BYTES:
+                    full, pack = pack, None
+                    self._commit(owner, full, held)
+                    held = {}
+        finally:
+            if pack:
+                self._commit(owner, pack, held)
+        return count, size
+
+    def read(self, location: Location) -> bytes:
+        data = self._packs.read(location.pack, location.start, location.length)
+        if not location.compressed:
+            return data
+        try:
+            return zstd.decompress(data)  # its size was checked on the way in
+        except zstd.ZstdError:
+            raise damaged(f"{location.pack} cannot be decompressed") from None
+
+    def open(self, chunks: Sequence[Location]) -> BinaryIO:
+        """The joined chunks as a seekable file that holds one of them at a time."""
+        return io.BufferedReader(_Joined(self, chunks), 1 << 18)
+
+    def _commit(self, owner: str, pack: PackWriter, held: dict[str, Location]) -> None:
+        if not held:
+            pack.discard()
+            return
+        pack.seal()
+        rows = [{"owner": owner, "hash": digest, **at._asdict()} for digest, at in held.items()]
+        with self._database.write() as connection:
+            connection.execute(self._database.insert_new(uploads), rows)
+
+
+def _verify(blob: Blob) -> None:
+    data = _inflate(blob) if blob.compressed else blob.data
+    if len(data) != blob.size or hashlib.sha256(data).hexdigest() != blob.hash:
+        raise BadInputError(
+            f"The bytes sent for blob {blob.hash} have another hash or size. "
+            "If the file changed meanwhile, hash it again.",
+            reason="DIGEST_MISMATCH",
+        )
+
+
+def _inflate(blob: Blob) -> bytes:
+    decompressor = zstd.ZstdDecompressor()
+    try:
+        data = decompressor.decompress(blob.data, max_length=blob.size + 1)
+    except zstd.ZstdError:
+        pass
+    else:
+        if len(data) > blob.size or (decompressor.eof and not decompressor.unused_data):
+            return data
+    raise BadInputError(
+        f"Blob {blob.hash} is not exactly one Zstandard frame. Send one, or send it uncompressed.",
+        reason="BAD_COMPRESSION",
+    )
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, source: Uploads, chunks: Sequence[Location]) -> None:
+        self._source = source
+        self._chunks = chunks
+        self._starts = [0, *accumulate(chunk.size for chunk in chunks)]
+        self._position = 0
+        self._index = -1
+        self._data = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, (0, self._position, self._starts[-1])[whence] + offset)
+        return self._position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        if self._position >= self._starts[-1]:
+            return 0
+        index = bisect_right(self._starts, self._position) - 1
+        if index != self._index:
+            self._data, self._index = memoryview(self._source.read(self._chunks[index])), index
+        target = memoryview(buffer)
+        skip = self._position - self._starts[index]
+        piece = self._data[skip : skip + len(target)]
+        target[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
