@@ -1,0 +1,15 @@
+# Prepares the shell that runs one logged command.
+#
+#   REPLAYBOX_STUBS   missing programs to put on PATH
+#   REPLAYBOX_SOFT    programs whose failure a stand-in covers
+exec 9>&1
+replaybox_link() {
+    [ -d "/run/replaybox/$2" ] || /bin/mkdir "/run/replaybox/$2"
+    [ -e "/run/replaybox/$2/$3" ] || /bin/ln -s "/opt/replaybox/standins/$1" "/run/replaybox/$2/$3"
+}
+eval "for replaybox_name in $REPLAYBOX_STUBS; do replaybox_link stub stubs \$replaybox_name; done"
+if [ -n "$REPLAYBOX_SOFT" ]; then
+    /bin/rm -rf /run/replaybox/soft
+    eval "for replaybox_name in $REPLAYBOX_SOFT; do replaybox_link soften soft \$replaybox_name; done"
+    PATH=/run/replaybox/soft:$PATH
+fi
