@@ -1,0 +1,87 @@
+"""What stays in memory of a log after its one pass. Payloads are spans of the spool."""
+
+import msgspec
+
+from replaybox.logs.records import Flaw
+from replaybox.logs.spool import EMPTY, Span
+
+FILE_TOOLS = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
+SEARCH_TOOLS = frozenset({"Glob", "Grep"})
+TOOLS = FILE_TOOLS | SEARCH_TOOLS | {"Bash", "Read"}
+
+# Where an entry for a call comes from, best first.
+CALLED, STARTED, ANSWERED = range(3)
+
+
+class Result(msgspec.Struct, gc=False):
+    time: float
+    cwd: str
+    text: Span  # what the model was shown
+    details: Span  # `toolUseResult`
+    error: str | None = None  # the start of the message
+    denial: str = ""
+
+
+class Entry(msgspec.Struct, gc=False):
+    """A tool call, or another record that may become an event."""
+
+    kind: str  # a tool's name, or a lower-case word
+    key: str  # the same in every copy
+    time: float
+    session: str
+    log: str
+    line: int
+    client: tuple[int, ...] = ()
+    agent: str = ""
+    cwd: str = ""
+    branch: str = ""
+    turn: str = ""  # the prompt that it answers
+    path: str = ""
+    payload: Span = EMPTY
+    source: int = CALLED
+    follows: str = ""  # the call before it in the same reply
+    result: Result | None = None
+    began: bool | None = None  # None when the log does not record that
+    declined: bool = False
+    order: float = 0.0  # the time by which conversations are merged
+
+
+class Tracked(msgspec.Struct, rename="camel", frozen=True, gc=False):
+    """One backup, as the log names it."""
+
+    backup_file_name: str | None
+    backup_time: str = ""
+    version: int = 1
+    real_parent_dir: str | None = None
+
+
+class SnapshotBody(msgspec.Struct, rename="camel", gc=False):
+    tracked_file_backups: dict[str, Tracked] = {}
+    timestamp: str = ""
+
+    def predates(self, backup: Tracked) -> bool:
+        """Whether `backup` was added afterwards. A resume or fork rewrites snapshots that way."""
+        return backup.version == 1 and backup.backup_time > self.timestamp > ""
+
+
+class Log(msgspec.Struct):
+    name: str
+    entries: list[Entry] = []
+    results: dict[str, Result] = {}
+    started: dict[str, float] = {}
+    declined: set[str] = set()
+    snapshots: list[Entry] = []  # one per prompt
+    backups: dict[tuple[str, Tracked], int] = {}  # each one named, with its first line
+    first_backups: set[tuple[str, Tracked]] = set()  # those made just before an edit
+    rewinds: dict[str, list[str]] = {}  # a prompt, and the turns that it abandons
+    flaws: list[tuple[int, float | None, Flaw]] = []
+    sessions: list[str] = []
+    first: float | None = None
+    last: float = 0.0
+    start: str = ""  # the start directory, as logged
+    places: set[str] = set()  # working directories and files
+    names_root: bool = False
+    worktrees: set[str] = set()
+    platform: str = ""
+    shell: str = ""
+    git_status: list[str] = []

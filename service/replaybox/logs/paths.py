@@ -1,0 +1,130 @@
+"""One spelling for each logged path, and whether a path or command concerns a project."""
+
+import posixpath
+import re
+import shlex
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+
+_DRIVE = re.compile(r"(?:[\\/]{2}\?[\\/])?([A-Za-z]):(?:[\\/]|$)|/cygdrive/([a-z])(?:/|$)")
+_ON_DRIVE = re.compile(r"/[A-Za-z](?:/|$)")
+_HOME = re.compile(r"(?:/[a-z])?/Users/[^/]+|(?:/var)?/home/[^/]+|/root(?=/|$)")
+_PRIVATE = re.compile(r"^/private(?=/(?:tmp|var|etc)(?:/|$))")
+_WORKTREE_ADD = re.compile(r"\bworktree\s+add\s+([^;&|\n]+)")
+
+
+def sandbox_path(path: str, cwd: str = "") -> str:
+    """`path` made absolute from `cwd`, normalised, and with `C:\\x` spelt `/c/x`."""
+    if drive := _DRIVE.match(path):
+        path = f"/{(drive[1] or drive[2]).lower()}/" + path[drive.end() :].replace("\\", "/")
+    elif path.startswith("\\\\"):
+        path = path.replace("\\", "/")
+    elif cwd and not path.startswith("/"):
+        cwd = sandbox_path(cwd)
+        if on_windows(cwd):
+            path = path.replace("\\", "/")
+        if path.partition("/")[0] == "~" and (home := home_of(cwd)):
+            cwd, path = home, path[2:]
+        path = f"{cwd}/{path}"
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def on_windows(path: str) -> bool:
+    return _ON_DRIVE.match(path) is not None
+
+
+def home_of(path: str) -> str:
+    """The home folder that holds `path`, or an empty string."""
+    found = _HOME.match(path)
+    return found[0] if found else ""
+
+
+def folder_name(directory: str) -> str:
+    """The name under `projects/` for sessions started in `directory`, before any cut."""
+    return re.sub(r"[^A-Za-z0-9]", lambda m: "--" if m[0] > "\uffff" else "-", directory)
+
+
+def worktrees_added(command: str, cwd: str) -> Iterator[str]:
+    """The folders that `git worktree add` makes in `command`."""
+    for found in _WORKTREE_ADD.finditer(command):
+        moves = re.findall(r"""(?:\bcd|\s-C)\s+("[^"]*"|[^\s;&|]+)""", command[: found.start()])
+        base = cwd
+        for move in moves:
+            base = sandbox_path(move.strip("\"'"), base)
+        try:
+            words = iter(shlex.split(found[1]))
+        except ValueError:
+            continue
+        for word in words:
+            if word in ("-b", "-B", "--reason"):
+                next(words, None)
+            elif not word.startswith("-"):
+                yield sandbox_path(re.sub(r"^\$\{?HOME\}?", "~", word), base)
+                break
+
+
+def _fold(path: str) -> str:
+    """Equal for all the spellings that the machine treats as one folder."""
+    path = unicodedata.normalize("NFC", _PRIVATE.sub("", path))
+    return path.lower() if on_windows(path) or path.startswith("/Users/") else path
+
+
+class Roots:
+    """A project's folders. Each takes the first spelling of it that the logs use."""
+
+    def __init__(self, roots: Iterable[str]) -> None:
+        self._given = {_fold(path): path for path in map(sandbox_path, roots)}
+        self._logged: dict[str, str] = {}
+        self._resolved: dict[tuple[str, str], str] = {}
+        self._on_windows: dict[str, str] = {}
+        self._patterns: dict[str, re.Pattern[str]] = {}
+
+    @property
+    def spellings(self) -> Sequence[str]:
+        return [self._logged.get(key, given) for key, given in self._given.items()]
+
+    def resolve(self, path: str, cwd: str = "") -> str:
+        """`sandbox_path`, with the root in its one spelling."""
+        known = self._resolved.get((path, cwd))
+        if known is None:
+            known = self._resolved[path, cwd] = self._respell(sandbox_path(path, cwd))
+        return known
+
+    def holds(self, path: str) -> bool:
+        return self._root_of(path) is not None
+
+    def named_in(self, command: str, cwd: str) -> bool:
+        """Whether `command` spells out a root: in full, from the home folder or from `cwd`."""
+        if cwd not in self._patterns:
+            forms = "|".join(form for key in self._given for form in _forms(key, _fold(cwd)))
+            self._patterns[cwd] = re.compile(rf"(?<![\w./-])(?:{forms})(?![\w-]|\.\w)")
+        plain = re.sub(r"""["']|\\(?=[ ()&])""", "", unicodedata.normalize("NFC", command))
+        return self._patterns[cwd].search(re.sub(r"\\+", "/", plain)) is not None
+
+    def _root_of(self, path: str) -> str | None:
+        folded = _fold(path) + "/"
+        return next((key for key in self._given if folded.startswith(key.rstrip("/") + "/")), None)
+
+    def _respell(self, path: str) -> str:
+        key = self._root_of(path)
+        if key is None or key == "/":
+            return path
+        parts = path.split("/")
+        depth = key.count("/") + 1 + bool(_PRIVATE.match(path))
+        path = self._logged.setdefault(key, "/".join(parts[:depth]))
+        for part in parts[depth:]:
+            path = f"{path}/{part}"
+            if on_windows(path):
+                path = self._on_windows.setdefault(path.lower(), path)
+        return path
+
+
+def _forms(root: str, cwd: str) -> Iterator[str]:
+    flags = "(?i:" if on_windows(root) or root.startswith("/users/") else "(?:"
+    yield f"{flags}(?:/private)?{re.escape(root)})"
+    if on_windows(root):
+        yield f"{flags}{root[1]}:{re.escape(root[2:])})"
+    if home := home_of(root.replace("/users/", "/Users/", 1)):
+        yield rf"{flags}(?:~|\$HOME|\$\{{HOME\}}){re.escape(root[len(home) :])})"
+    if cwd.startswith("/"):
+        yield rf"{flags}(?:\./)?{re.escape(posixpath.relpath(root, cwd))})"

@@ -1,0 +1,278 @@
+"""The one pass over a log: note what each record is, and spool what it holds."""
+
+import html
+import re
+from collections.abc import Callable
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Raw
+
+from replaybox.logs.entries import (
+    ANSWERED,
+    CALLED,
+    STARTED,
+    TOOLS,
+    Entry,
+    Log,
+    Result,
+    SnapshotBody,
+    Tracked,
+)
+from replaybox.logs.fields import get, seconds, text_of
+from replaybox.logs.paths import Roots, folder_name, worktrees_added
+from replaybox.logs.records import UNREADABLE, Block, Flaw, Record, loads, read_records
+from replaybox.logs.spool import EMPTY, Span
+from replaybox.logs.turns import Turns
+
+_NOT_TYPED = re.compile(
+    r"\s*(?:<(?:task-notification|local-command-\w+|system-reminder|bash-\w+)>"
+    r"|\[Request interrupted by user|This session is being continued from a previous)"
+)
+_EDITOR_CONTEXT = re.compile(r"\s*<(?:ide_\w+|system-reminder)>")
+_MOVES = re.compile(r"\b(?:cd|pushd|popd)\b")
+_SHELL_OUTPUT = re.compile(r"<bash-std(?:out|err)>(.*?)</bash-std(?:out|err)>", re.DOTALL)
+
+
+class _Progress(msgspec.Struct, rename="camel"):
+    type: str = ""
+    agent_id: str = ""
+    message: Record | None = None
+
+
+def scan(name: str, stream: BinaryIO, roots: Roots, put: Callable[[bytes | Raw], Span]) -> Log:
+    scanner = _Scanner(name, roots, put)
+    for scanner.line, found in read_records(stream):
+        if isinstance(found, Flaw):
+            scanner.note(found)
+        else:
+            scanner.take(found)
+    return scanner.finish()
+
+
+class _Scanner:
+    def __init__(self, name: str, roots: Roots, put: Callable[[bytes | Raw], Span]) -> None:
+        self.log, self.roots, self.put = Log(name), roots, put
+        self.line = 0
+        self.time = 0.0
+        self.session = self.version = self.logged_cwd = self.cwd = self.cwd_before = ""
+        self.agent = self.turn = self.branch = ""
+        self.client: tuple[int, ...] = ()
+        self.turns = Turns()
+        self.calls: dict[str, Entry] = {}
+        self.replies: dict[str, tuple[str | None, str]] = {}  # each agent's last reply and call
+        self.user_command: Entry | None = None
+
+    def note(self, flaw: Flaw) -> None:
+        if flaw.path:
+            flaw.path = self.roots.resolve(flaw.path, self.cwd)
+        self.log.flaws.append((self.line, self.time or None, flaw))
+
+    def finish(self) -> Log:
+        log = self.log
+        log.last = self.time
+        log.entries = [e for e in log.entries if self.calls.get(e.key, e) is e]
+        for entry in log.entries:
+            entry.time = entry.time or log.first or 0.0
+        return log
+
+    def take(self, record: Record) -> None:
+        self._follow(record)
+        kind = record.type
+        if kind == "assistant" or kind == "user":
+            self._message(record)
+        elif kind == "attachment":
+            self._attachment(record)
+        elif kind == "progress":
+            self._progress(record)
+        elif kind == "call-started" and record.tool_use_id:
+            self.log.started.setdefault(record.tool_use_id, self.time)
+            self.agent, self.turn = "", self.turns.current
+            self._call(record.tool_use_id, record.name or "", record.input, STARTED)
+        elif kind == "declined-call":
+            self.log.declined.add(get(loads(record.call), "id", ""))
+        elif kind.startswith("file-history-"):
+            try:
+                self._backups(record)
+            except UNREADABLE:
+                self.note(Flaw("an unreadable list of backups"))
+
+    def _follow(self, record: Record) -> None:
+        """Keep the context that later records inherit when they lack their own."""
+        log = self.log
+        if record.timestamp:
+            self.time = record.timestamp.timestamp()
+            if log.first is None:
+                log.first = self.time
+        if record.session_id and record.session_id != self.session:
+            self.session = record.session_id
+            self.turns.new_session()
+            if self.session not in log.sessions:
+                log.sessions.append(self.session)
+        if record.version and record.version != self.version:
+            self.version = record.version
+            self.client = tuple(map(int, re.findall(r"\d{1,9}", self.version)[:3]))
+        self.cwd_before = self.cwd
+        if record.cwd and record.cwd != self.logged_cwd:
+            self.logged_cwd = record.cwd
+            self.cwd = self.roots.resolve(record.cwd)
+            log.places.add(self.cwd)
+            if not log.start or f"/{folder_name(record.cwd)}/" in log.name:
+                log.start = record.cwd
+        if record.git_branch is not None and record.git_branch != self.branch:
+            self.branch = record.git_branch
+        if record.uuid or record.message:
+            self.agent, self.turn = self.turns.place(record)
+
+    def _add(self, kind: str, key: str | None, payload: Span = EMPTY, path: str = "") -> Entry:
+        entry = Entry(
+            kind,
+            key or f"{self.log.name}:{self.line}:{len(self.log.entries)}",
+            self.time,
+            self.session,
+            self.log.name,
+            self.line,
+            self.client,
+            self.agent,
+            self.cwd,
+            self.branch,
+            self.turn,
+            payload=payload,
+        )
+        if path:
+            entry.path = self.roots.resolve(path, self.cwd)
+            self.log.places.add(entry.path)
+        self.log.entries.append(entry)
+        return entry
+
+    def _message(self, record: Record) -> None:
+        message = record.message
+        if message is None:
+            return
+        if isinstance(message.content, str):
+            if record.type == "user":
+                self._said(record, message.content)
+            return
+        said, answers = [], False
+        for block in message.content:
+            if block.type == "tool_use" and block.id:
+                if entry := self._call(block.id, block.name, block.input, CALLED):
+                    reply, previous = self.replies.get(self.agent, (None, ""))
+                    if reply and reply == message.id:
+                        entry.follows = previous
+                    self.replies[self.agent] = message.id, block.id
+            elif block.type == "tool_result" and block.tool_use_id:
+                self._result(record, block, first=not answers)
+                answers = True
+            elif block.type == "text" and record.type == "user":
+                said.append(text_of(loads(block.text)))
+        if said and not answers:
+            self._said(record, "\n".join(s for s in said if not _EDITOR_CONTEXT.match(s)))
+
+    def _call(self, key: str, tool: str, raw: Raw, source: int) -> Entry | None:
+        if key in self.calls and self.calls[key].source <= source:
+            return None
+        if tool not in TOOLS:
+            entry = self._add("other", key)
+        else:
+            given = loads(raw)
+            path = get(given, "file_path", "") or get(given, "notebook_path", "")
+            entry = self._add(tool, key, self.put(raw), path)
+            if tool == "Bash":
+                self._command(get(given, "command", ""), self.cwd)
+        entry.source = source
+        self.calls[key] = entry
+        return entry
+
+    def _command(self, command: str, cwd: str) -> None:
+        here = self.roots.holds(cwd)
+        named = not here and self.roots.named_in(command, cwd)
+        self.log.names_root |= named
+        if "worktree" in command and (here or named):
+            self.log.worktrees.update(worktrees_added(command, cwd))
+
+    def _result(self, record: Record, block: Block, *, first: bool) -> None:
+        key = block.tool_use_id
+        if key in self.log.results:
+            return
+        details = record.tool_use_result if first else b""
+        call = self.calls.get(key)
+        if call is None:
+            path = get(loads(details), "filePath", "")
+            call = self.calls[key] = self._add("unknown", key, path=path)
+            call.source, call.cwd = ANSWERED, self.cwd_before or self.cwd
+        result = Result(self.time, self.cwd, EMPTY, EMPTY, denial=record.tool_denial_kind or "")
+        self.log.results[key] = result
+        if call.kind == "other":
+            return
+        if block.is_error:
+            result.error = text_of(loads(block.content))[:200]
+        result.details = self.put(details)
+        # The numbered text of a Read only repeats these details.
+        if call.kind != "Read" or memoryview(details)[:22] != b'{"type":"text","file":':
+            result.text = self.put(block.content)
+
+    def _said(self, record: Record, text: str) -> None:
+        if self.agent or record.is_compact_summary:
+            return
+        if text.startswith("<bash-input>"):
+            command = text.removeprefix("<bash-input>").rpartition("</bash-input>")[0]
+            payload = self.put(msgspec.json.encode({"command": command}))
+            entry = self.user_command = self._add("shell", record.uuid, payload)
+            if _MOVES.search(command):
+                entry.cwd = self.cwd_before or self.cwd
+            self._command(command, entry.cwd)
+        elif text.startswith(("<bash-stdout>", "<bash-stderr>")) and self.user_command:
+            output = "\n".join(html.unescape(part) for part in _SHELL_OUTPUT.findall(text) if part)
+            shown = self.put(msgspec.json.encode(output))
+            self.log.results[self.user_command.key] = Result(self.time, self.cwd, shown, EMPTY)
+            self.user_command = None
+        elif text and not record.is_meta and not _NOT_TYPED.match(text):
+            entry = self._add("prompt", record.uuid, self.put(text.encode()))
+            if abandoned := self.turns.begin(entry.key, record):
+                self.log.rewinds[entry.key] = abandoned
+
+    def _attachment(self, record: Record) -> None:
+        body = loads(record.attachment)
+        kind = get(body, "type", "")
+        if kind in ("edited_text_file", "file") and (path := get(body, "filename", "")):
+            origin = "mention" if kind == "file" else "notice"
+            self._add(origin, record.uuid, self.put(record.attachment), path)
+        elif kind == "environment":
+            self.log.platform = get(get(body, "snapshot", {}), "platform", "")
+            self.log.shell = get(get(body, "snapshot", {}), "shell", "")
+        elif kind == "session_context":
+            if status := get(get(body, "context", {}), "gitStatus", ""):
+                self.log.git_status.append(status)
+
+    def _progress(self, record: Record) -> None:
+        try:
+            progress = msgspec.json.decode(record.data, type=_Progress)
+        except UNREADABLE:
+            return  # other kinds of progress use `message` for plain text
+        inner = progress.message
+        if inner and inner.type in ("user", "assistant"):
+            self.agent = progress.agent_id or "agent"
+            if inner.timestamp:
+                self.time = inner.timestamp.timestamp()
+            self._message(inner)
+
+    def _backups(self, record: Record) -> None:
+        log = self.log
+        if record.tracking_path:
+            backup = record.tracking_path, msgspec.json.decode(record.backup, type=Tracked)
+            log.backups.setdefault(backup, self.line)
+            log.first_backups.add(backup)
+        elif record.snapshot:
+            body = msgspec.json.decode(record.snapshot, type=SnapshotBody)
+            for backup in body.tracked_file_backups.items():
+                if backup not in log.backups:
+                    log.backups[backup] = self.line
+                    if body.predates(backup[1]) or (
+                        record.is_snapshot_update and backup[1].version == 1
+                    ):
+                        log.first_backups.add(backup)
+            if body.tracked_file_backups and not record.is_snapshot_update:
+                entry = self._add("snapshot", record.message_id, self.put(record.snapshot))
+                entry.agent, entry.time = "", seconds(body.timestamp) or self.time
+                log.snapshots.append(log.entries.pop())

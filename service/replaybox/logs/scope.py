@@ -1,0 +1,14 @@
+"""Which logs concern a project."""
+
+from collections.abc import Sequence
+
+from replaybox.logs.entries import Log
+from replaybox.logs.paths import Roots
+
+
+def concerning(logs: Sequence[Log], roots: Roots) -> list[Log]:
+    """The logs of every session that touches a root or a worktree made from one."""
+    wider = Roots([*roots.spellings, *(tree for log in logs for tree in log.worktrees)])
+    touching = {log.name for log in logs if log.names_root or any(map(wider.holds, log.places))}
+    sessions = {session for log in logs if log.name in touching for session in log.sessions}
+    return [log for log in logs if log.name in touching or sessions.intersection(log.sessions)]

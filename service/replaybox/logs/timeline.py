@@ -1,0 +1,226 @@
+"""All the logs of a project as one numbered sequence of events."""
+
+import io
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import msgspec
+
+from replaybox.core.errors import BadInputError
+from replaybox.logs import events, views
+from replaybox.logs.backups import Backups
+from replaybox.logs.commands import bash
+from replaybox.logs.entries import FILE_TOOLS, SEARCH_TOOLS, Entry, Log
+from replaybox.logs.events import Damage, Event, Head
+from replaybox.logs.fields import get, maybe, text_of
+from replaybox.logs.file_calls import file_call, tool_of
+from replaybox.logs.machine import machine_of
+from replaybox.logs.merge import damage_of, merge, originals_first
+from replaybox.logs.paths import Roots
+from replaybox.logs.records import loads
+from replaybox.logs.scan import scan
+from replaybox.logs.scope import concerning
+from replaybox.logs.spool import Spool
+
+Files: TypeAlias = Mapping[str, Callable[[], BinaryIO]]
+
+_KINDS: dict[str, type[Event]] = {
+    "Write": events.Write,
+    "Edit": events.Edit,
+    "MultiEdit": events.Edit,
+    "NotebookEdit": events.NotebookEdit,
+    "Bash": events.Bash,
+    "shell": events.Bash,
+    "Read": events.View,
+    "notice": events.View,
+    "mention": events.View,
+    "Glob": events.Listing,
+    "Grep": events.Listing,
+    "absence": events.Absence,
+    "snapshot": events.Snapshot,
+    "backup": events.Snapshot,
+    "prompt": events.Prompt,
+    "rewind": events.Rewind,
+}
+_NO_FILE = re.compile(r"(?:<tool_use_error>|Error: )?(?:File|Notebook file) does not exist")
+_NO_FOLDER = re.compile(r'(?:<tool_use_error>|Error: )?Working directory "(.+?)" no longer exists')
+_TOO_LARGE = re.compile(r"exceeds maximum allowed")
+_MAX_SAVED_OUTPUT = 16 << 20
+_ROOTS_SHOWN = 20
+
+
+def read_timeline(
+    files: Files, roots: Sequence[str], *, spool_dir: Path | str | None = None
+) -> "Timeline":
+    """Read the logs among `files`, which are named as under the Claude folder.
+
+    Backups and saved output are opened on demand, so `files` must outlive the timeline.
+    """
+    project, spool = Roots(roots), Spool(spool_dir)
+    try:
+        logs = []
+        for name in sorted(files):
+            if name.startswith("projects/") and name.endswith(".jsonl"):
+                with files[name]() as stream:
+                    lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
+                    logs.append(scan(name, lines, project, spool.put))
+        kept = originals_first(concerning(logs, project))
+        if kept and (timeline := Timeline(files, kept, project, spool)):
+            return timeline
+        raise BadInputError(_no_match(logs, roots), reason="NO_LOGS_FOR_ROOT")
+    except BaseException:
+        spool.close()
+        raise
+
+
+def _no_match(logs: Sequence[Log], roots: Sequence[str]) -> str:
+    held = sorted({log.start for log in logs if log.start})
+    problem = f"The logs hold no work on {', '.join(roots)}."
+    if not held:
+        return f"{problem} They hold no session at all; check --claude-dir and --logs-dir."
+    more = f" and {len(held) - _ROOTS_SHOWN} more" if len(held) > _ROOTS_SHOWN else ""
+    return f"{problem} Give --source-root one of: {', '.join(held[:_ROOTS_SHOWN])}{more}."
+
+
+class Timeline:
+    """Events by number. Each is built from the spool when it is asked for."""
+
+    def __init__(self, files: Files, logs: Sequence[Log], roots: Roots, spool: Spool) -> None:
+        self._files, self._roots, self._spool = files, roots, spool
+        self._saved = {
+            _saved_name(name): name for name in sorted(files) if "/tool-results/" in name
+        }
+        merged = merge(logs)
+        for entry in merged:
+            if entry.kind == "unknown":
+                self._rebuild(entry)
+        self.damage: list[Damage] = damage_of(logs, merged)
+        self._backups = Backups(logs, merged, roots, files)
+        self._abandoned: dict[str, tuple[int, ...]] = {}
+        self._entries = self._arrange(logs, merged)
+        self.heads: Sequence[Head] = [
+            Head(kind := _KINDS[e.kind], e.time, e.cwd if kind is events.Bash else e.path)
+            for e in self._entries
+        ]
+        self.roots: tuple[str, ...] = tuple(roots.spellings)
+        self.machine = machine_of(logs, self.roots)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[Event]:
+        return map(self._event, self._entries)
+
+    def __getitem__(self, index: int) -> Event:
+        return self._event(self._entries[index])
+
+    def backup(self, key: str) -> bytes:
+        with self._files[key]() as stream:
+            return stream.read()
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def _rebuild(self, entry: Entry) -> None:
+        """Let a result stand in for its lost call, or report the loss."""
+        result = entry.result
+        if result is None or result.error is not None:
+            return
+        details = loads(self._spool.get(result.details))
+        entry.kind = tool_of(details)
+        path = maybe(details, "notebook_path") or maybe(get(details, "file", {}), "filePath")
+        if path:
+            entry.path = self._roots.resolve(path, entry.cwd)
+
+    def _arrange(self, logs: Sequence[Log], merged: list[Entry]) -> list[Entry]:
+        before: dict[str, list[Entry]] = defaultdict(list)
+        loose = []
+        for snapshot, anchor in self._backups.placed():
+            if anchor:
+                snapshot.time, snapshot.client = anchor.time, anchor.client
+                before[anchor.key].append(snapshot)
+            else:
+                snapshot.order = snapshot.time
+                loose.append(snapshot)
+        rewinds = {key: turns for log in reversed(logs) for key, turns in log.rewinds.items()}
+        edits: dict[str, list[int]] = defaultdict(list)
+        arranged: list[Entry] = []
+        for entry in sorted(loose + merged, key=lambda entry: entry.order):
+            if entry.kind == "prompt" and entry.key in rewinds:
+                undone = sorted(number for turn in rewinds[entry.key] for number in edits[turn])
+                if undone:
+                    self._abandoned[entry.key] = tuple(undone)
+                    arranged.append(msgspec.structs.replace(entry, kind="rewind"))
+            arranged += before.pop(entry.key, ())
+            error = entry.result.error if entry.result else None
+            if _is_event(entry, error):
+                if entry.kind in FILE_TOOLS and error is None:
+                    edits[entry.turn].append(len(arranged))
+                arranged.append(entry)
+            if error and (path := self._absent(entry, error)):
+                arranged.append(msgspec.structs.replace(entry, kind="absence", path=path))
+        return arranged
+
+    def _absent(self, entry: Entry, error: str) -> str:
+        if folder := _NO_FOLDER.match(error):
+            return self._roots.resolve(folder[1])
+        return entry.path if _NO_FILE.match(error) else ""
+
+    def _event(self, entry: Entry) -> Event:
+        kind, result, read = entry.kind, entry.result, self._spool.get
+        base: dict[str, Any] = {
+            "time": entry.time,
+            "ended": result.time if result else entry.time,
+            "session": entry.session,
+            "log": entry.log,
+            "line": entry.line,
+            "client": entry.client,
+            "agent": entry.agent,
+        }
+        if kind == "prompt":
+            return events.Prompt(**base, text=read(entry.payload).decode())
+        if kind == "rewind":
+            return events.Rewind(**base, abandoned=self._abandoned[entry.key])
+        if kind == "absence":
+            return events.Absence(**base, path=entry.path)
+        if kind in ("snapshot", "backup"):
+            return events.Snapshot(**base, backups=self._backups.of(entry, read(entry.payload)))
+        given = loads(read(entry.payload))
+        if kind in ("notice", "mention"):
+            return views.attached_view(entry, given, base)
+        text = text_of(loads(read(result.text))) if result else ""
+        details = loads(read(result.details)) if result else None
+        if kind in FILE_TOOLS:
+            return file_call(entry, given, details, text, base)
+        if kind == "Read":
+            return views.read_view(entry, given, details, text, base)
+        if kind in SEARCH_TOOLS:
+            found = views.found_files(entry, details, text)
+            paths = tuple(self._roots.resolve(path, entry.cwd) for path in found)
+            return events.Listing(**base, paths=paths)
+        return bash(entry, given, details, text, base, self._roots, self._saved_output)
+
+    def _saved_output(self, logged_path: str) -> str | None:
+        name = self._saved.get(_saved_name(logged_path))
+        if name is None:
+            return None
+        with self._files[name]() as stream:
+            data = io.BufferedReader(stream).read(_MAX_SAVED_OUTPUT + 1)  # type: ignore[type-var]
+        return data.decode(errors="replace") if len(data) <= _MAX_SAVED_OUTPUT else None
+
+
+def _saved_name(path: str) -> tuple[str, ...]:
+    """`<session>/tool-results/<file>`, which is the same wherever the logs were copied to."""
+    return tuple(path.strip().replace("\\", "/").split("/")[-3:])
+
+
+def _is_event(entry: Entry, error: str | None) -> bool:
+    if entry.kind == "Read":
+        seen = error is None or _TOO_LARGE.search(error)
+        return bool(entry.path and entry.result and seen)
+    if entry.kind in SEARCH_TOOLS:
+        return entry.result is not None and error is None
+    return bool(entry.path) if entry.kind in FILE_TOOLS else entry.kind in _KINDS
