@@ -18,6 +18,7 @@ from replaybox.plan.words import Arguments, peel, split
 
 __all__ = ["Footprint", "footprint", "script_footprints"]
 
+_SOMEWHERE = "/\0" * 16  # stands for an unknown folder, deep enough to outlast ".."
 _MAX_RUNNERS = 8  # nested in one another; past that, anything may have changed
 
 
@@ -34,7 +35,7 @@ def script_footprints(command: str, cwd: str, *, root: str = "") -> list[Footpri
         return [Footprint((cwd,), known=False)]
     found = []
     for part in script.parts:
-        site = start.enter(part.cwd or "")
+        site = start.enter(_SOMEWHERE if part.cwd is None else part.cwd)
         prints = []
         if part.writes:
             paths = site.paths(_pattern(word, part) for word in part.writes)
@@ -46,8 +47,10 @@ def script_footprints(command: str, cwd: str, *, root: str = "") -> list[Footpri
                 Footprint((site.cwd,), known=False) if runs_anything else _judge(argv, site)
             )
         for one in prints:
-            if part.cwd is None and (one.paths or one.creates):
-                one = Footprint((start.project, *one.paths), one.suffixes, known=one.known)
+            if part.cwd is None:
+                places = (re.sub(r"^(/\0)+", "/*", path) for path in (*one.paths, *one.creates))
+                paths = tuple(dict.fromkeys(start.project if p == "/*" else p for p in places))
+                one = Footprint(paths, one.suffixes, known=one.known)
             elif not part.literal:
                 sure = tuple(path for path in one.creates if not re.search(r"[*?\[]", path))
                 unsure = [path for path in one.creates if path not in (*sure, *one.paths)]
@@ -82,7 +85,7 @@ def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
         return _fixed("package.json", site, creates=True)
 
     managed = program in tables.TASK_RUNNERS or program in ("uv", "poetry", "go", "composer")
-    valued = tables.VALUED + (" -C -F -f -j" if managed else "") + " -w" * (program == "npm")
+    valued = tables.VALUED + " -C -F" * managed + tables.MORE_VALUED.get(program, "")
     given = split(args, valued)
     keys = list(_keys(program, given.operands))
     inner = site.enter(*given.values(tables.DIRECTORY_OPTIONS + " -C")) if managed else site
@@ -101,7 +104,13 @@ def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
                 command = tuple(rest[rest.index("--") + 1 :])
             leading = split(args[: len(args) - len(command)], valued)
             there = site.enter(*leading.values(tables.DIRECTORY_OPTIONS + " -C"))
-            return _through(argv, peel(["env", *command]).argv if command else (), there, depth)
+            ran = _through(argv, peel(["env", *command]).argv if command else (), there, depth)
+            if key != "uv run" or runner.has(f"{tables.NO_LOCK} --no-sync --no-project"):
+                return ran
+            # It brings the lockfile up to date first.
+            return merge(
+                [ran, Footprint(there.paths(["uv.lock"]), ("uv.lock",) * bool(ran.suffixes))]
+            )
         if key in tables.PROGRAMS:
             return _apply(tables.PROGRAMS[key], argv, rest, split(rest, valued), inner, given)
         if key in tables.TASK_RUNNERS:
@@ -163,7 +172,8 @@ def _apply(
 ) -> Footprint:
     """`args` and `given` follow the subcommand; `whole` has the options before it too."""
     whole = whole or given
-    if whole.has(tables.DRY) and not whole.has("--write"):
+    flags = split([word for word in argv[1:] if word != "--"])
+    if (flags.has(tables.DRY) and not flags.has("--write")) or argv[-1] == "--version":
         return Footprint()
     match rule:
         case tables.Rewrites():
@@ -213,7 +223,8 @@ def _installs(
 ) -> Footprint:
     if given.has("-g --global"):
         return Footprint()
-    locks = [] if given.has(tables.NO_LOCK) or "=false" in "".join(argv) else rule.lock.split()
+    unlocked = "" in given.values(tables.NO_LOCK) or "false" in given.values("--package-lock")
+    locks = [] if unlocked else rule.lock.split()
     paths = list(site.paths([*locks, *rule.folder.split()]))
     if rule.workspace:
         paths += [posixpath.join(folder, lock) for folder in site.parents() for lock in locks]
@@ -240,7 +251,7 @@ def _task(
         operands = operands[2:]
     if operands[:1] in (["run"], ["run-script"], ["run-many"]):
         operands = operands[1:]
-    if program in ("pnpm", "yarn", "bun") and operands:
+    if program in ("pnpm", "yarn", "bun") and operands and args[-1] not in tables.FORMAT_WORDS:
         # These run an installed program, or a script file, where no task has that name.
         name = operands[0]
         if name.endswith((*tables.SCRIPT_SUFFIXES, ".tsx")) or given.has("-e --eval"):

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,16 @@ class Footprint(msgspec.Struct, frozen=True):
     creates: tuple[str, ...] = ()  # these exist after it succeeds
     restores: str = ""  # a command that gets that back, when run in the same folder
     known: bool = True  # False for a guess about a program that is in no table
+
+    def covers(self, path: str) -> bool:
+        """Whether the file at this absolute path may have been changed."""
+        if self.suffixes and not path.endswith(self.suffixes):
+            return False
+        # A real name may hold brackets, so each place is also tried as it stands.
+        return any(
+            f"{path}/".startswith(place.rstrip("/") + "/") or fnmatchcase(f"{path}/", f"{place}/*")
+            for place in self.paths
+        )
 
 
 def merge(prints: Sequence[Footprint]) -> Footprint:

@@ -68,15 +68,17 @@ JVM = ".java .kt .kts .scala .sbt .groovy .gradle"
 C = ".c .h .cc .cpp .cxx .hh .hpp .m .mm .proto"
 SOURCE = f"{WEB} {PY} {RUBY} {ELIXIR} {JVM} {C} .rs .go .php .cs .swift .dart .sh .toml .tf .lua"
 
-DRY = "--check --dry-run --dryrun --check-formatted --verify-no-changes --help --version"
+DRY = "--check --dry-run --dryrun --check-formatted --verify-no-changes --help"
 VALUED = """
     --config --config-path --config-file --ignore-path --ignore-pattern --ignore --exclude --select
     --extend-select --extend-exclude --line-length --target-version --profile --parser --plugin
     --log-level --ext --rule --max-warnings --format --output-format --edition --tab-width
     --print-width --trailing-comma --cache-location --template --features --package --filter
     --workspace --prefix --cwd --dir --directory --project --manifest-path --group --extra --python
-    --registry --index-url --name --import-alias --reporter --only --except --org --platforms
+    --version --registry --index-url --name --import-alias --reporter --only --except
+    --org --platforms
 """
+MORE_VALUED = {"npm": " -w", "make": " -f", "mvn": " -f -pl", "just": " -f"}
 DIRECTORY_OPTIONS = "--prefix --cwd --dir --directory --project"
 NO_LOCK = "--no-package-lock --no-lockfile --frozen-lockfile --immutable --frozen --locked"
 OUTPUTS = "-o --out --output --outfile --outFile --out-dir --outdir --outDir --output-file"

@@ -190,7 +190,8 @@ def git_only_reads(call: GitCall) -> bool:
             return among(given, allowed) and (not given.operands or given.has("-l --list"))
         case "config":
             asks = first == "get" or given.has("--get --get-all --get-regexp")
-            return among(given, _CONFIG_READING) and (asks or len(given.operands) <= 1)
+            shows = len(given.operands) <= 1 and first != "edit"
+            return among(given, _CONFIG_READING) and (asks or shows)
         case "reflog":
             return {"expire", "delete", "drop", "write"}.isdisjoint(given.operands)
         case "symbolic-ref":

@@ -34,13 +34,14 @@ _HARMLESS = [
         r"merge\.(ff|conflictstyle|log)|rebase\.(autostash|autosquash|updaterefs)": _ANY,
         r"diff\.(algorithm|renames|colormoved|noprefix|context)": _ANY,
         r"lfs\.repositoryformatversion|branch\.(sort|autosetupmerge|autosetuprebase)": _ANY,
-        r"remote\..+\.(fetch|push|mirror|prune|tagopt|gh-resolved|promisor|partialclonefilter)": _ANY,
+        r"remote\..+\.(fetch|push|mirror|prune|tagopt|gh-resolved)": _ANY,
+        r"remote\..+\.(promisor|partialclonefilter)": _ANY,
         r"branch\..+\.(merge|rebase|description|(vscode|gh)-merge-base)": _ANY,
         r"submodule\.(.+\.)?(active|branch|ignore|shallow)": _ANY,
         r"submodule\..+\.update": "checkout|rebase|merge|none",
         r"remote\.(.+\.(push)?url|pushdefault)|branch\..+\.(push)?remote|submodule\..+\.url": _URL,
         # Other commands take a program as an argument, as in `rebase -x`.
-        r"alias\.[^.]+": r"(status|log|diff|show|add|commit|branch|checkout|switch)( (?!.*--ou).*)?",
+        r"alias\.[^.]+": r"(?!.*--ou)(status|log|diff|show|add|commit|branch|checkout)( .*)?",
     }.items()
 ]
 _EXEC_LINE = re.compile(rb"^[ \t\r]*(?:exec|x)[ \t\r].*\n?", re.MULTILINE)
