@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+# Tests run with a temporary HOME, which hides the Docker context that says where the engine is.
+DOCKER_HOST ?= $(shell docker context inspect --format '{{.Endpoints.docker.Host}}' 2>/dev/null)
+ifneq ($(DOCKER_HOST),)
+export DOCKER_HOST
+endif
+
+.PHONY: test demo lint setup image
+
+test: image
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+demo: $(INSTALLED)
+	rm -rf .demo
+	REPLAYBOX_HOME="$(CURDIR)/.demo/store" $(BIN)/replaybox recover \
+		--claude-dir tests/corpus/recorded/git-history/claude \
+		--source-root /home/dev/projects/unitconv \
+		--author 'Zoë Lindqvist <zoe@example.org>' \
+		--target .demo/unitconv --report .demo/report.json
+	@echo; ls -A .demo/unitconv; echo
+	@if command -v git >/dev/null; then git -C .demo/unitconv --no-pager log --graph --oneline --decorate --all; fi
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(INSTALLED)
+
+# One small recovery fails clearly without Docker, and builds the image before the tests race to.
+image: $(INSTALLED)
+	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	REPLAYBOX_HOME="$$scratch/store" $(BIN)/replaybox recover \
+		--claude-dir tests/corpus/recorded/basic/claude \
+		--source-root /home/dev/projects/todo-cli --target "$$scratch/tree" >/dev/null
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "replaybox needs Python 3.11 or newer. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
