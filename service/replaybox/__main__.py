@@ -1,0 +1,3 @@
+from replaybox.cli import main
+
+main(prog_name="replaybox")

@@ -1,0 +1,124 @@
+"""Where results go. Every path is checked before any work."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from replaybox.cli._summary import Report
+from replaybox.cli._terminal import say
+from replaybox.client import BadInputError, Client
+from replaybox.client._errors import reading, writing
+
+
+@dataclass(frozen=True)
+class Destination:
+    target: Path | None
+    output: Path | None
+    report: Path | None
+    replace_target: bool = False
+    replace_output: bool = False
+
+    def flags(self) -> list[str]:
+        return [word for flag, path in self._named() for word in (flag, str(path))]
+
+    def places(self) -> list[str]:
+        return [str(path) for path in (self.target, self.output) if path]
+
+    def require_tree(self) -> None:
+        if not self.places():
+            raise BadInputError("Say where the project goes: --target DIR or --output FILE.tar.gz.")
+
+    def check(self, inputs: Sequence[tuple[str, Path]]) -> None:
+        """`inputs` describes each file or folder that must stay as it is."""
+        others = list(inputs)
+        for flag, path in self._named():
+            with reading(path):
+                for name, other in others:
+                    if _holds(path, other) or _holds(other, path):
+                        raise BadInputError(
+                            f"{flag} {path} overlaps {name} ({other}). Choose a path outside it."
+                        )
+                _check_writable(flag, path)
+            others.append((flag, path))
+        with reading("the destination"):
+            self._check_nothing_is_lost()
+
+    def deliver(self, client: Client, job_id: str, checkpoint: int | None = None) -> None:
+        unpacked = client.download(
+            job_id,
+            target=self.target,
+            output=self.output,
+            checkpoint=checkpoint,
+            replace=self.replace_target or self.replace_output,
+        )
+        if unpacked and unpacked.backup:
+            say(f"What {unpacked.target} held before is now in {unpacked.backup}")
+        for wanted, given in unpacked.renamed if unpacked else ():
+            say(f"{wanted} is saved as {given}, since its name collides with another.")
+
+    def save_report(self, report: Report) -> None:
+        if self.report:
+            with writing(self.report):
+                self.report.parent.mkdir(parents=True, exist_ok=True)
+                self.report.write_text(json.dumps(report, indent=2) + "\n")
+
+    def _named(self) -> list[tuple[str, Path]]:
+        paths = {"--target": self.target, "--output": self.output, "--report": self.report}
+        return [(flag, path) for flag, path in paths.items() if path]
+
+    def _check_nothing_is_lost(self) -> None:
+        if self.target and has_content(self.target):
+            if not self.replace_target:
+                raise BadInputError(
+                    f"--target {self.target} is not empty. Choose a new or empty folder. To start "
+                    "from what survived there, also give it to `recover` as --baseline."
+                )
+            if not os.access(self.target.resolve().parent, os.W_OK):
+                raise BadInputError(
+                    f"Cannot back up {self.target}: the folder above it is not writable. "
+                    "Choose another --target."
+                )
+        if self.output and self.output.exists():
+            occupied = self.output.stat().st_size and not self.replace_output
+            if occupied or not self.output.is_file():
+                raise BadInputError(f"--output {self.output} exists. Choose another name.")
+        if self.report and self.report.is_file() and not _is_replaceable_report(self.report):
+            raise BadInputError(
+                f"--report {self.report} exists and is not a replaybox report. Choose another name."
+            )
+
+
+def has_content(folder: Path) -> bool:
+    with reading(folder):
+        return folder.is_dir() and any(folder.iterdir())
+
+
+def _holds(outer: Path, inner: Path) -> bool:
+    outer, inner = Path(os.path.realpath(outer)), Path(os.path.realpath(inner))
+    if not os.path.exists(outer):
+        return inner.is_relative_to(outer)
+    # By identity, since a disk may ignore case.
+    return any(os.path.exists(p) and p.samefile(outer) for p in (inner, *inner.parents))
+
+
+def _check_writable(flag: str, path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise BadInputError(f"{flag} {path} is a broken symlink. Choose another path.")
+    nearest = next(p for p in (path, *path.parents) if p.exists())
+    if nearest.is_dir() != (flag == "--target" or nearest != path):
+        kind = "a folder" if nearest.is_dir() else "not a folder"
+        raise BadInputError(f"{flag} {path}: {nearest} is {kind}. Choose another path.")
+    if not os.access(nearest, os.W_OK):
+        raise BadInputError(f"{flag} {path}: {nearest} is not writable. Choose another path.")
+
+
+def _is_replaceable_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        if (first := file.read(1)) != b"{":
+            return not first
+    try:
+        return {"version", "id", "status"} <= set(json.loads(path.read_bytes()))
+    except ValueError:
+        return False

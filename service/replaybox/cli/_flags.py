@@ -1,0 +1,95 @@
+"""Flags that several commands share, and how their values are read."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from replaybox.client._inputs import local_path
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EVENT = click.IntRange(0, 2**63 - 1)
+
+_AGO = re.compile(r"(\d+) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s? ago")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def text(typed: str) -> str:
+    """Refuses bytes that are not UTF-8, which no message can carry."""
+    typed.encode()
+    return typed
+
+
+def path(typed: str) -> Path:
+    if not typed:
+        raise ValueError("the path is empty")
+    return local_path(typed)
+
+
+def time(typed: str) -> datetime:
+    try:
+        if ago := _AGO.fullmatch(typed.strip().lower()):
+            return datetime.now(UTC) - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2][0]])
+        return datetime.fromisoformat(typed.strip().upper().replace(" UTC", "Z")).astimezone()
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"cannot read {typed!r} as a time. Write 2026-05-29T13:20:00Z, "
+            "'2026-05-29 13:20' (local time) or '2h ago'."
+        ) from None
+
+
+def _forced(typed: str) -> tuple[int, str | None]:
+    if not (match := re.fullmatch(r"(\d{1,18})(?:=(.+))?", text(typed), re.DOTALL)):
+        raise ValueError(f"{typed!r} is neither an event's number nor NUMBER=COMMAND.")
+    return int(match[1]), match[2]
+
+
+def _group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+job_id = click.argument("job_id", metavar="ID", type=text)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+server = click.option(
+    "--server", type=text, metavar="ADDRESS", help="Use a running server, at HOST:PORT."
+)
+destination = _group(
+    click.option("--target", type=path, metavar="DIR", help="Put the project in this folder."),
+    click.option("--output", type=path, metavar="TREE.tar.gz", help="Save it as a tarball."),
+    click.option("--report", type=path, metavar="FILE", help="Save the full report, as JSON."),
+)
+replay = _group(
+    click.option(
+        "--on-halt",
+        type=click.Choice(["resume", "stop"]),
+        help="When a step does not go as logged: work round it (at first the default), or stop.",
+    ),
+    click.option("--strict", is_flag=True, help="Heal nothing, and stop at the first halt."),
+    click.option(
+        "--strict-reads", is_flag=True, help="Stop at a Read that disagrees and cannot be healed."
+    ),
+    click.option(
+        "--override-skip", "skip", type=EVENT, multiple=True, metavar="N", help="Leave out event N."
+    ),
+    click.option(
+        "--override-execute",
+        "execute",
+        type=_forced,
+        multiple=True,
+        metavar="N[=CMD]",
+        help="Run event N, or only the part CMD of its command.",
+    ),
+    click.option("--debug", is_flag=True, help="Print CLASSIFY, APPLY and CHECK lines."),
+    click.option(
+        "--require-clean", is_flag=True, help="Exit 11 if any file is doubtful or missing."
+    ),
+)

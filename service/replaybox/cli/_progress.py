@@ -1,0 +1,55 @@
+"""Shows a recovery at work: a bar on a terminal, and only its news elsewhere."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from replaybox.cli._terminal import clean, note, say
+from replaybox.client import Progress
+
+_LABELS = {
+    "uploading": "Sending the logs",
+    "reading": "Reading the logs",
+    "building_image": "Building the sandbox image (first use only)",
+}
+
+
+@contextmanager
+def display(*, trace: bool) -> Iterator[Callable[[Progress], None]]:
+    # Lines that scroll by are progress enough, and a bar would tear them.
+    if trace or not sys.stderr.isatty():
+
+        def lines(progress: Progress) -> None:
+            note(*progress.messages)
+            if trace:
+                say(*progress.trace)
+
+        yield lines
+        return
+
+    from rich import progress as bars
+    from rich.console import Console
+    from rich.text import Text
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task, phase = bar.add_task("Starting", total=None), ""
+
+        def draw(progress: Progress) -> None:
+            nonlocal task, phase
+            for message in progress.messages:
+                bar.console.print(Text(clean(message)))
+            if progress.phase != phase:
+                phase = progress.phase
+                bar.remove_task(task)
+                task = bar.add_task(_LABELS.get(phase, phase.capitalize()), total=None)
+            bar.update(task, completed=progress.done, total=progress.total or None)
+
+        yield draw

@@ -1,0 +1,106 @@
+"""What `recover` and `resume` share: see a job to its end, deliver it, and say what is next."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from replaybox.cli import _summary
+from replaybox.cli._destination import Destination
+from replaybox.cli._progress import display
+from replaybox.cli._terminal import Exit, note, say
+from replaybox.client import BadInputError, Client, Progress, Recovery, ReplayboxError
+
+Begin = Callable[[Client, Callable[[Progress], None]], Recovery]
+
+
+def store(server: str | None) -> list[tuple[str, Path]]:
+    """The embedded store, as an input that no result may overlap."""
+    if server:
+        return []
+    from replaybox.settings import load_settings
+
+    return [("replaybox's own store", load_settings().home)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    destination: Destination
+    server: str | None
+    debug: bool
+    require_clean: bool
+
+    def follow(self, begin: Begin, *, is_new: bool) -> Exit:
+        with Client(self.server) as client:
+            job = None
+            try:
+                with display(trace=self.debug) as show:
+                    job = begin(client, show)
+                    job = client.wait(job.id, on_progress=show)
+                return self._conclude(client, job)
+            except KeyboardInterrupt:
+                if job is None:
+                    raise
+                note("", "Interrupted. To go on from the last checkpoint:", self._resume(job))
+                with suppress(ReplayboxError):
+                    client.cancel(job.id)
+                return Exit.INTERRUPTED
+            except BadInputError:
+                if job and is_new and not job.done:
+                    with suppress(ReplayboxError):  # it could only fail again
+                        client.delete(job.id)
+                raise
+            except ReplayboxError as error:
+                if job is None:
+                    raise
+                with suppress(ReplayboxError):
+                    self.destination.save_report(client.report(job.id))
+                advice = f"{error}\nThe job is kept. To go on with it:\n{self._resume(job)}"
+                raise ReplayboxError(advice, reason=error.reason) from error
+
+    def _conclude(self, client: Client, job: Recovery) -> Exit:
+        if job.state not in ("complete", "halted"):
+            raise ReplayboxError(f"Recovery {job.id} was {job.state}.")
+        report = client.report(job.id)
+        if job.dry_run:
+            self.destination.save_report(report)
+            say(*_summary.decisions(report, listed=not self.debug))
+            return Exit.DONE
+        self.destination.deliver(client, job.id)
+        self.destination.save_report(report)
+        say(*_summary.summary(report, self.destination.places()))
+        if job.state == "halted":
+            say(
+                "",
+                f"Halted at event {job.halt_event}: {job.cause}",
+                "To go on, working round this halt and any later one:",
+                self._resume(job, "--on-halt", "resume"),
+                "Or to leave out that event alone:",
+                self._resume(job, "--override-skip", str(job.halt_event)),
+            )
+            return Exit.HALTED
+        return Exit.NOT_CLEAN if self.require_clean and _summary.flagged(report) else Exit.DONE
+
+    def _resume(self, job: Recovery, *flags: str) -> str:
+        """A command that works when pasted, in any folder."""
+        words = [*_program(), "resume", job.id, *flags, *self.destination.flags()]
+        if self.require_clean:
+            words.append("--require-clean")
+        if self.server:
+            words += ["--server", self.server]
+        elif os.environ.get("REPLAYBOX_HOME"):  # it may have been set for this one command
+            words = ["env", f"REPLAYBOX_HOME={store(None)[0][1]}", *words]
+        return "  " + shlex.join(words)
+
+
+def _program() -> list[str]:
+    started, on_path = sys.argv[0], shutil.which("replaybox")
+    if Path(started).name != "replaybox":
+        return [sys.executable, "-m", "replaybox"]
+    if on_path and os.path.realpath(on_path) == os.path.realpath(started):
+        return ["replaybox"]
+    return [os.path.abspath(started)]

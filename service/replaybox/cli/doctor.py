@@ -1,0 +1,47 @@
+"""replaybox doctor"""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from replaybox.cli import _flags
+from replaybox.cli._terminal import Exit, say, say_json, table
+from replaybox.client import Check, Client, ReplayboxError
+from replaybox.client._inputs import claude_folder, projects
+from replaybox.client._user import default_author
+
+
+def _local_checks(claude: Path) -> list[Check]:
+    count, author = len(projects(claude)), default_author("")
+    logs = f"projects with logs in {claude}: {count}"
+    return [
+        Check(name="logs", status="ok", detail=logs)
+        if count
+        else Check(name="logs", status="warning", detail=f"none in {claude}; give --claude-dir"),
+        Check(
+            name="identity",
+            status="ok" if author else "warning",
+            detail=author or "none in the global git config; give `recover` --author",
+        ),
+    ]
+
+
+@click.command("doctor")
+@click.option("--claude-dir", type=_flags.path, metavar="DIR", help="Claude Code's folder.")
+@_flags.as_json
+@_flags.server
+def command(claude_dir: Path | None, as_json: bool, server: str | None) -> None:
+    """Check the logs, the git identity, the store, Docker and the sandbox image."""
+    checks = _local_checks(claude_folder(claude_dir))
+    try:
+        with Client(server) as client:
+            checks += client.checks()
+    except ReplayboxError as error:
+        checks.append(Check(name="service", status="failed", detail=str(error)))
+    if as_json:
+        say_json([asdict(check) for check in checks])
+    else:
+        say(*table([(check.status, check.name, check.detail) for check in checks]))
+    if any(check.status == "failed" for check in checks):
+        raise SystemExit(Exit.FAILED)

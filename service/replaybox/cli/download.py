@@ -1,0 +1,46 @@
+"""replaybox download"""
+
+from pathlib import Path
+
+import click
+
+from replaybox.cli import _flags
+from replaybox.cli._destination import Destination
+from replaybox.cli._run import store
+from replaybox.cli._terminal import say
+from replaybox.client import BadInputError, Client
+from replaybox.client._inputs import claude_folder
+
+
+@click.command("download")
+@_flags.job_id
+@click.option(
+    "--checkpoint",
+    type=click.IntRange(1, 2**63 - 1),
+    metavar="N",
+    help="Fetch this checkpoint; `replaybox jobs show ID` lists them.",
+)
+@_flags.destination
+@_flags.server
+def command(
+    *,
+    job_id: str,
+    checkpoint: int | None,
+    target: Path | None,
+    output: Path | None,
+    report: Path | None,
+    server: str | None,
+) -> None:
+    """Fetch a recovery's result, one of its checkpoints, or its report."""
+    destination = Destination(target, output, report)
+    if checkpoint and report:
+        raise BadInputError("A report describes the result, not a checkpoint. Fetch it separately.")
+    if not report:
+        destination.require_tree()
+    destination.check([("Claude Code's folder", claude_folder()), *store(server)])
+    with Client(server) as client:
+        if report:
+            destination.save_report(client.report(job_id))
+        if target or output:
+            destination.deliver(client, job_id, checkpoint)
+    say(*(f"Saved {path}" for path in (target, output, report) if path))

@@ -1,0 +1,95 @@
+"""replaybox jobs"""
+
+from dataclasses import asdict
+from datetime import datetime
+
+import click
+
+from replaybox.cli import _flags, _summary
+from replaybox.cli._terminal import say, say_json, table
+from replaybox.client import Checkpoint, Client, Recovery
+
+
+def _plain(value: Recovery | Checkpoint) -> dict[str, object]:
+    fields = asdict(value).items()
+    return {key: item.isoformat() if isinstance(item, datetime) else item for key, item in fields}
+
+
+def _client(server: str | None) -> Client:
+    """`--server` may come before the subcommand or after it."""
+    parent = click.get_current_context().parent
+    return Client(server or (parent.params["server"] if parent else None))
+
+
+def _listing(jobs: list[Recovery]) -> list[str]:
+    rows = [
+        (
+            job.id,
+            job.state + (" (dry run)" if job.dry_run else ""),
+            f"{job.created.astimezone():%Y-%m-%d %H:%M}",
+            ", ".join(job.source_roots),
+        )
+        for job in jobs
+    ]
+    return table([("ID", "STATE", "STARTED", "PROJECT"), *rows])
+
+
+@click.group("jobs", invoke_without_command=True)
+@_flags.as_json
+@_flags.server
+@click.pass_context
+def command(ctx: click.Context, as_json: bool, server: str | None) -> None:
+    """List recoveries, newest first, or act on one. Any unique prefix of an ID will do."""
+    if ctx.invoked_subcommand:
+        return
+    with Client(server) as client:
+        jobs = list(client.recoveries())
+    if as_json:
+        say_json([_plain(job) for job in jobs])
+    else:
+        say(*_listing(jobs) if jobs else ["No recoveries yet."])
+
+
+@command.command()
+@_flags.job_id
+@_flags.as_json
+@_flags.server
+@click.pass_context
+def show(ctx: click.Context, job_id: str, as_json: bool, server: str | None) -> None:
+    """Show a recovery, its checkpoints and its summary."""
+    with _client(server) as client:
+        job = client.get(job_id)
+        checkpoints = list(client.checkpoints(job.id))
+        if as_json or (ctx.parent and ctx.parent.params["as_json"]):
+            say_json(_plain(job) | {"checkpoints": [_plain(each) for each in checkpoints]})
+            return
+        say(*_listing([job]))
+        if job.cause:
+            halt = "" if job.halt_event is None else f"Halted at event {job.halt_event}: "
+            say("", halt + job.cause)
+        if checkpoints:
+            rows = [(str(each.number), str(each.next_event)) for each in checkpoints]
+            say("", *table([("CHECKPOINT", "NEXT EVENT"), *rows]))
+        if job.state in ("complete", "halted") and not job.dry_run:
+            say("", *_summary.summary(client.report(job.id)))
+
+
+@command.command()
+@_flags.job_id
+@_flags.server
+def cancel(job_id: str, server: str | None) -> None:
+    """Stop a recovery. It can be resumed."""
+    with _client(server) as client:
+        job = client.cancel(job_id)
+    say(f"Recovery {job.id} is {job.state}.")
+
+
+@command.command()
+@_flags.job_id
+@_flags.server
+def delete(job_id: str, server: str | None) -> None:
+    """Remove a recovery, with its checkpoints and result."""
+    with _client(server) as client:
+        job = client.get(job_id)
+        client.delete(job.id)
+    say(f"Deleted recovery {job.id}.")

@@ -1,0 +1,143 @@
+"""replaybox recover"""
+
+import os
+import re
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from replaybox.cli import _flags
+from replaybox.cli._destination import Destination, has_content
+from replaybox.cli._run import Run, store
+from replaybox.client import BadInputError, Client, Progress, Recovery
+from replaybox.client._inputs import claude_folder
+
+
+def _cutoff(typed: str) -> datetime | str:
+    word = typed.strip().lower()
+    return word if word in ("auto", "none") else _flags.time(typed)
+
+
+def _author(typed: str) -> str:
+    if not (match := re.fullmatch(r"([^<>\n]*[^<>\s])\s*<([^<>\n]*)>", _flags.text(typed).strip())):
+        raise ValueError(f"write it as 'Name <email>', not {typed!r}.")
+    return f"{match[1]} <{match[2]}>"
+
+
+def _baseline(typed: str) -> tuple[Path, str]:
+    """Paths and revisions may both hold an @, so the longest path that exists wins."""
+    cuts = [len(typed), *(i for i in range(len(typed) - 1, 0, -1) if typed[i] == "@")]
+    for cut in cuts:
+        if os.path.exists(path := _flags.path(typed[:cut])):
+            return path, _flags.text(typed[cut + 1 :])
+    raise ValueError(f"{typed!r} does not exist. Give a repository, a git bundle or a folder.")
+
+
+@click.command("recover")
+@click.option(
+    "--source-root",
+    "source_roots",
+    type=_flags.text,
+    multiple=True,
+    metavar="ROOT",
+    help="Where the project was. Repeat if it moved.  [default: the current directory]",
+)
+@_flags.destination
+@click.option(
+    "--claude-dir",
+    type=_flags.path,
+    metavar="DIR",
+    help="Claude Code's folder.  [default: $CLAUDE_CONFIG_DIR, else ~/.claude]",
+)
+@click.option(
+    "--logs-dir",
+    "logs_dirs",
+    type=_flags.path,
+    multiple=True,
+    metavar="DIR",
+    help="Also read the logs in this folder.",
+)
+@click.option(
+    "--baseline",
+    type=_baseline,
+    metavar="PATH[@REV]",
+    help="Start from a repository, bundle or folder that survived. It is never changed.",
+)
+@click.option("--author", type=_author, metavar="'NAME <EMAIL>'", help="Who made the commits.")
+@click.option(
+    "--cutoff",
+    type=_cutoff,
+    default="auto",
+    metavar="TIME|auto|none",
+    help="Drop events from this time on.  [default: auto, the moment the work was lost]",
+)
+@click.option("--start", type=_flags.time, metavar="TIME", help="Apply no event before this time.")
+@click.option("--from-index", type=_flags.EVENT, metavar="N", help="Apply no event before N.")
+@click.option("--no-bash", is_flag=True, help="Run no command; flag what one could have changed.")
+@click.option("--dry-run", is_flag=True, help="Only print what would be done with each event.")
+@_flags.replay
+@_flags.server
+def command(
+    *,
+    target: Path | None,
+    output: Path | None,
+    report: Path | None,
+    baseline: tuple[Path, str] | None,
+    author: str | None,
+    from_index: int | None,
+    on_halt: str | None,
+    execute: tuple[tuple[int, str | None], ...],
+    require_clean: bool,
+    server: str | None,
+    **options: Any,
+) -> None:
+    """Rebuild a project, files and git history, from Claude Code's logs.
+
+    The target must be new or empty. With --start or --from-index it may hold the starting tree,
+    which is backed up beside it before it is replaced.
+    """
+    start, cutoff = options["start"], options["cutoff"]
+    if start and isinstance(cutoff, datetime) and start >= cutoff:
+        raise BadInputError("--start is not before --cutoff, so nothing is left. Change either.")
+    partial = start is not None or from_index is not None
+    verbatim = bool(target and partial and has_content(target))
+    if verbatim and baseline:
+        raise BadInputError(
+            "With --start or --from-index, what --target holds is the starting tree, and so is "
+            "--baseline. Drop --baseline, or choose an empty --target."
+        )
+    if options["dry_run"]:
+        destination = Destination(None, None, report)
+    else:
+        destination = Destination(target, output, report, replace_target=verbatim)
+        destination.require_tree()
+    destination.check(
+        [
+            ("Claude Code's folder", claude_folder(options["claude_dir"])),
+            *(("--logs-dir", folder) for folder in options["logs_dirs"]),
+            *([("--baseline", baseline[0])] if baseline else []),
+            *store(server),
+        ]
+    )
+    survivor, revision = baseline or (target if verbatim else None, "")
+
+    def begin(client: Client, show: Callable[[Progress], None]) -> Recovery:
+        return client.start(
+            baseline=survivor,
+            revision=revision,
+            verbatim=verbatim,
+            author=author or "",
+            from_index=from_index or 0,
+            stop_on_halt=on_halt == "stop",
+            execute=dict(execute),
+            on_progress=show,
+            **options,
+        )
+
+    run = Run(
+        destination=destination, server=server, debug=options["debug"], require_clean=require_clean
+    )
+    raise SystemExit(run.follow(begin, is_new=True))

@@ -1,0 +1,61 @@
+"""replaybox resume"""
+
+from pathlib import Path
+
+import click
+
+from replaybox.cli import _flags
+from replaybox.cli._destination import Destination
+from replaybox.cli._run import Run, store
+from replaybox.client import Client, Recovery
+from replaybox.client._inputs import claude_folder
+
+
+@click.command("resume")
+@_flags.job_id
+@_flags.destination
+@_flags.replay
+@_flags.server
+def command(
+    *,
+    job_id: str,
+    target: Path | None,
+    output: Path | None,
+    report: Path | None,
+    on_halt: str | None,
+    strict: bool,
+    strict_reads: bool,
+    skip: tuple[int, ...],
+    execute: tuple[tuple[int, str | None], ...],
+    debug: bool,
+    require_clean: bool,
+    server: str | None,
+) -> None:
+    """Go on from a recovery's last checkpoint, in a fresh container.
+
+    It keeps its earlier flags, except that --on-halt resume also lifts --strict and
+    --strict-reads. What is already at --target or --output is backed up beside it first.
+    """
+    destination = Destination(target, output, report, replace_target=True, replace_output=True)
+    destination.check([("Claude Code's folder", claude_folder()), *store(server)])
+
+    def begin(client: Client, _: object) -> Recovery:
+        job = client.get(job_id)
+        if not job.dry_run:
+            destination.require_tree()
+        # Only the watching or the download may have been cut short.
+        if (job.state == "complete" or not job.done) and not (skip or execute):
+            return job
+        unless_given = False if on_halt == "resume" else None
+        return client.resume(
+            job.id,
+            skip=skip,
+            execute=dict(execute),
+            stop_on_halt=on_halt == "stop" or unless_given,
+            strict=strict or unless_given,
+            strict_reads=strict_reads or unless_given,
+            debug=debug,
+        )
+
+    run = Run(destination=destination, server=server, debug=debug, require_clean=require_clean)
+    raise SystemExit(run.follow(begin, is_new=False))

@@ -1,0 +1,161 @@
+"""Lists what survived of a project, for upload. Nothing here writes to it or runs git."""
+
+import io
+import os
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from dulwich.config import ConfigFile
+from dulwich.index import read_index
+
+from replaybox.client._errors import BadInputError, reading
+
+_REBUILDABLE_NAMES = {"node_modules", "bower_components", ".venv", "__pycache__", ".tox", ".next"}
+_REBUILDABLE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
+_WORKTREE_STATE = ("worktrees", "index", "logs/HEAD", "ORIG_HEAD", "MERGE_HEAD", "config.worktree")
+_WORKTREE_LINKS = ("commondir", "gitdir", "locked", "config.worktree")
+
+
+@dataclass(frozen=True)
+class LocalEntry:
+    status: os.stat_result
+    source: Path | bytes
+    link_target: str = ""
+
+
+@dataclass
+class LocalTree:
+    entries: dict[str, LocalEntry] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+
+
+def check_bundle(path: Path) -> None:
+    with reading(path), path.open("rb") as file:
+        if file.readline(32) not in (b"# v2 git bundle\n", b"# v3 git bundle\n"):
+            raise BadInputError(
+                f"The baseline {path} is not a git bundle. Give a bundle, a repository or a "
+                "folder; unpack an archive first.",
+                reason="BAD_BASELINE",
+            )
+
+
+def scan(folder: Path) -> LocalTree:
+    """The folder's content, with a self-contained `.git` if it has a repository."""
+    tree = LocalTree()
+    with reading(folder):
+        if (folder / "HEAD").is_file() and (folder / "objects").is_dir():
+            tree.entries.update(_repository(folder))
+            return tree
+        git_dir = _git_dir(folder)
+        tracked = _tracked_folders(git_dir) if git_dir else set()
+
+        def skip(name: str, path: Path) -> bool:
+            if name == ".git":
+                return True
+            if tracked is None or name in tracked or not _is_rebuildable(path):
+                return False
+            tree.left_out.append(name)
+            return True
+
+        tree.entries.update(_walk(folder, "", skip))
+        if git_dir:
+            tree.entries.update(_repository(git_dir))
+            if config := tree.entries.get(".git/config"):
+                tree.entries[".git/config"] = _with_own_work_tree(config)
+    return tree
+
+
+def _walk(
+    folder: Path, prefix: str, skip: Callable[[str, Path], bool]
+) -> Iterator[tuple[str, LocalEntry]]:
+    for path in sorted(folder.iterdir()):
+        name, status = prefix + path.name, path.lstat()
+        if skip(name, path):
+            continue
+        if stat.S_ISLNK(status.st_mode):
+            yield name, LocalEntry(status, path, os.readlink(path))
+        elif stat.S_ISREG(status.st_mode):
+            yield name, LocalEntry(status, path)
+        elif stat.S_ISDIR(status.st_mode):
+            yield name, LocalEntry(status, path)
+            yield from _walk(path, name + "/", skip)
+
+
+def _is_rebuildable(path: Path) -> bool:
+    if path.is_symlink() or not path.is_dir():
+        return False
+    return path.name in _REBUILDABLE_NAMES or any((path / m).exists() for m in _REBUILDABLE_MARKS)
+
+
+def _git_dir(folder: Path) -> Path | None:
+    marker = folder / ".git"
+    if not os.path.lexists(marker):
+        return None
+    git_dir = _follow(marker) if marker.is_file() else marker.resolve()
+    if not git_dir.is_dir():
+        raise BadInputError(
+            f"{marker} points to {git_dir}, which is gone. Give the main repository as the "
+            "baseline, or a copy of this folder without its .git.",
+            reason="BAD_BASELINE",
+        )
+    return git_dir
+
+
+def _follow(pointer: Path) -> Path:
+    named = pointer.read_bytes().removeprefix(b"gitdir:").strip()
+    return (pointer.parent / os.fsdecode(named)).resolve()
+
+
+def _tracked_folders(git_dir: Path) -> set[str] | None:
+    """None when the index cannot tell, so that nothing is left out on a guess."""
+    try:
+        with (git_dir / "index").open("rb") as file:
+            names = [PurePosixPath(os.fsdecode(entry.name)) for entry in read_index(file)]
+    except FileNotFoundError:
+        return set()
+    except Exception:  # dulwich has no one error type for a damaged index
+        return None
+    return {str(folder) for name in names for folder in name.parents}
+
+
+def _repository(git_dir: Path) -> dict[str, LocalEntry]:
+    def without(folder: Path, names: tuple[str, ...]) -> dict[str, LocalEntry]:
+        return dict(_walk(folder, ".git/", lambda name, _: name.removeprefix(".git/") in names))
+
+    entries = {".git": LocalEntry(git_dir.stat(), git_dir)}
+    common = git_dir
+    if (git_dir / "commondir").is_file():
+        common = _follow(git_dir / "commondir")
+        entries |= without(common, _WORKTREE_STATE) | without(git_dir, _WORKTREE_LINKS)
+    else:
+        entries |= without(git_dir, ())
+
+    # A clone made with --shared or --reference borrows objects that the sandbox cannot reach.
+    stores = [(common / "objects").resolve()]
+    for store in stores:
+        if (alternates := store / "info/alternates").is_file():
+            lines = [line for line in alternates.read_bytes().splitlines() if line[:1] != b"#"]
+            lenders = {(store / os.fsdecode(line)).resolve() for line in lines}
+            stores += sorted(path for path in lenders if path.is_dir() and path not in stores)
+    for store in stores[1:]:
+        entries = dict(_walk(store, ".git/objects/", lambda *_: False)) | entries
+    entries.pop(".git/objects/info/alternates", None)
+    return entries
+
+
+def _with_own_work_tree(entry: LocalEntry) -> LocalEntry:
+    """A submodule's config, or that of a bare repository's worktree, puts the files elsewhere."""
+    assert isinstance(entry.source, Path)
+    try:
+        config = ConfigFile.from_file(io.BytesIO(entry.source.read_bytes()), expand_includes=False)
+        moved = config[(b"core",)].pop(b"worktree", None)
+        if not moved and not config.get_boolean("core", "bare"):
+            return entry
+    except (KeyError, ValueError):
+        return entry
+    config.set("core", "bare", False)
+    rewritten = io.BytesIO()
+    config.write_to_file(rewritten)
+    return LocalEntry(entry.status, rewritten.getvalue())

@@ -1,0 +1,142 @@
+"""Finds what a recovery needs on this machine, and uploads it."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from replaybox.client import _baseline
+from replaybox.client._baseline import LocalEntry, LocalTree
+from replaybox.client._connection import Connection
+from replaybox.client._errors import BadInputError, reading
+from replaybox.client._upload import Uploader
+from replaybox.client._values import Progress
+from replaybox.logs.discover import find_logs, known_roots
+from replaybox.v1 import info_pb2, recovery_pb2
+
+StrPath = str | os.PathLike[str]
+
+_WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Inputs:
+    roots: list[str]
+    logs: dict[str, LocalEntry]
+    baseline: LocalTree | LocalEntry | None
+
+
+def local_path(path: StrPath) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def claude_folder(chosen: StrPath | None = None) -> Path:
+    return local_path(chosen or os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
+
+
+def projects(claude: Path) -> list[str]:
+    with reading(claude):
+        return known_roots(claude, [])
+
+
+def gather(
+    source_roots: Sequence[StrPath],
+    claude_dir: StrPath | None,
+    logs_dirs: Sequence[StrPath],
+    baseline: StrPath | None,
+) -> Inputs:
+    claude, folders = claude_folder(claude_dir), [local_path(path) for path in logs_dirs]
+    for folder in [*folders, claude] if claude_dir or not folders else folders:
+        if not os.path.isdir(folder):
+            raise BadInputError(
+                f"{folder} is not a folder. Name Claude Code's folder (the one that holds "
+                "projects/) with --claude-dir, or a folder of .jsonl logs with --logs-dir.",
+                reason="NO_LOGS",
+            )
+    with reading(claude):
+        roots = [_root(os.fspath(root)) for root in source_roots] or [_default_root(folders)]
+        found = find_logs(claude, roots, folders)
+        if not found:
+            # The logs name the physical path, and the user may have typed one through a symlink.
+            physical = [r if _WINDOWS_ROOT.match(r) else os.path.realpath(r) for r in roots]
+            if physical == roots or not (found := find_logs(claude, physical, folders)):
+                raise _no_logs(roots, claude, folders)
+            roots = physical
+        logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
+    return Inputs(roots, logs, None if baseline is None else _survivor(local_path(baseline)))
+
+
+def upload(
+    connection: Connection,
+    inputs: Inputs,
+    spec: recovery_pb2.RecoverySpec,
+    on_progress: Callable[[Progress], None],
+) -> None:
+    """Send the inputs and name them in `spec`."""
+    limits = connection.call(connection.info.GetServerInfo, info_pb2.GetServerInfoRequest()).limits
+    baseline = inputs.baseline
+    survivors = [baseline] if isinstance(baseline, LocalEntry) else []
+    if isinstance(baseline, LocalTree):
+        survivors = [e for e in baseline.entries.values() if stat.S_ISREG(e.status.st_mode)]
+        if baseline.left_out:
+            names = ", ".join(baseline.left_out[:_SHOWN])
+            more = ", ..." if len(baseline.left_out) > _SHOWN else ""
+            news = f"Left out of the baseline, being untracked and rebuildable: {names}{more}"
+            on_progress(Progress(phase="uploading", messages=(news,)))
+    for entry in survivors:
+        if entry.status.st_size > limits.max_baseline_file_bytes:
+            raise BadInputError(
+                f"{entry.source!s} is larger than the server's limit of "
+                f"{limits.max_baseline_file_bytes:,} bytes. Use a baseline without it.",
+                reason="LIMIT_EXCEEDED",
+            )
+    total = sum(entry.status.st_size for entry in [*inputs.logs.values(), *survivors])
+
+    def on_read(done: int) -> None:
+        on_progress(Progress(phase="uploading", done=min(done, total), total=total))
+
+    with Uploader(connection, limits, on_read) as uploader:
+        spec.logs.CopyFrom(uploader.manifest(inputs.logs))
+        if isinstance(baseline, LocalTree):
+            spec.baseline.tree.CopyFrom(uploader.manifest(baseline.entries))
+        elif baseline:
+            spec.baseline.bundle.CopyFrom(uploader.file(baseline.source))
+
+
+def _root(typed: str) -> str:
+    return typed if _WINDOWS_ROOT.match(typed) else str(local_path(typed))
+
+
+def _default_root(folders: list[Path]) -> str:
+    held = known_roots(Path(os.devnull), folders) if folders else []
+    return held[0] if len(held) == 1 else os.getcwd()
+
+
+def _no_logs(roots: list[str], claude: Path, folders: list[Path]) -> BadInputError:
+    places = ", ".join(map(str, [claude, *folders]))
+    lines = [f"No logs for {', '.join(roots)} in {places}."]
+    if known := known_roots(claude, folders):
+        # What shares the most with the root that was asked for is the likeliest to be meant.
+        known.sort(key=lambda root: -len(_words(root) & _words(roots[0])))
+        lines.append("Give --source-root as the project's path when the logs were written:")
+        lines += [f"  {root}" for root in known[:_SHOWN]]
+        if len(known) > _SHOWN:
+            lines.append(f"  and {len(known) - _SHOWN} more")
+    else:
+        lines.append("No project has logs there. Name their place with --claude-dir or --logs-dir.")
+    return BadInputError("\n".join(lines), reason="NO_LOGS")
+
+
+def _words(root: str) -> set[str]:
+    return set(re.findall(r"\w+", root.lower()))
+
+
+def _survivor(path: Path) -> LocalTree | LocalEntry:
+    with reading(path):
+        if path.is_dir():
+            return _baseline.scan(path.resolve())
+        _baseline.check_bundle(path)
+        return LocalEntry(path.stat(), path)

@@ -1,0 +1,94 @@
+"""What the client returns, and how each is read from the wire. Fields and words may be added."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from replaybox.v1 import info_pb2, recovery_pb2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovery:
+    id: str
+    state: str
+    """queued, running, complete, halted, failed, cancelled or interrupted."""
+    done: bool
+    """Neither queued nor running."""
+    source_roots: tuple[str, ...]
+    dry_run: bool
+    created: datetime
+    updated: datetime
+    checkpoints: int
+    halt_event: int | None
+    cause: str
+    """Why it halted or failed. May quote the logs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    phase: str
+    """uploading (in bytes), reading, planning, building_image, replaying (in events), finishing."""
+    done: int = 0
+    total: int = 0
+    """0 if unknown."""
+    messages: tuple[str, ...] = ()
+    """News for someone who is waiting."""
+    trace: tuple[str, ...] = ()
+    """CLASSIFY, APPLY and CHECK lines, which quote the logs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    number: int
+    next_event: int
+    created: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    name: str
+    status: str
+    """ok, warning or failed."""
+    detail: str
+
+
+def _word(names: Sequence[tuple[str, int]], prefix: str, value: int) -> str:
+    """A newer server may send a value that this release has no name for."""
+    name = next((name for name, number in names if number == value), "unknown")
+    return name.removeprefix(prefix).lower()
+
+
+def recovery(wire: recovery_pb2.Recovery) -> Recovery:
+    return Recovery(
+        id=wire.id,
+        state=_word(recovery_pb2.RecoveryState.items(), "RECOVERY_STATE_", wire.state),
+        done=wire.done,
+        source_roots=tuple(wire.source_roots),
+        dry_run=wire.dry_run,
+        created=wire.create_time.ToDatetime(UTC),
+        updated=wire.update_time.ToDatetime(UTC),
+        checkpoints=wire.checkpoint_count,
+        halt_event=wire.halt.event if wire.HasField("halt") else None,
+        cause=wire.failure.message or wire.halt.reason,
+    )
+
+
+def progress(wire: recovery_pb2.WatchRecoveryResponse) -> Progress:
+    now, trace = wire.recovery.progress, recovery_pb2.MESSAGE_KIND_TRACE
+    return Progress(
+        phase=_word(recovery_pb2.Phase.items(), "PHASE_", now.phase) if now.phase else "queued",
+        done=now.done,
+        total=now.total,
+        messages=tuple(message.text for message in wire.messages if message.kind != trace),
+        trace=tuple(message.text for message in wire.messages if message.kind == trace),
+    )
+
+
+def checkpoint(wire: recovery_pb2.Checkpoint) -> Checkpoint:
+    created = wire.create_time.ToDatetime(UTC)
+    return Checkpoint(number=wire.number, next_event=wire.next_event, created=created)
+
+
+def check(wire: info_pb2.Check) -> Check:
+    status = _word(info_pb2.CheckStatus.items(), "CHECK_STATUS_", wire.status)
+    return Check(name=wire.name, status=status, detail=wire.detail)

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = Path(sys.executable).parent
+USER_SETTINGS = ("REPLAYBOX_", "CLAUDE_", "ANTHROPIC_", "GIT_", "XDG_CONFIG_", "XDG_DATA_")
+
+
+def isolate(patch, home):
+    for name in list(os.environ):
+        if name.startswith(USER_SETTINGS):
+            patch.delenv(name)
+    patch.setenv("HOME", str(home))
+    patch.setenv("REPLAYBOX_HOME", str(home / "replaybox"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_home(tmp_path_factory):
+    """Covers fixtures that outlive one test."""
+    with pytest.MonkeyPatch.context() as patch:
+        isolate(patch, tmp_path_factory.mktemp("home"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """No test sees the real user's logs, git config or store."""
+    path = tmp_path_factory.mktemp("home")
+    isolate(monkeypatch, path)
+    return path
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run the installed command in `tmp_path`; `expect` is the exit code, or None for any."""
+
+    def run(*args, expect=0, cwd=tmp_path, env=None):
+        done = subprocess.run(
+            [PROGRAMS / "replaybox", *map(str, args)],
+            cwd=cwd,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=900,  # the first recovery builds the sandbox image
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert expect in (None, done.returncode), f"{done.returncode}\n{done.stdout}{done.stderr}"
+        return done
+
+    return run
