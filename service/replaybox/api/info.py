@@ -30,7 +30,11 @@ class InfoService(InfoServiceServicer):
     ) -> pb.GetServerInfoResponse:
         with self._call(context):
             checks = [
-                pb.Check(name=name, status=f"CHECK_STATUS_{status.upper()}", detail=sendable(text))
+                pb.Check(
+                    name=name,
+                    status=pb.CheckStatus.Value(f"CHECK_STATUS_{status.upper()}"),
+                    detail=sendable(text),
+                )
                 for name, status, text in (self._checks() if request.run_checks else [])
             ]
             return pb.GetServerInfoResponse(version=_version(), limits=LIMITS, checks=checks)

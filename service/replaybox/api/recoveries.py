@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import grpc
 from google.protobuf.timestamp_pb2 import Timestamp
+from msgspec.structs import asdict
 
 from replaybox.api import requests
 from replaybox.api.calls import Calls
@@ -68,7 +69,10 @@ class RecoveryService(RecoveryServiceServicer):
                 yield pb.WatchRecoveryResponse(
                     recovery=_recovery(recovery),
                     messages=[
-                        pb.Message(kind=f"MESSAGE_KIND_{message.kind.upper()}", text=message.text)
+                        pb.Message(
+                            kind=pb.MessageKind.Value(f"MESSAGE_KIND_{message.kind.upper()}"),
+                            text=message.text,
+                        )
                         for message in messages
                     ],
                     cursor=f"m{cursor}",
@@ -161,18 +165,17 @@ def _recovery(recovery: Recovery) -> pb.Recovery:
     halt, failure = status.halt, status.failure
     return pb.Recovery(
         id=job.id,
-        state=f"RECOVERY_STATE_{job.state.name}",
+        state=pb.RecoveryState.Value(f"RECOVERY_STATE_{job.state.name}"),
         source_roots=recovery.spec.roots,
         dry_run=recovery.spec.dry_run,
         create_time=_timestamp(job.created),
         update_time=_timestamp(job.updated),
         progress=pb.Progress(
-            phase=f"PHASE_{status.phase.name}", done=status.done, total=status.total
+            phase=pb.Phase.Value(f"PHASE_{status.phase.name}"), done=status.done, total=status.total
         ),
         checkpoint_count=job.checkpoints,
-        halt=halt and pb.Halt(event=halt.event, reason=halt.reason),
-        failure=failure
-        and pb.Failure(reason=failure.reason, message=failure.message, bad_input=failure.bad_input),
+        halt=pb.Halt(**asdict(halt)) if halt else None,
+        failure=pb.Failure(**asdict(failure)) if failure else None,
         run=job.run,
         done=job.state not in ACTIVE,
     )

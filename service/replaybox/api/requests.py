@@ -127,7 +127,7 @@ def _overrides(given: Iterable[recovery_pb2.Override]) -> dict[int, Override]:
             )
         if overrides.setdefault(item.event, override) != override:
             raise BadInputError(f"Event {item.event} has two different overrides. Keep one.")
-    return overrides
+    return dict(sorted(overrides.items()))
 
 
 def _chunks(file: blobs_pb2.File) -> Chunks:

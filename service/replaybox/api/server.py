@@ -1,5 +1,6 @@
 """Hosting the service: on a TCP port, or privately inside the calling process."""
 
+import hashlib
 import ipaddress
 import os
 import re
@@ -27,7 +28,7 @@ from replaybox.jobs.health import check_health
 from replaybox.jobs.recoveries import Recoveries
 from replaybox.jobs.run import Log
 from replaybox.jobs.runner import Runner
-from replaybox.jobs.sandboxes import Sandboxes
+from replaybox.sandbox import Docker
 from replaybox.settings import Settings
 from replaybox.store.store import open_store
 from replaybox.v1 import blobs_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
@@ -95,10 +96,10 @@ def _hosted(settings: Settings, address: str, log: Log, drain: float | None) -> 
                 f"Cannot listen on {address}: it is in use or not allowed. Choose another port.",
                 reason="CANNOT_LISTEN",
             ) from None
-        sandboxes = Sandboxes(store.presence)
-        runner = Runner(store, sandboxes, settings.home, settings.workers, log)
+        docker = Docker(hashlib.sha256(bytes(settings.home)).hexdigest()[:16])
+        runner = Runner(store, docker, settings.home, settings.workers, log)
         call = Calls(log)
-        checks = partial(check_health, store, settings.home, sandboxes)
+        checks = partial(check_health, store, settings.home, docker)
         blobs_pb2_grpc.add_BlobServiceServicer_to_server(BlobService(call, store.uploads), server)
         info_pb2_grpc.add_InfoServiceServicer_to_server(InfoService(call, checks), server)
         recovery_pb2_grpc.add_RecoveryServiceServicer_to_server(

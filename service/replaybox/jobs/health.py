@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from replaybox.core.errors import ReplayboxError
-from replaybox.jobs.sandboxes import Sandboxes
+from replaybox.sandbox import Docker
 from replaybox.store.store import Store
 
 
@@ -14,19 +14,19 @@ class Check(NamedTuple):
     detail: str
 
 
-def check_health(store: Store, home: Path, sandboxes: Sandboxes) -> list[Check]:
+def check_health(store: Store, home: Path, docker: Docker) -> list[Check]:
     try:
         store.probe()
         stored = Check("store", "ok", str(home))
     except ReplayboxError as error:
         stored = Check("store", "failed", str(error))
     try:
-        docker = Check("docker", "ok", sandboxes.docker.check())
-        if sandboxes.docker.has_image():
+        engine = Check("docker", "ok", docker.check())
+        if docker.has_image():
             image = Check("image", "ok", "built")
         else:
             image = Check("image", "warning", "not built yet; the first recovery builds it")
     except ReplayboxError as error:
-        docker = Check("docker", "failed", str(error))
+        engine = Check("docker", "failed", str(error))
         image = Check("image", "warning", "unknown without Docker")
-    return [stored, docker, image]
+    return [stored, engine, image]

@@ -28,7 +28,7 @@ class Recoveries:
 
     def create(self, owner: str, spec: Spec, inputs: Inputs, request_id: str = "") -> Recovery:
         require(self._store.uploads, owner, inputs.chunks())
-        encoded_spec = msgspec.msgpack.encode(spec, order="deterministic")
+        encoded_spec = msgspec.msgpack.encode(spec)
         encoded_inputs = msgspec.msgpack.encode(inputs)
         fingerprint = hashlib.sha256(encoded_spec + encoded_inputs).hexdigest()
         job, new = self._records.create(

@@ -17,8 +17,8 @@ from replaybox.core.tree import Content, Tree
 from replaybox.jobs.inputs import InputReader
 from replaybox.jobs.journal import Journal
 from replaybox.jobs.model import Failure, Halt, Inputs, Phase, Recovery, sendable
-from replaybox.jobs.sandboxes import Sandboxes
 from replaybox.replay.options import Result, Saved
+from replaybox.sandbox import Docker
 from replaybox.store.contents import JobContent
 from replaybox.store.errors import LeaseLostError, StoreError
 from replaybox.store.manifests import Manifests, to_bytes, to_path
@@ -36,10 +36,10 @@ _TICK_SECONDS = 0.2
 
 
 class Run:
-    def __init__(self, store: Store, sandboxes: Sandboxes, spool: Path, job: Job, log: Log) -> None:
+    def __init__(self, store: Store, docker: Docker, spool: Path, job: Job, log: Log) -> None:
         """`job` has just been started, so it is this run's lease."""
         self._store = store
-        self._sandboxes = sandboxes
+        self._docker = docker
         self._spool = spool
         self._job = job
         self._log = log
@@ -66,6 +66,9 @@ class Run:
     def stop(self) -> None:
         """End the work soon, from any thread. The record is the caller's to change."""
         self._stopped.set()
+        self._close_sandbox()
+
+    def _close_sandbox(self) -> None:
         if self._sandbox:
             self._sandbox.close()
 
@@ -138,7 +141,7 @@ class Run:
         )
         self._progress(last.next_event if last else 0, len(timeline))
         with ExitStack() as stack:
-            stack.callback(lambda: self._sandbox and self._sandbox.close())
+            stack.callback(self._close_sandbox)
             replay = Replay(
                 timeline,
                 plan,
@@ -182,10 +185,12 @@ class Run:
 
     def _open_sandbox(self, layout: Layout, content: Content) -> Sandbox:
         before = self._journal.status
-        image = self._sandboxes.prepare(self._building)
+        self._docker.check()
+        self._docker.sweep()
+        image = self._docker.image(self._building)
         self._check()
         self._journal.status = before
-        self._sandbox = self._sandboxes.open(layout, content, image, self._job.id)
+        self._sandbox = self._docker.open(layout, content, image=image, job=self._job.id)
         self._check()
         return self._sandbox
 
@@ -199,7 +204,7 @@ class Run:
             report=content.put(json.dumps({**report, "id": self._job.id}).encode()),
             result="" if tree is None else Manifests(content).save(tree),
         )
-        move = Move.HALT if halt else Move.FINISH
+        move = {"complete": Move.FINISH, "halted": Move.HALT}[report["status"]]
         self._journal.write(status, move=move, pack=content.seal())
         self._log("job stopped", job=self._job.id, state=move.target.value)
 

@@ -6,9 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
-from replaybox.core.errors import ReplayboxError
 from replaybox.jobs.run import Log, Run, origin
-from replaybox.jobs.sandboxes import Sandboxes
+from replaybox.sandbox import Docker
 from replaybox.store.errors import LeaseLostError, StoreError
 from replaybox.store.records import Job
 from replaybox.store.states import Move
@@ -18,11 +17,9 @@ _STOP_SECONDS = 10.0
 
 
 class Runner:
-    def __init__(
-        self, store: Store, sandboxes: Sandboxes, spool: Path, workers: int, log: Log
-    ) -> None:
+    def __init__(self, store: Store, docker: Docker, spool: Path, workers: int, log: Log) -> None:
         self._store = store
-        self._sandboxes = sandboxes
+        self._docker = docker
         self._spool = spool
         self._workers = workers
         self._log = log
@@ -42,14 +39,15 @@ class Runner:
         """Whether anyone is left to move this queued or running job on."""
         return (job.id, job.run) not in self._dropped and self._store.presence.alive(job.holder)
 
-    def stop(self, job: str | None = None) -> bool:
-        """End this job's run, or every run. Returns whether they ended in time."""
+    def stop(self, job: str | None = None) -> None:
+        """End this job's run, or every run, and remove its container."""
         with self._lock:
             runs = [run for run, running in self._runs.items() if job in (None, running)]
         for run in runs:
             run.stop()
         deadline = time.monotonic() + _STOP_SECONDS
-        return all(run.ended.wait(deadline - time.monotonic()) for run in runs)
+        for run in runs:
+            run.ended.wait(deadline - time.monotonic())
 
     def close(self) -> None:
         """Leave every unfinished job interrupted, and no container."""
@@ -64,9 +62,7 @@ class Runner:
         except StoreError as error:
             # Whoever looks next finds the holder gone, and interrupts the jobs then.
             self._log("jobs left active", reason=error.reason)
-        if not self.stop():
-            with suppress(ReplayboxError):  # a container also ends when this process does
-                self._sandboxes.sweep()
+        self.stop()
 
     def _work(self) -> None:
         while job := self._queue.get():
@@ -84,7 +80,7 @@ class Runner:
             if self._closed:
                 return
             job = self._store.records.write(job, move=Move.START)
-            run = Run(self._store, self._sandboxes, self._spool, job, self._log)
+            run = Run(self._store, self._docker, self._spool, job, self._log)
             self._runs[run] = job.id
         self._log("job started", job=job.id, run=job.run)
         try:

@@ -14,11 +14,6 @@ class Presence(Protocol):
 
     def alive(self, holder: str) -> bool: ...
 
-    def departed(self) -> list[str]:
-        """Holders that died without cleaning up, and are not yet forgotten."""
-
-    def forget(self, holder: str) -> None: ...
-
     def close(self) -> None: ...
 
 
@@ -34,6 +29,9 @@ class FilePresence:
         self._descriptor = os.open(hidden, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
         hidden.rename(folder / self.name)
+        for path in folder.glob("[!.]*"):
+            if not self.alive(path.name):
+                path.unlink(missing_ok=True)
 
     def alive(self, holder: str) -> bool:
         if holder == self.name:
@@ -47,13 +45,6 @@ class FilePresence:
             pass
         return False
 
-    def departed(self) -> list[str]:
-        names = (path.name for path in self._folder.glob("[!.]*"))
-        return [name for name in names if not self.alive(name)]
-
-    def forget(self, holder: str) -> None:
-        (self._folder / holder).unlink(missing_ok=True)
-
     def close(self) -> None:
-        self.forget(self.name)
+        (self._folder / self.name).unlink(missing_ok=True)
         os.close(self._descriptor)
