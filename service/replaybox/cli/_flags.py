@@ -12,8 +12,6 @@ from replaybox.client._inputs import local_path
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-EVENT = click.IntRange(0, 2**63 - 1)
-
 _AGO = re.compile(r"(\d+) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s? ago")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -22,6 +20,12 @@ def text(typed: str) -> str:
     """Refuses bytes that are not UTF-8, which no message can carry."""
     typed.encode()
     return typed
+
+
+def number(typed: str) -> int:
+    if not re.fullmatch(r"\d{1,18}", typed.strip()):
+        raise ValueError(f"{typed!r} is not a whole number from 0 up.")
+    return int(typed)
 
 
 def path(typed: str) -> Path:
@@ -71,14 +75,19 @@ replay = _group(
     click.option(
         "--on-halt",
         type=click.Choice(["resume", "stop"]),
-        help="When a step does not go as logged: work round it (at first the default), or stop.",
+        help="When a step does not go as logged: work round it (recover's default), or stop.",
     ),
     click.option("--strict", is_flag=True, help="Heal nothing, and stop at the first halt."),
     click.option(
         "--strict-reads", is_flag=True, help="Stop at a Read that disagrees and cannot be healed."
     ),
     click.option(
-        "--override-skip", "skip", type=EVENT, multiple=True, metavar="N", help="Leave out event N."
+        "--override-skip",
+        "skip",
+        type=number,
+        multiple=True,
+        metavar="N",
+        help="Leave out event N.",
     ),
     click.option(
         "--override-execute",

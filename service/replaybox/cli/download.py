@@ -16,9 +16,9 @@ from replaybox.client._inputs import claude_folder
 @_flags.job_id
 @click.option(
     "--checkpoint",
-    type=click.IntRange(1, 2**63 - 1),
+    type=_flags.number,
     metavar="N",
-    help="Fetch this checkpoint; `replaybox jobs show ID` lists them.",
+    help="Fetch this checkpoint, not the result; `replaybox jobs show ID` lists them.",
 )
 @_flags.destination
 @_flags.server

@@ -75,7 +75,7 @@ def _baseline(typed: str) -> tuple[Path, str]:
     help="Drop events from this time on.  [default: auto, the moment the work was lost]",
 )
 @click.option("--start", type=_flags.time, metavar="TIME", help="Apply no event before this time.")
-@click.option("--from-index", type=_flags.EVENT, metavar="N", help="Apply no event before N.")
+@click.option("--from-index", type=_flags.number, metavar="N", help="Apply no event before N.")
 @click.option("--no-bash", is_flag=True, help="Run no command; flag what one could have changed.")
 @click.option("--dry-run", is_flag=True, help="Only print what would be done with each event.")
 @_flags.replay
