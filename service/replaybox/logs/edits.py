@@ -173,7 +173,8 @@ def _edit_notebook(event: NotebookEdit, current: bytes | None) -> bytes:
                 cells[at].update(execution_count=None, outputs=[])
             if event.cell_type:
                 cells[at]["cell_type"] = event.cell_type
-        return reencode(json.dumps(notebook, indent=1, ensure_ascii=False), current)
+        end = "\n" if decode(current).endswith("\n") and not is_old(event.client) else ""
+        return reencode(json.dumps(notebook, indent=1, ensure_ascii=False) + end, current)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise EditMismatch("the file is not a notebook with that cell") from None
 

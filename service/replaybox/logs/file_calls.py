@@ -19,7 +19,7 @@ INTERRUPTION = "[Request interrupted by user"
 
 
 def tool_of(details: object) -> str:
-    """The tool that gave this result, when the result is enough to stand in for the call."""
+    """The tool that gave this result, if it can stand in for the call; a command's cannot."""
     if maybe(details, "filePath"):
         if maybe(details, "newString") is not None:
             return "Edit"
@@ -29,6 +29,8 @@ def tool_of(details: object) -> str:
             return "Write"
     if maybe(details, "notebook_path"):
         return "NotebookEdit"
+    if maybe(details, "stdout") is not None:
+        return "lost command"
     return "Read" if maybe(get(details, "file", {}), "filePath") else "unknown"
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from replaybox.logs.entries import Log
 from replaybox.logs.events import Machine
-from replaybox.logs.paths import home_of, on_windows
+from replaybox.logs.paths import has_drive, home_of
 
 _MAC_FOLDERS = ("/Users/", "/Volumes/", "/private/", "/var/folders/")
 
@@ -15,7 +15,7 @@ def machine_of(logs: Sequence[Log], roots: Sequence[str]) -> Machine:
     home = next(filter(None, map(home_of, places)), "/home/user")
     stated = next((log for log in logs if log.platform), Log(""))
     platform: Literal["linux", "darwin", "windows"] = "linux"
-    if stated.platform.startswith("win") or (not stated.platform and on_windows(roots[0])):
+    if stated.platform.startswith("win") or any(has_drive(log.start) for log in logs):
         platform = "windows"
     elif stated.platform == "darwin" or (
         not stated.platform and (roots[0].startswith(_MAC_FOLDERS) or home.startswith("/Users/"))

@@ -87,13 +87,21 @@ def _answer(call: Entry, result: Result, *, own: bool) -> None:
 def damage_of(logs: Sequence[Log], entries: Iterable[Entry]) -> list[Damage]:
     """The logs' flaws, each judged by whether what it hit survives in another record."""
     flaws = [(log.name, *flaw) for log in logs for flaw in log.flaws]
-    calls = {entry.key: entry for entry in entries} if flaws else {}
+    calls = {entry.key: entry for entry in entries}
     found = []
     for name, line, time, flaw in flaws:
         call, lost = calls.get(flaw.call_id or ""), flaw.lost
-        if call and call.kind != "unknown":
+        if call and call.kind not in ("unknown", "lost command"):
             answered = call.result is not None or call.kind in ("other", "Read", "Glob", "Grep")
             lost = lost and flaw.is_result and not answered
+        elif call and call.result and call.result.error is not None and flaw.path:
+            lost = False  # a file tool that failed changed nothing
         path = flaw.path or (call.path if call and call.source == CALLED else None)
         found.append(Damage(name, line, flaw.reason, time, lost, path or None))
+    explained = {flaw.call_id for *_, flaw in flaws}
+    found += [
+        Damage(call.log, call.line, "a result whose call is missing", call.time)
+        for call in calls.values()
+        if call.kind == "lost command" and call.key not in explained
+    ]
     return found

@@ -21,7 +21,7 @@ def sandbox_path(path: str, cwd: str = "") -> str:
         path = path.replace("\\", "/")
     elif cwd and not path.startswith("/"):
         cwd = sandbox_path(cwd)
-        if on_windows(cwd):
+        if _on_drive(cwd):
             path = path.replace("\\", "/")
         if path.partition("/")[0] == "~" and (home := home_of(cwd)):
             cwd, path = home, path[2:]
@@ -29,7 +29,11 @@ def sandbox_path(path: str, cwd: str = "") -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
-def on_windows(path: str) -> bool:
+def has_drive(logged: str) -> bool:
+    return _DRIVE.match(logged) is not None
+
+
+def _on_drive(path: str) -> bool:
     return _ON_DRIVE.match(path) is not None
 
 
@@ -66,7 +70,7 @@ def worktrees_added(command: str, cwd: str) -> Iterator[str]:
 def _fold(path: str) -> str:
     """Equal for all the spellings that the machine treats as one folder."""
     path = unicodedata.normalize("NFC", _PRIVATE.sub("", path))
-    return path.lower() if on_windows(path) or path.startswith("/Users/") else path
+    return path.lower() if _on_drive(path) or path.startswith("/Users/") else path
 
 
 class Roots:
@@ -76,7 +80,6 @@ class Roots:
         self._given = {_fold(path): path for path in map(sandbox_path, roots)}
         self._logged: dict[str, str] = {}
         self._resolved: dict[tuple[str, str], str] = {}
-        self._on_windows: dict[str, str] = {}
         self._patterns: dict[str, re.Pattern[str]] = {}
 
     @property
@@ -111,18 +114,13 @@ class Roots:
             return path
         parts = path.split("/")
         depth = key.count("/") + 1 + bool(_PRIVATE.match(path))
-        path = self._logged.setdefault(key, "/".join(parts[:depth]))
-        for part in parts[depth:]:
-            path = f"{path}/{part}"
-            if on_windows(path):
-                path = self._on_windows.setdefault(path.lower(), path)
-        return path
+        return "/".join([self._logged.setdefault(key, "/".join(parts[:depth])), *parts[depth:]])
 
 
 def _forms(root: str, cwd: str) -> Iterator[str]:
-    flags = "(?i:" if on_windows(root) or root.startswith("/users/") else "(?:"
+    flags = "(?i:" if _on_drive(root) or root.startswith("/users/") else "(?:"
     yield f"{flags}(?:/private)?{re.escape(root)})"
-    if on_windows(root):
+    if _on_drive(root):
         yield f"{flags}{root[1]}:{re.escape(root[2:])})"
     if home := home_of(root.replace("/users/", "/Users/", 1)):
         yield rf"{flags}(?:~|\$HOME|\$\{{HOME\}}){re.escape(root[len(home) :])})"

@@ -82,8 +82,9 @@ _CALL_ID = re.compile(
     r'"(tool_use_id|toolUseId)":\s*"([^"]+)"|"type":\s*"tool_use",\s*"id":\s*"([^"]+)"'
 )
 _FILE_PATH = re.compile(r'"(?:file_path|notebook_path|filePath)":\s*("(?:[^"\\]|\\.)*")')
-_HARMLESS = re.compile(
-    r'"name":\s*"(?:Read|Glob|Grep|TodoWrite|WebFetch|WebSearch)"'
+_READ_ONLY = re.compile(r'"name":\s*"(?:Read|Glob|Grep|TodoWrite|WebFetch|WebSearch)"')
+_NO_CALL = re.compile(
+    r'"role":\s*"assistant",\s*"content":\s*\[\{"type":\s*"(?:text|thinking)"'
     r'|^\{"type":"(?:api-request|summary|queue-operation|last-prompt)'
 )
 _MAX_REPAIRS = 64
@@ -157,9 +158,10 @@ def _salvage_piece(text: str) -> Iterator[Record | Flaw]:
 
 def _lost(fragment: str, reason: str = "a record that is cut short or corrupt") -> Flaw:
     call, path = _CALL_ID.search(fragment), _FILE_PATH.search(fragment)
+    harmless = _READ_ONLY.search(fragment) if call else _NO_CALL.search(fragment)
     return Flaw(
         reason,
-        lost=not _HARMLESS.search(fragment),
+        lost=not harmless,
         call_id=call and (call[2] or call[3]),
         path=path and loads(path[1].encode()),
         is_result=bool(call and call[1] == "tool_use_id"),

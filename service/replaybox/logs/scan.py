@@ -209,7 +209,7 @@ class _Scanner:
             result.error = text_of(loads(block.content))[:200]
         result.details = self.put(details)
         # The numbered text of a Read only repeats these details.
-        if call.kind != "Read" or memoryview(details)[:22] != b'{"type":"text","file":':
+        if call.kind != "Read" or bytes(memoryview(details)[:22]) != b'{"type":"text","file":':
             result.text = self.put(block.content)
 
     def _said(self, record: Record, text: str) -> None:
@@ -241,9 +241,8 @@ class _Scanner:
         elif kind == "environment":
             self.log.platform = get(get(body, "snapshot", {}), "platform", "")
             self.log.shell = get(get(body, "snapshot", {}), "shell", "")
-        elif kind == "session_context":
-            if status := get(get(body, "context", {}), "gitStatus", ""):
-                self.log.git_status.append(status)
+        elif status := get(get(body, "context", {}), "gitStatus", ""):
+            self.log.git_status.append(status)
 
     def _progress(self, record: Record) -> None:
         try:

@@ -3,19 +3,20 @@
 import tempfile
 import threading
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 from msgspec import Raw
 
 Span: TypeAlias = tuple[int, int]
 EMPTY: Span = (0, 0)
+_BUFFER = 1 << 16
 
 
 class Spool:
     """An unnamed file that is first written and then read."""
 
     def __init__(self, directory: Path | str | None) -> None:
-        self._file = tempfile.TemporaryFile(dir=directory, buffering=1 << 16)  # noqa: SIM115
+        self._file: IO[bytes] = tempfile.TemporaryFile(dir=directory, buffering=_BUFFER)  # noqa: SIM115
         self._size = 0
         self._lock = threading.Lock()
 

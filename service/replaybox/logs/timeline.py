@@ -95,7 +95,7 @@ class Timeline:
         }
         merged = merge(logs)
         for entry in merged:
-            if entry.kind == "unknown":
+            if entry.kind == "unknown" or (entry.kind in FILE_TOOLS and not entry.path):
                 self._rebuild(entry)
         self.damage: list[Damage] = damage_of(logs, merged)
         self._backups = Backups(logs, merged, roots, files)
@@ -131,7 +131,8 @@ class Timeline:
             return
         details = loads(self._spool.get(result.details))
         entry.kind = tool_of(details)
-        path = maybe(details, "notebook_path") or maybe(get(details, "file", {}), "filePath")
+        path = maybe(details, "notebook_path") or maybe(details, "filePath")
+        path = path or maybe(get(details, "file", {}), "filePath")
         if path:
             entry.path = self._roots.resolve(path, entry.cwd)
 
