@@ -1,0 +1,1 @@
+"""PID 1 of a sandbox: writes files, runs commands and reports what they changed."""

@@ -1,0 +1,269 @@
+"""The scanned mounts: what is in them, what changed, and how to put them in a given state.
+
+No other process runs while this code does, so the index is exact between commands.
+"""
+
+import errno
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .wire import CHUNK
+
+CLOCK_REALTIME_COARSE = 5  # no file is ever stamped earlier than this clock reads
+
+MAX_TIME = (1 << 63) - 1  # `touch -d` can go further than the host stores
+
+Entry = tuple[str, int, int, int, str, str]  # kind, mode, mtime_ns, size, digest, target
+Stamp = tuple[int, int, int] | None  # None: too new to trust, so look again at the next scan
+
+
+def _stamp(info: os.stat_result, now: int) -> Stamp:
+    return (info.st_ctime_ns, info.st_ino, info.st_size) if info.st_ctime_ns < now else None
+
+
+def _now() -> int:
+    return time.clock_gettime_ns(CLOCK_REALTIME_COARSE)
+
+
+def _read(path: str, mode: int) -> Iterator[bytes]:
+    if not mode & 0o400:
+        os.chmod(path, mode | 0o400)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        if not mode & 0o400:
+            os.chmod(path, mode)
+        while chunk := os.read(descriptor, CHUNK):
+            yield chunk
+    finally:
+        os.close(descriptor)
+
+
+def _describe(path: str, info: os.stat_result) -> Entry:
+    mode = stat.S_IMODE(info.st_mode)
+    mtime_ns = max(-MAX_TIME, min(info.st_mtime_ns, MAX_TIME))
+    if stat.S_ISDIR(info.st_mode):
+        return ("dir", mode, mtime_ns, 0, "", "")
+    if stat.S_ISLNK(info.st_mode):
+        return ("link", mode, mtime_ns, 0, "", os.readlink(path))
+    digest = hashlib.sha256()
+    for chunk in _read(path, mode):
+        digest.update(chunk)
+    return ("file", mode, mtime_ns, info.st_size, digest.hexdigest(), "")
+
+
+def _erase(folder: str, name: str) -> None:
+    """Remove one name of any kind and depth; coreutils copes with paths past PATH_MAX."""
+    os.chdir(folder)
+    for argv in (["chmod", "-Rf", "u+rwx", "--", name], ["rm", "-rf", "--", name]):
+        if argv[0] == "rm" or not os.path.islink(name):
+            os.waitpid(os.posix_spawn(f"/bin/{argv[0]}", argv, {}), 0)
+    os.chdir("/")
+
+
+class Files:
+    def __init__(self, mounts: list[str], capacity: int) -> None:
+        self._mounts = mounts
+        self._capacity = capacity
+        self._index: dict[str, tuple[Stamp, Entry]] = {}
+        self._size = 0  # by length, so that sparse files and hard links count in full
+        self._modes: dict[str, int] = {}  # folders that are owed a mode when the work is done
+
+    @contextmanager
+    def _unlocking(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for path in sorted(self._modes, reverse=True):
+                os.chmod(path, self._modes[path])
+            self._modes.clear()
+
+    def _unlock(self, folder: str, mode: int) -> None:
+        if mode & 0o700 != 0o700 and folder not in self._modes:
+            os.chmod(folder, mode | 0o700)
+            self._modes[folder] = mode
+
+    def _record(self, path: str, stamp: Stamp, entry: Entry) -> None:
+        self._forget(path)
+        self._index[path] = (stamp, entry)
+        self._size += entry[3]
+
+    def _forget(self, path: str) -> None:
+        if known := self._index.pop(path, None):
+            self._size -= known[1][3]
+
+    def scan(self, *, overflowed: bool) -> tuple[list[Any], bool]:
+        """Rows for what changed, and whether something had to be dropped for lack of room."""
+        with self._unlocking():
+            now = _now()
+            seen, suspects, dropped = self._walk()
+            dropped |= self._shed(seen, suspects, overflowed)
+            rows: list[Any] = [(path, None) for path in self._index.keys() - seen]
+            for path, _ in rows:
+                self._forget(path)
+            for path, info in suspects.items():
+                entry, known = _describe(path, info), self._index.get(path)
+                # A folder's time moves with its content, which is reported by itself.
+                compared = 2 if entry[0] == "dir" else len(entry)
+                if known is None or known[1][:compared] != entry[:compared]:
+                    rows.append((path, entry))
+                self._record(path, _stamp(info, now), entry)
+        return rows, dropped
+
+    def _walk(self) -> tuple[set[str], dict[str, os.stat_result], bool]:
+        seen, suspects, dropped = set(), {}, False
+        folders, index = list(self._mounts), self._index
+        for mount in folders:
+            if os.stat(mount).st_mode & 0o700 != 0o700:
+                os.chmod(mount, 0o755)
+        while folders:
+            folder = folders.pop()
+            for child in os.scandir(folder):
+                path = child.path
+                try:
+                    info = child.stat(follow_symlinks=False)
+                except OSError as error:
+                    if error.errno != errno.ENAMETOOLONG:
+                        raise
+                    _erase(folder, child.name)
+                    dropped = True
+                    continue
+                kind = info.st_mode & 0o170000
+                if kind == stat.S_IFDIR:
+                    self._unlock(path, stat.S_IMODE(info.st_mode))
+                    folders.append(path)
+                elif kind != stat.S_IFREG and kind != stat.S_IFLNK:
+                    continue
+                seen.add(path)
+                known = index.get(path)
+                if known is None or known[0] != (info.st_ctime_ns, info.st_ino, info.st_size):
+                    suspects[path] = info
+        return seen, suspects, dropped
+
+    def _shed(self, seen: set[str], suspects: dict[str, os.stat_result], overflowed: bool) -> bool:
+        """Delete what grew most until the rest fits, so that the next command has room."""
+        sizes = {p: info.st_size for p, info in suspects.items() if stat.S_ISREG(info.st_mode)}
+        before = {p: self._index[p][1][3] for p in suspects if p in self._index}
+        gone = sum(self._index[p][1][3] for p in self._index.keys() - seen)
+        total = self._size - gone - sum(before.values()) + sum(sizes.values())
+        if total <= self._capacity and not overflowed:
+            return False
+        for path in sorted(sizes, key=lambda p: before.get(p, 0) - sizes[p]):
+            if sizes[path] <= before.get(path, 0):
+                break
+            os.unlink(path)
+            seen.remove(path)
+            del suspects[path]
+            total -= sizes[path]
+            if total <= self._capacity:
+                break
+        return True
+
+    def contents(self, paths: list[str]) -> Iterator[bytes]:
+        """The chunks of each file, with an empty one after each."""
+        with self._unlocking():
+            for path in paths:
+                self._reach(os.path.dirname(path), create=False)
+                yield from _read(path, self._index[path][1][1])
+                yield b""
+
+    def _reach(self, folder: str, *, create: bool) -> bool:
+        """Make a folder and its parents writable, never through a link."""
+        parents = []
+        while folder not in self._mounts:
+            parents.append(folder)
+            folder = os.path.dirname(folder)
+        for path in reversed(parents):
+            known = self._index.get(path)
+            if known and known[1][0] == "dir":
+                self._unlock(path, known[1][1])
+            elif create:
+                self._remove(path)
+                os.mkdir(path)
+                self._record(path, None, ("dir", 0o755, 0, 0, "", ""))
+            else:
+                return False
+        return True
+
+    def _remove(self, top: str) -> None:
+        pending, folders = [top], []
+        while pending:
+            path = pending.pop()
+            try:
+                os.unlink(path)
+            except FileNotFoundError:
+                pass
+            except IsADirectoryError:
+                os.chmod(path, 0o700)
+                self._modes.pop(path, None)
+                folders.append(path)
+                pending += (child.path for child in os.scandir(path))
+            self._forget(path)
+        for path in reversed(folders):
+            os.rmdir(path)
+
+    def apply(self, rows: list[Any], blob: Callable[[], Iterator[bytes]]) -> None:
+        """Rows come in the order to apply them, and each file's blob follows in that order."""
+        failure = None
+        with self._unlocking():
+            for path, entry in rows:
+                chunks = blob() if entry and entry[0] == "file" else iter(())
+                try:
+                    if failure is None:
+                        self._apply(path, entry, chunks)
+                except OSError as error:
+                    failure = OSError(error.errno, error.strerror, path)
+                for _ in chunks:  # stay in step with the host after a failure
+                    pass
+            if failure:
+                raise failure
+            for path, entry in rows:
+                if entry and entry[0] == "dir" and entry[2] and path in self._index:
+                    os.utime(path, ns=(entry[2], entry[2]))
+
+    def _apply(self, path: str, entry: Entry | None, chunks: Iterator[bytes]) -> None:
+        if path in self._mounts:
+            if entry is None:
+                for name in os.listdir(path):
+                    self._remove(f"{path}/{name}")
+            return
+        if entry is None:
+            if self._reach(os.path.dirname(path), create=False):
+                self._remove(path)
+            return
+        kind, mode, mtime_ns, _, digest, target = entry
+        if kind == "dir":
+            self._reach(path, create=True)
+            self._modes[path] = mode
+            self._record(path, None, (kind, mode, mtime_ns, 0, "", ""))
+            return
+        self._reach(os.path.dirname(path), create=True)
+        self._remove(path)
+        if kind == "link":
+            os.symlink(target, path)
+        else:
+            self._write(path, mode, chunks)
+        if mtime_ns:
+            os.utime(path, ns=(mtime_ns, mtime_ns), follow_symlinks=False)
+        info = os.lstat(path)
+        size, digest, target = (0, "", target) if kind == "link" else (info.st_size, digest, "")
+        made = (kind, stat.S_IMODE(info.st_mode), info.st_mtime_ns, size, digest, target)
+        self._record(path, _stamp(info, _now()), made)
+
+    def _write(self, path: str, mode: int, chunks: Iterator[bytes]) -> None:
+        room = self._capacity - self._size
+        try:
+            with open(path, "xb") as file:
+                for chunk in chunks:
+                    room -= len(chunk)
+                    if room < 0:
+                        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                    file.write(chunk)
+        except OSError:
+            self._remove(path)
+            raise
+        os.chmod(path, mode)

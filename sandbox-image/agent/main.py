@@ -1,0 +1,62 @@
+"""Answer the host's requests, one at a time, until it hangs up."""
+
+import os
+import stat
+from contextlib import suppress
+from typing import Any
+
+from .commands import Runner
+from .files import Files
+from .gauges import Gauges
+from .wire import CHUNK, DATA, Wire
+
+
+def _write_passwd(user: str, home: str) -> None:
+    with open("/etc/passwd.image") as image, open("/etc/passwd", "w") as passwd:
+        passwd.write(f"{user}:x:{os.getuid()}:{os.getgid()}::{home}:/bin/bash\n{image.read()}")
+
+
+def _take_notes(path: str) -> bytes:
+    notes = b""
+    with suppress(OSError):  # a command may have removed the file or put something in its place
+        if stat.S_ISREG(os.lstat(path).st_mode):
+            with open(path, "r+b") as file:
+                notes = file.read(CHUNK)
+                file.truncate(0)
+    return notes
+
+
+def main() -> None:
+    os.umask(0o022)
+    wire = Wire()
+    setup, home_rows = wire.request()
+    gauges = Gauges(setup["mounts"], setup["memory"], setup["disk"])
+    runner = Runner(gauges, setup["output"])
+    files = Files(setup["mounts"], setup["disk"])
+    _write_passwd(setup["user"], setup["home"])
+    open(setup["notes"], "x").close()
+    files.apply(home_rows, wire.blob)
+    wire.reply({})
+
+    while True:
+        request, rows = wire.request()
+        reply: dict[str, Any] = {}
+        if request["op"] == "apply":
+            try:
+                files.apply(rows, wire.blob)
+            except OSError as error:
+                reply = {"errno": error.errno, "error": f"{error.filename!r}: {error.strerror}"}
+        elif request["op"] == "fetch":
+            for chunk in files.contents(rows):
+                wire.send(DATA, chunk)
+        else:
+            reply = runner.run(request, wire.blob(), lambda chunk: wire.send(DATA, chunk))
+            wire.send(DATA, b"")
+            if notes := _take_notes(setup["notes"]):
+                wire.send(DATA, notes)
+            wire.send(DATA, b"")
+            changes, dropped = files.scan(overflowed=reply.get("limit") == "disk")
+            if dropped and not reply.get("limit"):
+                reply["limit"] = "disk"
+            wire.rows(changes)
+        wire.reply(reply)

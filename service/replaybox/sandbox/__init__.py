@@ -1,0 +1,6 @@
+"""Disposable containers, their image, and the host's side of the agent inside them."""
+
+from replaybox.sandbox.engine import Docker
+from replaybox.sandbox.limits import SandboxLimits
+
+__all__ = ["Docker", "SandboxLimits"]

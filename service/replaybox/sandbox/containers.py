@@ -1,0 +1,136 @@
+"""Start, remove and sweep containers. Every restriction on them is set here."""
+
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from docker.errors import APIError, DockerException
+
+from replaybox.core.execution import SCRATCH, Command, Layout
+from replaybox.core.tree import Content
+from replaybox.sandbox import creator
+from replaybox.sandbox.channel import Channel
+from replaybox.sandbox.daemon import Daemon, transient, translated
+from replaybox.sandbox.limits import MAX_PATHS, MIB, SandboxLimits
+from replaybox.sandbox.mounts import IDENTITY, plan_mounts
+from replaybox.sandbox.session import Session
+
+OWNER, CREATOR, JOB = "replaybox.owner", "replaybox.creator", "replaybox.job"
+
+_AGENT = "import sys; sys.path.append('/opt/replaybox'); from agent.main import main; main()"
+_HEADROOM = 64 * MIB  # lets the agent see a command pass the disk limit before a write fails
+_SCRATCH_SIZE = 256 * MIB
+_AGENT_MEMORY = 1024 * MIB  # its index of the largest tree, and /dev/shm
+_START_SECONDS = 600  # no live creator takes this long to start a container
+
+# Prints 1 for each argument that could be mounted over, else 0.
+_VACANT = """
+for path; do
+  case "$(LC_ALL=C ls -A -- "$path/" 2>&1)" in
+    "" | *": No such file or directory") [ "$(realpath -m -- "$path")" = "$path" ] ;;
+    *) false ;;
+  esac && printf 1 || printf 0
+done
+"""
+
+
+class Containers:
+    def __init__(
+        self, daemon: Daemon, owner: str, limits: SandboxLimits, runtime: str | None
+    ) -> None:
+        self._api, self._owner, self._limits, self._runtime = daemon.api, owner, limits, runtime
+
+    def open(self, layout: Layout, content: Content, image: str, job: str) -> Session:
+        def find_vacant(paths: list[str]) -> set[str]:
+            probe = self._start("/tmp", ["/tmp"], content, image, job)
+            try:
+                answers = probe.run(Command(("sh", "-c", _VACANT, "sh", *paths), "/", 60)).output
+            finally:
+                probe.close()
+            return {path for path, bit in zip(paths, answers, strict=False) if bit == ord("1")}
+
+        return self._start(layout.home, plan_mounts(layout, find_vacant), content, image, job)
+
+    def _start(
+        self, home: str, mounts: list[str], content: Content, image: str, job: str
+    ) -> Session:
+        with translated("start the sandbox"):
+            connection, cleanup = self._launch(mounts, image, job)
+        return Session(
+            Channel(connection),
+            cleanup.close,
+            home=home,
+            mounts=mounts,
+            content=content,
+            limits=self._limits,
+        )
+
+    @transient
+    def _launch(self, mounts: list[str], image: str, job: str) -> tuple[Any, ExitStack]:
+        with ExitStack() as cleanup:
+            container = self._api.create_container(
+                image,
+                entrypoint=["/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", _AGENT],
+                command=[],
+                user="1000:1000",
+                hostname="sandbox",
+                working_dir="/",
+                stdin_open=True,  # and, as it is not detached, closed when the host hangs up
+                labels={OWNER: self._owner, CREATOR: creator.this_process(), JOB: job},
+                host_config=self._restrictions(mounts),
+                use_config_proxy=False,
+            )["Id"]
+            cleanup.callback(self._remove, container)
+            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            stream: Any = self._api.attach_socket(container, params=streams)
+            cleanup.callback(stream._response.close)
+            # The library's file wrapper can neither write nor time out.
+            connection = getattr(stream, "_sock", stream)
+            cleanup.callback(connection.close)
+            self._api.start(container)
+            return connection, cleanup.pop_all()
+
+    def _restrictions(self, mounts: list[str]) -> Any:
+        limits = self._limits
+        sizes = dict.fromkeys(mounts, limits.disk + _HEADROOM)
+        sizes |= {SCRATCH: _SCRATCH_SIZE, IDENTITY: MIB}
+        options = f"rw,exec,nosuid,nodev,uid=1000,gid=1000,mode=755,nr_inodes={MAX_PATHS}"
+        memory = limits.memory + sum(sizes.values()) + _AGENT_MEMORY
+        return self._api.create_host_config(
+            network_mode="none",
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            ipc_mode="private",
+            init=False,
+            tmpfs={path: f"{options},size={size}" for path, size in sizes.items()},
+            mem_limit=memory,
+            memswap_limit=memory,
+            cpu_period=100_000,
+            cpu_quota=int(limits.cpus * 100_000),
+            pids_limit=limits.processes + 1,
+            ulimits=[{"Name": "core", "Soft": 0, "Hard": 0}],
+            log_config={"type": "none"},
+            auto_remove=True,
+            runtime=self._runtime,
+        )
+
+    def _remove(self, container: str) -> None:
+        # If Docker cannot be reached the agent still exits, as its stdin closes.
+        with suppress(DockerException, OSError):
+            try:
+                self._api.remove_container(container, force=True)
+            except APIError as error:
+                if error.status_code == 409:  # it is removing itself
+                    self._api.wait(container, timeout=30, condition="removed")
+
+    def sweep(self) -> None:
+        with translated("list containers"):
+            found = self._api.containers(all=True, filters={"label": f"{OWNER}={self._owner}"})
+        for container in found:
+            alive = creator.is_alive(container["Labels"].get(CREATOR, ""))
+            if alive is None:  # a running agent exits by itself when its creator goes
+                recent = time.time() - container["Created"] < _START_SECONDS
+                alive = recent or container["State"] == "running"
+            if not alive:
+                self._remove(container["Id"])

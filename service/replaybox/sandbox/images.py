@@ -1,0 +1,162 @@
+"""Build the sandbox image on first use: a Debian base, the tools, then the agent."""
+
+import fcntl
+import hashlib
+import io
+import os
+import tarfile
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from docker.errors import APIError, NotFound
+
+from replaybox.core.errors import SandboxError
+from replaybox.sandbox.bootstrap import SUITE, make_base
+from replaybox.sandbox.daemon import Daemon, transient, translated
+
+Progress = Callable[[str], None]
+
+REGISTRY_BASE = f"debian:{SUITE}-slim"
+LOCAL_BASE = f"replaybox-base:{SUITE}"
+
+
+def read_context() -> dict[str, bytes]:
+    """The files of sandbox-image/, from the wheel or else from the checkout."""
+    here = Path(__file__).resolve().parent
+    folder = here / "context" if (here / "context").is_dir() else here.parents[2] / "sandbox-image"
+    files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
+    return {
+        name.as_posix(): path.read_bytes()
+        for name, path in sorted(files.items())
+        if "__pycache__" not in name.parts
+    }
+
+
+def context_tag(files: Mapping[str, bytes]) -> str:
+    digest = hashlib.sha256()
+    for name, data in sorted(files.items()):
+        digest.update(f"{name}\0{len(data)}\0".encode() + data)
+    return f"replaybox-sandbox:{digest.hexdigest()[:16]}"
+
+
+def _archive(files: Mapping[str, bytes]) -> io.BytesIO:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    buffer.seek(0)
+    return buffer
+
+
+@contextmanager
+def _build_lock(progress: Progress) -> Iterator[None]:
+    """Spares a second build. Builds that do overlap, as two users' may, are only slower."""
+    # Not under HOME or TMPDIR, which may differ between processes that share an engine.
+    path = f"/tmp/replaybox-image-{os.getuid()}.lock"
+    lock = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress("Waiting for another replaybox process that is building the sandbox image")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
+
+
+class Images:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon, self._api = daemon, daemon.api
+        self._files = read_context()
+        self.tag = context_tag(self._files)
+
+    def exists(self, tag: str) -> bool:
+        with translated("look up an image"):
+            try:
+                transient(self._api.inspect_image)(tag)
+            except NotFound:
+                return False
+        return True
+
+    def ensure(self, progress: Progress) -> str:
+        if not self.exists(self.tag):
+            self._daemon.check()
+            with _build_lock(progress):
+                if not self.exists(self.tag):
+                    tools = self._tools(progress)
+                    progress("Adding the agent to the sandbox image")
+                    self._build(self.tag, self._files, {"TOOLS": tools}, "none", progress)
+        return self.tag
+
+    def _tools(self, progress: Progress) -> str:
+        recipe = self._files["tools.Dockerfile"]
+        tag = f"replaybox-tools:{hashlib.sha256(recipe).hexdigest()[:16]}"
+        if not self.exists(tag):
+            progress("Building the sandbox image; this happens once and takes a few minutes")
+            base = self._base(progress)
+            progress("Installing git, Python, Node and the shell tools")
+            # A mirror that stands in for the internet may be reachable from the host alone.
+            network = "host" if base == LOCAL_BASE else None
+            self._build(tag, {"Dockerfile": recipe}, {"BASE": base}, network, progress)
+        return tag
+
+    def _base(self, progress: Progress) -> str:
+        for tag in (REGISTRY_BASE, LOCAL_BASE):
+            if self.exists(tag):
+                return tag
+        progress(f"Pulling {REGISTRY_BASE}")
+        if self._pull(REGISTRY_BASE):
+            return REGISTRY_BASE
+        progress("No image registry is reachable; making Debian from this machine's apt sources")
+        with tempfile.TemporaryDirectory(prefix="replaybox-base-") as folder:
+            archive = make_base(Path(folder), progress)
+            repository, tag = LOCAL_BASE.split(":")
+            with translated("import the base image"):
+                self._api.import_image_from_file(str(archive), repository, tag)
+        return LOCAL_BASE
+
+    def _pull(self, tag: str) -> bool:
+        with translated("pull the base image"):
+            try:
+                deque(self._api.pull(tag, stream=True), maxlen=0)
+            except APIError:
+                return False
+        return self.exists(tag)
+
+    def _build(
+        self,
+        tag: str,
+        files: Mapping[str, bytes],
+        arguments: dict[str, str],
+        network: str | None,
+        progress: Progress,
+    ) -> None:
+        recent: deque[str] = deque(maxlen=8)
+        with translated("build the sandbox image"):
+            for event in self._api.build(
+                fileobj=_archive(files),
+                custom_context=True,
+                tag=tag,
+                buildargs=arguments,
+                network_mode=network,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            ):
+                if "error" in event:
+                    raise SandboxError(
+                        "The sandbox image did not build. Check that Docker has free disk space "
+                        "and can reach Debian's packages, then try again. The build ended with:\n"
+                        + "\n".join([*recent, event["error"]]),
+                        reason="IMAGE_BUILD_FAILED",
+                    )
+                for line in event.get("stream", "").splitlines():
+                    recent.append(line)
+                    if line.startswith(("Fetched ", "Setting up ")):
+                        progress(line.removesuffix(" ..."))

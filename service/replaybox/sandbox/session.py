@@ -1,0 +1,164 @@
+"""The `Sandbox` protocol, spoken to the agent of one running container."""
+
+import errno
+import posixpath
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import astuple
+
+from replaybox.core.errors import LimitError, SandboxError
+from replaybox.core.execution import NOTES, Command, Outcome
+from replaybox.core.tree import Changes, Content, Entry
+from replaybox.sandbox import frames
+from replaybox.sandbox.channel import Channel
+from replaybox.sandbox.limits import MAX_PATHS, SandboxLimits, size
+from replaybox.sandbox.mounts import inside
+
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def _clock_env(clock: float) -> dict[str, str]:
+    return {
+        "LD_PRELOAD": "/usr/$LIB/faketime/libfaketime.so.1",
+        "FAKETIME": f"{clock - time.time():+.6f}",
+        "NO_FAKE_STAT": "1",
+        "FAKE_UTIME": "0",
+    }
+
+
+class Session:
+    def __init__(
+        self,
+        channel: Channel,
+        remove: Callable[[], None],
+        *,
+        home: str,
+        mounts: list[str],
+        content: Content,
+        limits: SandboxLimits,
+    ) -> None:
+        self._channel, self._remove = channel, remove
+        self._mounts, self._content, self._limits = mounts, content, limits
+        self._closing = threading.Lock()
+        self._closed = False
+        name = posixpath.basename(home)
+        user = name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "user"
+        self._env = {"PATH": PATH, "HOME": home, "USER": user, "LANG": "C.UTF-8"}
+        setup: dict[str, object] = {
+            "mounts": mounts,
+            "user": user,
+            "home": re.sub("[:\n]", "_", home),  # passwd has no way to quote these
+            "notes": NOTES,
+            "memory": limits.memory,
+            "disk": limits.disk,
+            "output": limits.output,
+        }
+        rows = [(home, astuple(Entry("dir", 0o755)))] if self.writable(home) else []
+        with self._exchange():
+            channel.send(frames.request(setup, rows))
+            channel.reply()
+
+    @contextmanager
+    def _exchange(self) -> Iterator[None]:
+        """An exchange cut short leaves the stream out of step, so it ends the container."""
+        if self._closed:
+            raise SandboxError("The sandbox is closed. Resume to use a fresh one.")
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    def writable(self, path: str) -> bool:
+        return inside(path, self._mounts) and frames.is_normal(path)
+
+    def apply(self, changes: Changes) -> None:
+        ordered = sorted(
+            (change for change in changes.items() if self.writable(change[0])),
+            key=lambda change: (change[1] is not None, change[0]),
+        )
+
+        def pieces() -> Iterator[bytes]:
+            rows = [(path, entry and astuple(entry)) for path, entry in ordered]
+            yield from frames.request({"op": "apply"}, rows)
+            for _, entry in ordered:
+                if entry and entry.kind == "file":
+                    yield from frames.blob(self._content.get(entry.digest))
+
+        with self._exchange():
+            if not ordered:
+                return
+            self._channel.send(pieces())
+            reply = self._channel.reply()
+        if reply.errno == errno.ENOSPC:
+            raise LimitError(
+                f"The files do not fit the sandbox's disk limit of {size(self._limits.disk)}. "
+                "Raise that limit, or start from a smaller baseline."
+            )
+        if reply.errno:
+            raise SandboxError(f"The sandbox could not write {reply.error}.")
+
+    def run(self, command: Command) -> Outcome:
+        seconds = min(command.seconds, self._limits.seconds)
+        grace = min(command.grace, self._limits.seconds)
+        clock = {} if command.clock is None else _clock_env(command.clock)
+        message: dict[str, object] = {
+            "op": "run",
+            "argv": command.argv,
+            "cwd": command.cwd,
+            "env": {**self._env, **clock, **command.env},
+            "seconds": seconds,
+            "grace": grace,
+        }
+        with self._exchange():
+            pieces = [*frames.request(message), *frames.blob(command.stdin)]
+            self._channel.send(pieces, seconds + grace)
+            output = self._channel.blob(self._limits.output)
+            notes = self._channel.blob(frames.CHUNK)
+            changes, reply = self._receive_changes()
+            self._fetch(changes)
+        reason = self._limits.explain(reply.limit, seconds) if reply.limit else ""
+        return Outcome(
+            reply.exit_code, output, changes, notes, reply.limit, reason, reply.left_running
+        )
+
+    def _receive_changes(self) -> tuple[Changes, frames.Reply]:
+        rows: list[tuple[str, Entry | None]] = []
+        while True:
+            kind, payload = self._channel.receive(frames.ROWS, frames.MESSAGE)
+            if kind == frames.MESSAGE:
+                return dict(sorted(rows, key=lambda row: row[0])), frames.parse_reply(payload)
+            rows += frames.parse_rows(payload, self._mounts)
+            if len(rows) > 2 * MAX_PATHS * len(self._mounts):
+                raise frames.violation("more changes than its mounts can hold")
+
+    def _fetch(self, changes: Changes) -> None:
+        wanted = {
+            entry.digest: (path, entry.size)
+            for path, entry in changes.items()
+            if entry and entry.kind == "file" and entry.digest not in self._content
+        }
+        if not wanted:
+            return
+        total = sum(length for _, length in wanted.values())
+        if total > self._limits.disk:
+            raise frames.violation("more data than its mounts can hold")
+        paths = [path for path, _ in wanted.values()]
+        # The deadline also has to cover a slow store.
+        self._channel.send(frames.request({"op": "fetch"}, paths), total / 1e6 + len(paths) / 20)
+        for digest, (_, length) in wanted.items():
+            data = self._channel.blob(length)
+            if len(data) != length or self._content.put(data) != digest:
+                raise frames.violation("a file that does not match its digest")
+        self._channel.reply()
+
+    def close(self) -> None:
+        with self._closing:
+            if not self._closed:
+                self._closed = True
+                self._channel.hang_up()
+                self._remove()
