@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from docker.errors import APIError, DockerException
+from docker.types import LogConfig, Ulimit
 
 from replaybox.core.execution import SCRATCH, Command, Layout
 from replaybox.core.tree import Content
@@ -109,8 +110,8 @@ class Containers:
             cpu_period=100_000,
             cpu_quota=int(limits.cpus * 100_000),
             pids_limit=limits.processes + 1,
-            ulimits=[{"Name": "core", "Soft": 0, "Hard": 0}],
-            log_config={"type": "none"},
+            ulimits=[Ulimit(name="core", soft=0, hard=0)],
+            log_config=LogConfig(type="none"),
             auto_remove=True,
             runtime=self._runtime,
         )

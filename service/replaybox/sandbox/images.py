@@ -35,11 +35,11 @@ def read_context() -> dict[str, bytes]:
     }
 
 
-def context_tag(files: Mapping[str, bytes]) -> str:
+def _hash(files: Mapping[str, bytes]) -> str:
     digest = hashlib.sha256()
     for name, data in sorted(files.items()):
         digest.update(f"{name}\0{len(data)}\0".encode() + data)
-    return f"replaybox-sandbox:{digest.hexdigest()[:16]}"
+    return digest.hexdigest()[:16]
 
 
 def _archive(files: Mapping[str, bytes]) -> io.BytesIO:
@@ -74,7 +74,7 @@ class Images:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._api = daemon, daemon.api
         self._files = read_context()
-        self.tag = context_tag(self._files)
+        self.tag = f"replaybox-sandbox:{_hash(self._files)}"
 
     def exists(self, tag: str) -> bool:
         with translated("look up an image"):
@@ -95,15 +95,15 @@ class Images:
         return self.tag
 
     def _tools(self, progress: Progress) -> str:
-        recipe = self._files["tools.Dockerfile"]
-        tag = f"replaybox-tools:{hashlib.sha256(recipe).hexdigest()[:16]}"
+        files = {"Dockerfile": self._files["tools.Dockerfile"], "clock.c": self._files["clock.c"]}
+        tag = f"replaybox-tools:{_hash(files)}"
         if not self.exists(tag):
             progress("Building the sandbox image; this happens once and takes a few minutes")
             base = self._base(progress)
             progress("Installing git, Python, Node and the shell tools")
             # A mirror that stands in for the internet may be reachable from the host alone.
             network = "host" if base == LOCAL_BASE else None
-            self._build(tag, {"Dockerfile": recipe}, {"BASE": base}, network, progress)
+            self._build(tag, files, {"BASE": base}, network, progress)
         return tag
 
     def _base(self, progress: Progress) -> str:

@@ -23,10 +23,8 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 def _clock_env(clock: float) -> dict[str, str]:
     return {
-        "LD_PRELOAD": "/usr/$LIB/faketime/libfaketime.so.1",
-        "FAKETIME": f"{clock - time.time():+.6f}",
-        "NO_FAKE_STAT": "1",
-        "FAKE_UTIME": "0",
+        "LD_PRELOAD": "/usr/local/lib/replaybox-clock.so",
+        "REPLAYBOX_CLOCK_SHIFT": str(int(clock * 1e9) - time.time_ns()),
     }
 
 

@@ -1,0 +1,52 @@
+import pytest
+
+from replaybox.core.errors import LimitError
+from replaybox.core.tree import Entry
+
+
+def file(blobs, data, mode=0o644, mtime_ns=0):
+    return Entry("file", mode, mtime_ns, len(data), blobs.put(data))
+
+
+def test_what_is_scanned_restores_exactly(box, sh):
+    made = sh(
+        "mkdir -p a/shut a/ro empty; head -c 3000000 /dev/urandom > a/shut/big; ln -s /etc link;"
+        "echo x > a/ro/$'\\xff'; mkfifo pipe; chmod 0 a/shut/big a/shut; chmod 555 a/ro"
+    ).changes
+    names = ["a", "a/ro", "a/ro/\udcff", "a/shut", "a/shut/big", "empty", "link"]
+    assert list(made) == [f"/work/{name}" for name in names]
+    box.apply({"/work": None})
+    assert sh("ls -A").output == b""
+    box.apply(made)
+    assert sh("true").changes == {}
+    moved = sh("mkdir to; mv a empty link to").changes
+    assert {path: moved[path.replace("/work", "/work/to")] for path in made} == made
+    assert [path for path, entry in moved.items() if entry is None] == list(made)
+
+
+def test_apply_swaps_kinds_and_follows_no_link(box, sh, blobs):
+    sh("mkdir -p d/e ro /tmp/real; touch f /tmp/real/keep; ln -s /tmp/real l; chmod 500 ro d")
+    new = file(blobs, b"new\n")
+    box.apply({"/work/l/keep": None, "/etc/x": new})
+    box.apply({"/work/d": new, "/work/f/g": new, "/work/l/x": new, "/work/ro/y": new})
+    outcome = sh("cat d f/g l/x ro/y; ls /tmp/real; stat -c %a ro")
+    assert (outcome.output, outcome.changes) == (b"new\n" * 4 + b"keep\n500\n", {})
+
+
+def test_a_rewrite_that_keeps_size_and_time_is_seen(box, sh, blobs):
+    for _ in range(30):
+        box.apply({"/work/a": file(blobs, b"0", mtime_ns=10**9)})
+        assert blobs[sh("printf 1 > a; touch -d @1 a").changes["/work/a"].digest] == b"1"
+
+
+def test_known_contents_do_not_move(sh, blobs):
+    sh("echo known > a")
+    puts = blobs.puts
+    assert list(sh("cp a b").changes) == ["/work/b"]
+    assert blobs.puts == puts
+
+
+def test_a_tree_past_the_disk_limit_is_refused(box, sh, blobs):
+    with pytest.raises(LimitError, match="32 MiB"):
+        box.apply({"/work/a": file(blobs, bytes(33 << 20)), "/work/b": file(blobs, b"b")})
+    assert sh("echo on").output == b"on\n"

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+import threading
+
+import docker
+import pytest
+
+from replaybox.core.errors import BadInputError, SandboxError
+from replaybox.core.execution import Command, Layout
+from replaybox.sandbox import Docker, creator
+
+LAYOUT = Layout("/root", ("/root/app",))
+
+
+def labelled(label):
+    return docker.from_env().containers.list(all=True, filters={"label": label})
+
+
+def test_close_interrupts_a_command_and_removes_the_container(engine, blobs, tmp_path):
+    box = engine.open(LAYOUT, blobs, job=str(tmp_path))
+    assert len(labelled(f"replaybox.job={tmp_path}")) == 1
+    threading.Timer(0.2, box.close).start()
+    with pytest.raises(SandboxError):
+        box.run(Command(("sleep", "60"), "/", 60))
+    assert labelled(f"replaybox.job={tmp_path}") == []
+
+
+def test_a_dead_container_is_an_error(engine, blobs, tmp_path):
+    box = engine.open(LAYOUT, blobs, job=str(tmp_path))
+    labelled(f"replaybox.job={tmp_path}")[0].kill()
+    with pytest.raises(SandboxError, match="died"):
+        box.run(Command(("true",), "/", 60))
+
+
+def test_sweep_takes_only_this_owners_orphans(engine, tmp_path):
+    script = "from replaybox.sandbox import creator; print(creator.this_process(), end='')"
+    gone = subprocess.check_output([sys.executable, "-c", script], text=True)
+    owner, image, job = str(tmp_path), engine.image(print), f"replaybox.job={tmp_path}"
+    try:
+        made = [
+            docker.from_env().containers.create(
+                image,
+                "true",
+                labels={"replaybox.owner": who, "replaybox.creator": by, "replaybox.job": owner},
+            )
+            for who, by in [(owner, gone), (owner, creator.this_process()), (f"{owner}2", gone)]
+        ]
+        Docker(owner).sweep()
+        assert set(labelled(job)) == set(made[1:])
+    finally:
+        for container in labelled(job):
+            container.remove()
+
+
+def test_projects_fit_among_the_systems_folders(engine, blobs):
+    box = engine.open(Layout("/root", ("/var/www/a", "/usr/src/a", "/app"), ("/usr/bin",)), blobs)
+    try:
+        assert [box.writable(p) for p in ("/var/www/b", "/app/x", "/usr/bin/x")] == [1, 1, 0]
+        made = box.run(Command(("mkdir", "/var/www/a", "/usr/src/a", "/root/a"), "/", 30))
+        assert list(made.changes) == ["/root/a", "/usr/src/a", "/var/www/a"]
+    finally:
+        box.close()
+    with pytest.raises(BadInputError, match="/etc"):
+        engine.open(Layout("/root", ("/etc",)), blobs)
+
+
+def test_no_docker_names_the_fix(monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+    with pytest.raises(SandboxError, match="Start it") as caught:
+        Docker("test").check()
+    assert caught.value.reason == "NO_DOCKER"
