@@ -16,6 +16,7 @@ from .wire import CHUNK
 
 CLOCK_REALTIME_COARSE = 5  # no file is ever stamped earlier than this clock reads
 
+PATH_MAX, NAME_MAX = 4096, 255
 MAX_TIME = (1 << 63) - 1  # `touch -d` can go further than the host stores
 
 Entry = tuple[str, int, int, int, str, str]  # kind, mode, mtime_ns, size, digest, target
@@ -68,6 +69,7 @@ def _erase(folder: str, name: str) -> None:
 class Files:
     def __init__(self, mounts: list[str], capacity: int) -> None:
         self._mounts = mounts
+        self._roots = {mount: os.open(mount, os.O_RDONLY) for mount in mounts}
         self._capacity = capacity
         self._index: dict[str, tuple[Stamp, Entry]] = {}
         self._size = 0  # by length, so that sparse files and hard links count in full
@@ -116,32 +118,34 @@ class Files:
 
     def _walk(self) -> tuple[set[str], dict[str, os.stat_result], bool]:
         seen, suspects, dropped = set(), {}, False
-        folders, index = list(self._mounts), self._index
-        for mount in folders:
-            if os.stat(mount).st_mode & 0o700 != 0o700:
-                os.chmod(mount, 0o755)
-        while folders:
-            folder = folders.pop()
-            for child in os.scandir(folder):
-                path = child.path
-                try:
-                    info = child.stat(follow_symlinks=False)
-                except OSError as error:
-                    if error.errno != errno.ENAMETOOLONG:
-                        raise
-                    _erase(folder, child.name)
-                    dropped = True
-                    continue
-                kind = info.st_mode & 0o170000
-                if kind == stat.S_IFDIR:
-                    self._unlock(path, stat.S_IMODE(info.st_mode))
-                    folders.append(path)
-                elif kind != stat.S_IFREG and kind != stat.S_IFLNK:
-                    continue
-                seen.add(path)
-                known = index.get(path)
-                if known is None or known[0] != (info.st_ctime_ns, info.st_ino, info.st_size):
-                    suspects[path] = info
+        index = self._index
+        # Names resolve from open descriptors: on a FUSE root, each absolute path costs far more
+        # than the stat itself.
+        for mount, root in self._roots.items():
+            if os.stat(root).st_mode & 0o700 != 0o700:
+                os.chmod(root, 0o755)
+            folders = [mount]
+            while folders:
+                folder = folders.pop()
+                room = PATH_MAX - len(os.fsencode(folder)) - 1
+                opened = os.open(folder[len(mount) + 1 :] or ".", os.O_RDONLY, dir_fd=root)
+                for name in os.listdir(opened):
+                    if room <= NAME_MAX and len(os.fsencode(name)) >= room:
+                        _erase(folder, name)
+                        dropped = True
+                        continue
+                    path, info = f"{folder}/{name}", os.lstat(name, dir_fd=opened)
+                    kind = info.st_mode & 0o170000
+                    if kind == stat.S_IFDIR:
+                        self._unlock(path, stat.S_IMODE(info.st_mode))
+                        folders.append(path)
+                    elif kind != stat.S_IFREG and kind != stat.S_IFLNK:
+                        continue
+                    seen.add(path)
+                    known = index.get(path)
+                    if known is None or known[0] != (info.st_ctime_ns, info.st_ino, info.st_size):
+                        suspects[path] = info
+                os.close(opened)
         return seen, suspects, dropped
 
     def _shed(self, seen: set[str], suspects: dict[str, os.stat_result], overflowed: bool) -> bool:
