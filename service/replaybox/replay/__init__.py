@@ -1,0 +1,1 @@
+"""Apply events, check them against evidence, prove commits and give verdicts."""

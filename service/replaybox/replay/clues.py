@@ -1,0 +1,136 @@
+"""What the logged output gives away about the history: ids, people, zones and settings."""
+
+import itertools
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from replaybox.logs.events import Bash, Status
+from replaybox.logs.timeline import Timeline
+
+HEX = re.compile(r"(?<![\w-])[0-9a-f]{7,40}(?![\w-])")
+_ID = r"([0-9a-f]{7,40})"
+_PRINTED = re.compile(rf"^\[(detached HEAD|\S+) (\(root-commit\) )?{_ID}\] (.*)$", re.M)
+_ONE_LINE = re.compile(
+    rf"^(?:[*|\\/ ]*|HEAD is now at |.* WIP on \S+ ){_ID} (?:\((?:HEAD|tag: |\S+[,)])[^\n]*?(?<=\)) )?"
+    r"(?:HEAD@\{\d+\}: [^:\n]*: )?(.+)$",
+    re.M,
+)
+_LONG = re.compile(rf"^commit {_ID}.*\n(?:\w+: .*\n)+\n {{4}}(.+)$", re.M)
+_PERSON = re.compile(r"^ ?(?:Author|Commit|Committer): +(.+ <[^<>\n]*>)\s*$", re.M)
+_ZONE = re.compile(r"\d\d:\d\d:\d\d(?: \d{4})? ([+-])(\d\d)([0-5]\d)\b")
+_EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*")
+_CREATED = re.compile(r"^ create mode \d+ (.+)$", re.M)
+_PLAIN_LOG = re.compile(r"git log(?: +(?:--oneline|-n? ?\d+|--no-decorate))* *(?:$|[|;&2\n])")
+
+
+@dataclass(frozen=True)
+class Printed:
+    """The line with which git announces a commit."""
+
+    id: str
+    branch: str
+    subject: str
+    root: bool
+
+
+@dataclass
+class Clues:
+    printed: dict[int, list[Printed]] = field(default_factory=dict)  # by event
+    subjects: dict[str, str] = field(default_factory=dict)  # by id, as long as it was printed
+    ids: dict[str, str] = field(default_factory=dict)  # first seven digits -> the longest seen
+    sighted: dict[str, int] = field(default_factory=dict)  # first seven digits -> first event
+    children: dict[str, str] = field(default_factory=dict)  # the next in a plain `git log`
+    commands: dict[int, str] = field(default_factory=dict)  # those that ran git
+    configured: list[str] = field(default_factory=list)  # identities shown by `git config`
+    authors: Counter[str] = field(default_factory=Counter)
+    names: list[str] = field(default_factory=list)
+    emails: list[str] = field(default_factory=list)
+    zones: Counter[int] = field(default_factory=Counter)  # minutes east of UTC
+    created: set[str] = field(default_factory=set)  # relative paths that a commit added
+    default_branch: str = ""
+    autocrlf: bool = False
+
+    def ids_for(self, subject: str) -> list[str]:
+        return [self.ids[short] for short, text in self.subjects.items() if text == subject]
+
+
+def printed_commits(output: str) -> list[Printed]:
+    return [
+        Printed(name, branch, subject.rstrip(), bool(root))
+        for branch, root, name, subject in _PRINTED.findall(output)
+    ]
+
+
+def gather(timeline: Timeline) -> Clues:
+    clues = Clues()
+    for index, head in enumerate(timeline.heads):
+        if head.kind is not Bash:
+            continue
+        event = timeline[index]
+        assert isinstance(event, Bash)
+        if event.status is not Status.DENIED:
+            _read_command(clues, index, event)
+    for summary in timeline.machine.git_status:
+        clues.names += re.findall(r"^Git user: (.+)$", summary, re.M)
+        _read_ids(clues, len(timeline), summary, in_order=True)
+    return clues
+
+
+def _read_command(clues: Clues, index: int, event: Bash) -> None:
+    output, command = event.output, event.command
+    uses_git = re.search(r"\bgit\b", command) is not None
+    # Where git is not named, only a script can have committed; `cat` may show such a line too.
+    if (printed := printed_commits(output)) and not re.match(r"(cat|grep|tail|head) ", command):
+        clues.printed[index] = printed
+        clues.created.update(_CREATED.findall(output))
+    elif not uses_git:
+        return
+    clues.commands[index] = command
+    _read_ids(clues, index, f"{output}\n{event.commit}", bool(_PLAIN_LOG.search(command)))
+    for commit in printed:
+        clues.subjects[commit.id[:7]] = commit.subject
+    clues.authors.update(_PERSON.findall(output))
+    for sign, hours, minutes in _ZONE.findall(output):
+        clues.zones[int(f"{sign}1") * (int(hours) * 60 + int(minutes))] += 1
+    clues.autocrlf |= "LF will be replaced by CRLF" in output
+    if not clues.default_branch:
+        hint = re.search(r"Using '(\S+)' as the name|On branch (\S+)\n\nNo commits yet", output)
+        roots = [commit.branch for commit in printed if commit.root]
+        clues.default_branch = hint[1] or hint[2] if hint else next(iter(roots), "")
+    if "config" in command:
+        _read_config(clues, command, output)
+
+
+def _read_ids(clues: Clues, index: int, output: str, in_order: bool) -> None:
+    for name in HEX.findall(re.sub(r"(?m)^(index |[-+ ](?![ *|\\/])).*", "", output)):
+        clues.sighted.setdefault(name[:7], index)
+        if len(name) > len(clues.ids.get(name[:7], "")):
+            clues.ids[name[:7]] = name
+    listed = _LONG.findall(output) or _ONE_LINE.findall(output)
+    listed = [(name[:7], subject.rstrip()) for name, subject in listed if name[:7] in clues.ids]
+    for short, subject in listed:
+        clues.subjects.setdefault(short, subject)
+    if in_order:
+        for (child, _), (parent, _) in itertools.pairwise(listed):
+            clues.children[parent] = child
+
+
+def _read_config(clues: Clues, command: str, output: str) -> None:
+    """`git config user.name && git config user.email` prints two bare lines; --list, pairs."""
+    names = re.findall(r"^(?:user\.name[= ]|Name: *)(.+)$", output, re.M)
+    lines = output.split("\n")
+    for number, line in enumerate(lines):
+        found = _EMAIL.search(line)
+        if not found or ("user.email" not in line and "user.email" not in command):
+            continue
+        if found[0] == line.strip() and "user.name" in command:
+            step = -1 if command.index("user.name") < command.index("user.email") else 1
+            names += lines[number + step : number + step + 1]
+        elif "user.email" not in line and "mail:" not in line and found[0] != line.strip():
+            continue
+        clues.emails.append(found[0])
+        clues.configured += [f"{name.strip()} <{found[0]}>" for name in names[-1:]]
+    if not names and "user.name" in command and len(lines) == 1 and output and "@" not in output:
+        names = lines
+    clues.names += [name.strip() for name in names]

@@ -1,0 +1,98 @@
+"""Flags what a step that was not reproduced could have changed."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+
+from replaybox.plan.footprint import Footprint, footprint, script_footprints
+from replaybox.plan.programs import INTERPRETERS
+from replaybox.plan.shell import parse
+from replaybox.replay.ledger import disposable
+from replaybox.replay.scene import Scene
+from replaybox.replay.state import Doubt
+
+_MAX_SOURCE = 1 << 20
+_WRITES = re.compile(
+    r"""open\([^\n]*['"][wax>]>?[b+t]*['"]|\.write_?(text|bytes|file)|(write|append|copy)File"""
+    r"|createWriteStream|\.(to_csv|to_json|to_excel|to_parquet|save|savefig|dump)\(|\bshutil\."
+    r"|\b(unlink|rename|rmtree|rm|rmdir)(Sync)?\(|os\.(remove|replace|system)|subprocess"
+    r"|child_process|inplace|File\.write|sqlite3|WriteFile|os\.Create",
+    re.IGNORECASE,
+)
+_WALKS = re.compile(r"glob|walk|readdir|listdir|iterdir", re.IGNORECASE)
+_LITERAL = re.compile(r"""['"`]([\w./ -]+\.\w{1,8})['"`]""")
+_SHELLS = ("bash", "sh", "zsh", "dash", "source", ".", "eval")
+
+
+def sources(scene: Scene, argvs: Iterable[Sequence[str]], cwd: str) -> str:
+    """The text of the scripts that these calls run."""
+    texts = []
+    for argv in argvs:
+        runs = posixpath.basename(argv[0]).rstrip("0123456789.") in INTERPRETERS
+        words = argv[1:4] if runs else ["Makefile"] if argv[0] == "make" else argv[:1]
+        for word in words:
+            path = scene.space.resolve(posixpath.normpath(posixpath.join(cwd, word)))
+            if (entry := scene.space.entry(path)) and entry.size < _MAX_SOURCE:
+                texts.append((scene.space.read(path) or b"").decode(errors="replace"))
+    return "\n".join(texts)
+
+
+def of_call(scene: Scene, argv: Sequence[str], cwd: str, command: str) -> list[Footprint]:
+    """A call's footprint, narrowed by reading the code that it runs where that is at hand."""
+    found = footprint(argv, cwd, root=scene.state.root)
+    program = posixpath.basename(argv[0]).rstrip("0123456789.")
+    script = sources(scene, [argv], cwd)
+    if found.paths[:1] != (cwd,) or found.suffixes or argv[0] == "make":
+        return [found]
+    if program in _SHELLS or script.startswith(("#!/bin/sh", "#!/bin/bash", "#!/usr/bin/env bash")):
+        return script_footprints(script, cwd, root=scene.state.root) if script else [found]
+    inline = len(argv) == 1 or bool({"-", "-c", "-e", "--eval"}.intersection(argv[1:3]))
+    if not script and not (program in INTERPRETERS and inline):
+        return [found]
+    code = script or command
+    if not _WRITES.search(code):
+        return [Footprint(found.paths[1:])]
+    words = [
+        *_LITERAL.findall(code),
+        *(word for word in argv[2:] if re.fullmatch(r"[\w./-]+", word)),
+    ]
+    if not words or _WALKS.search(code):
+        return [found]
+    return [Footprint(tuple(f"{cwd}/*{posixpath.basename(word)}" for word in words))]
+
+
+def of_command(scene: Scene, command: str, cwd: str) -> list[Footprint]:
+    """The footprints of a whole command that did not run."""
+    script = parse(command)
+    whole = script_footprints(command, cwd, root=scene.state.root)
+    programs = [p for p in script.parts if p.program.rstrip("0123456789.") in INTERPRETERS]
+    if len(programs) != 1 or programs[0].cwd != "" or not script.understood:
+        return whole
+    plain = footprint(programs[0].argv, cwd, root=scene.state.root)
+    if plain not in whole:
+        return whole
+    whole.remove(plain)
+    return whole + of_call(scene, programs[0].argv, cwd, command)
+
+
+def flag(
+    scene: Scene, prints: Iterable[Footprint], doubt: Doubt, cwd: str, *, succeeded: bool
+) -> None:
+    for one in prints:
+        if one.paths:
+            for path in [*scene.space.files(scene.state.root), *scene.state.notes]:
+                note = scene.state.notes.get(path)
+                if (note is None or note.doubt is not doubt) and one.covers(path):
+                    scene.ledger.doubt(path, doubt)
+        if not succeeded:
+            continue
+        for path in one.creates:
+            if scene.space.kind(path) in (None, "dir") and not disposable(scene.name(path)):
+                if scene.inside(path):
+                    scene.ledger.lacks(path, doubt)
+                    scene.state.inherited |= "." not in posixpath.basename(path)
+        if one.restores and scene.inside(cwd):
+            enter = "" if cwd == scene.state.root else f"cd {shlex.quote(scene.name(cwd))} && "
+            reason = f"event {doubt.event} could not run in the sandbox"
+            scene.state.restores.setdefault(enter + one.restores, reason)
