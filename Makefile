@@ -35,8 +35,8 @@ setup: $(INSTALLED)
 image: $(INSTALLED)
 	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 	REPLAYBOX_HOME="$$scratch/store" $(BIN)/replaybox recover \
-		--claude-dir tests/corpus/recorded/basic/claude \
-		--source-root /home/dev/projects/todo-cli --target "$$scratch/tree" >/dev/null
+		--claude-dir tests/corpus/hazards/heredoc-sed/claude \
+		--source-root /home/dev/ledger --target "$$scratch/tree" >/dev/null
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.logbuilder import Log
+
 CASE = Path(__file__).parents[1] / "corpus/recorded/basic"
 ROOT = "/home/dev/projects/todo-cli"
 
@@ -58,7 +60,8 @@ def test_an_unknown_root_lists_the_known_ones(cli, tmp_path):
 
 
 def test_no_docker_fails_with_the_cause(cli, tmp_path):
-    flags = ["--claude-dir", CASE / "claude", "--source-root", ROOT, "--target", "out"]
+    Log(ROOT).bash("touch a").save(tmp_path / "claude")
+    flags = ["--claude-dir", "claude", "--source-root", ROOT, "--target", "out"]
     done = cli("recover", *flags, expect=1, env={"DOCKER_HOST": f"unix://{tmp_path}/none"})
     assert "Docker" in done.stderr
     assert not (tmp_path / "out").exists()

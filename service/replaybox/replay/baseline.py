@@ -39,7 +39,8 @@ git ls-files -dz | git checkout-index -z --stdin
 """
 _AT_REVISION = """
 git rev-parse -q --verify "$1^{commit}" >/dev/null || { echo "it has no revision $1"; exit 1; }
-if git show-ref -q --verify "refs/heads/$1"; then git checkout -qf "$1"; else git reset -q --hard "$1"; fi
+git show-ref -q --verify "refs/heads/$1" && git checkout -qf "$1"
+git reset -q --hard "$1"
 git clean -qfd
 """
 _REWIND = """

@@ -12,7 +12,8 @@ HEX = re.compile(r"(?<![\w-])[0-9a-f]{7,40}(?![\w-])")
 _ID = r"([0-9a-f]{7,40})"
 _PRINTED = re.compile(rf"^\[(detached HEAD|\S+) (\(root-commit\) )?{_ID}\] (.*)$", re.M)
 _ONE_LINE = re.compile(
-    rf"^(?:[*|\\/ ]*|HEAD is now at |.* WIP on \S+ ){_ID} (?:\((?:HEAD|tag: |\S+[,)])[^\n]*?(?<=\)) )?"
+    rf"^(?:[*|\\/ ]*|HEAD is now at |.* WIP on \S+ ){_ID} "
+    r"(?:\((?:HEAD|tag: |(?=\S+[,)]))[^)\n]*\) )?"
     r"(?:HEAD@\{\d+\}: [^:\n]*: )?(.+)$",
     re.M,
 )

@@ -10,34 +10,17 @@ from replaybox.logs.events import Bash, Status
 from replaybox.plan.footprint import Footprint, script_footprints
 from replaybox.plan.rules import read_only
 from replaybox.plan.shell import Part, Script, git_call
+from replaybox.plan.words import names
 from replaybox.replay import lines, reach
 from replaybox.replay.scene import Scene
 from replaybox.replay.shell import PLACEHOLDER, Attempt
 from replaybox.replay.state import Doubt, Note, Origin
 
 # These treat each file by itself, so a wrong input spoils no other file.
-_PER_FILE = frozenset(
-    [
-        "rm",
-        "mv",
-        "cp",
-        "ln",
-        "sed",
-        "chmod",
-        "touch",
-        "mkdir",
-        "rmdir",
-        "git",
-        "cd",
-        "echo",
-        "printf",
-        "sleep",
-        "ls",
-    ]
-)
-_PLAIN = _PER_FILE | frozenset(
-    ["cat", "tee", "patch", "awk", "perl", "find", "sort", "head", "tail", "tr", "seq", "jq"]
-)
+_PER_FILE = names("""
+    rm mv cp ln sed chmod touch mkdir rmdir git cd echo printf sleep ls
+""")
+_PLAIN = _PER_FILE | names("cat tee patch awk perl find sort head tail tr seq jq")
 _PLACED = re.compile(rf"{PLACEHOLDER} (\d+)\n".encode())
 
 

@@ -50,7 +50,7 @@ def guesses(scene: Scene, index: int, event: Bash, tree: Tree, work: str) -> lis
             )
 
     def plausible(guess: Guess) -> bool:
-        """A file that is new to the replay was either announced as new, or is older than the logs."""
+        """A new file belongs in the commit only if its summary says so."""
         known = guess.path in tree or guess.path[len(work) + 1 :] in listed
         return known or not re.search(r"files? changed", event.output)
 

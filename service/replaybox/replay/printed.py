@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.rules import read_only
 from replaybox.plan.shell import Part, Script, git_call
+from replaybox.plan.words import names
 
-_SILENT = frozenset(
-    ["cd", "mkdir", "touch", "chmod", "rm", "mv", "cp", "ln", "sleep", "export", "true"]
-)
+_SILENT = names("cd mkdir touch chmod rm mv cp ln sleep export true")
 _COMPLAINT = re.compile(r"^(cat|head|sed|ls|find|bash|zsh|fatal|\(eval\)):", re.M)
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace as replace_field
 
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.shell import Script, git_call
+from replaybox.plan.words import names
 from replaybox.replay.clues import printed_commits
 from replaybox.replay.scene import Scene
 from replaybox.replay.shell import Attempt, Call, Tactics
@@ -36,24 +37,7 @@ _MISSING_PATH = re.compile(
     re.M,
 )
 _NOT_EXECUTABLE = re.compile(r"(\S+): Permission denied|permission denied: (\S+)")
-_BUILTINS = frozenset(
-    [
-        "cd",
-        "echo",
-        "printf",
-        "test",
-        "[",
-        "[[",
-        "true",
-        "false",
-        "export",
-        "set",
-        "source",
-        ".",
-        "eval",
-        "exit",
-    ]
-)
+_BUILTINS = names("cd echo printf test [ [[ true false export set source . eval exit")
 
 # What a failure of each program looks like in the log.
 _FAILED = {

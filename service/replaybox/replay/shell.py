@@ -11,6 +11,7 @@ from replaybox.core.execution import SCRATCH, STANDINS, Command, Outcome
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.shell import Script
+from replaybox.plan.words import names
 from replaybox.replay.people import identities, split_identity, zones
 from replaybox.replay.proof import zone_text
 from replaybox.replay.repository import text_of
@@ -23,28 +24,10 @@ _GIT_CONFIG = f"{PRIVATE}/gitconfig"
 _NOISE = "replaybox-noise"
 _PLAIN_NAME = re.compile(r"[\w./+@-]+")
 _VARIABLE = re.compile(r"\$\{?([A-Z][A-Z0-9_]+)")
-_SET_HERE = frozenset(
-    [
-        "HOME",
-        "PATH",
-        "PWD",
-        "OLDPWD",
-        "USER",
-        "LANG",
-        "TZ",
-        "IFS",
-        "RANDOM",
-        "SECONDS",
-        "LINENO",
-        "PIPESTATUS",
-        "BASH_SOURCE",
-        "BASH_REMATCH",
-        "OPTARG",
-        "OPTIND",
-        "REPLY",
-        "TMPDIR",
-    ]
-)
+_SET_HERE = names("""
+    HOME PATH PWD OLDPWD USER LANG TZ IFS RANDOM SECONDS LINENO PIPESTATUS BASH_SOURCE
+    BASH_REMATCH OPTARG OPTIND REPLY TMPDIR
+""")
 
 
 @dataclass(frozen=True)
@@ -163,7 +146,7 @@ class Shell:
         env = {
             "PATH": ":".join(folders),
             "USER": posixpath.basename(machine.home),
-            "TZ": f"<{zone_text(zone)}>{'+' if zone < 0 else '-'}{abs(zone) // 60}:{abs(zone) % 60:02}",
+            "TZ": f"<{zone_text(zone)}>{zone_text(-zone)[:3]}:{abs(zone) % 60:02}",
             "BASH_ENV": f"{STANDINS}/handlers.sh",
             "GIT_CONFIG_SYSTEM": f"{STANDINS}/gitconfig",
             "GIT_CONFIG_GLOBAL": _GIT_CONFIG,
