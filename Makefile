@@ -8,7 +8,7 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: test demo lint setup image
+.PHONY: test demo lint setup image fuzz
 
 test: image
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
@@ -30,6 +30,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 setup: $(INSTALLED)
+
+FUZZ_SECONDS ?= 60
+fuzz: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[fuzz]'
+	$(BIN)/python -m tests.fuzz.run logs -max_total_time=$(FUZZ_SECONDS)
+	$(BIN)/python -m tests.fuzz.run frames -max_total_time=$(FUZZ_SECONDS)
 
 # One small recovery fails clearly without Docker, and builds the image before the tests race to.
 image: $(INSTALLED)

@@ -92,6 +92,8 @@ def damage_of(logs: Sequence[Log], entries: Iterable[Entry]) -> list[Damage]:
     for name, line, time, flaw in flaws:
         call, lost = calls.get(flaw.call_id or ""), flaw.lost
         if call and call.kind not in ("unknown", "lost command"):
+            if flaw.may_be_copy and (call.result or not flaw.is_result):
+                continue
             answered = call.result is not None or call.kind in ("other", "Read", "Glob", "Grep")
             lost = lost and flaw.is_result and not answered
         elif call and call.result and call.result.error is not None and flaw.path:

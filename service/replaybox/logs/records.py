@@ -9,6 +9,9 @@ from typing import Annotated, Any, BinaryIO
 import msgspec
 from msgspec import Raw
 
+from replaybox.logs.fields import get
+from replaybox.logs.lines import numbered_lines
+
 NOTHING = Raw(b"")
 
 
@@ -68,6 +71,7 @@ class Flaw(msgspec.Struct):
     call_id: str | None = None
     path: str | None = None
     is_result: bool = False
+    may_be_copy: bool = False  # no flaw at all if another record holds the same
 
 
 UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
@@ -87,19 +91,51 @@ _NO_CALL = re.compile(
     r'"role":\s*"assistant",\s*"content":\s*\[\{"type":\s*"(?:text|thinking)"'
     r'|^\{"type":"(?:api-request|summary|queue-operation|last-prompt)'
 )
+_DECORATION = re.compile(r'(?:```|# |// )[^"]*|,\s*')  # what pasting and hand edits add
 _MAX_REPAIRS = 64
+_CARRIERS = ("user", "assistant", "progress")
+_ECHOES = ("api-request", "declined-call")  # they quote calls that need never have run
+_WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Bash")
 
 
 def read_records(stream: BinaryIO) -> Iterator[tuple[int, Record | Flaw]]:
     """Each record and flaw with its line number."""
-    for number, line in enumerate(stream, 1):
+    for number, line in numbered_lines(stream):
         try:
             record = _decode_record(line)
+            if not line.isascii():
+                line.decode()  # the decoder does not look inside fields that it leaves raw
         except UNREADABLE:
             for found in _salvage(line):
                 yield number, found
         else:
             yield number, record
+            if _is_unknown(record) and b'"tool_' in line:
+                for flaw in _stranded(loads(line)):
+                    yield number, flaw
+
+
+def _is_unknown(record: Record) -> bool:
+    return record.type not in _CARRIERS and not record.type.startswith(_ECHOES)
+
+
+def _stranded(record: object) -> Iterator[Flaw]:
+    """The calls and results, at any depth, in a record of a type that is not known to hold any."""
+    pending = [record]
+    while pending:
+        value = pending.pop()
+        kind, flaw = get(value, "type", ""), Flaw("", may_be_copy=True)
+        if kind == "tool_use":
+            flaw.reason = "a tool call in a record of an unknown type"
+            flaw.call_id, flaw.lost = get(value, "id", ""), get(value, "name", "") in _WRITERS
+            flaw.path = get(get(value, "input", {}), "file_path", "") or None
+            yield flaw
+        elif kind == "tool_result":
+            flaw.reason = "a tool's result in a record of an unknown type"
+            flaw.call_id, flaw.lost, flaw.is_result = get(value, "tool_use_id", ""), True, True
+            yield flaw
+        elif isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
 
 
 def loads(raw: bytes | Raw) -> Any:
@@ -117,6 +153,12 @@ def loads(raw: bytes | Raw) -> Any:
 
 def _salvage(line: bytes) -> Iterator[Record | Flaw]:
     text = line.decode("utf-8", "replace")
+    if text.count("\ufffd") > line.count("\ufffd".encode()) and text.rstrip().endswith("}"):
+        flaw = _lost(text, "bytes that are not UTF-8, as if saved in another encoding")
+        # The call is still read, but not as it was made, so it does not count as surviving.
+        flaw.lost = flaw.lost and bool(flaw.call_id and (flaw.path or not flaw.is_result))
+        flaw.call_id = None
+        yield flaw
     if text.startswith("\ufeff"):
         yield Flaw("a byte-order mark")
     if "\0" in text:
@@ -146,6 +188,10 @@ def _salvage_piece(text: str) -> Iterator[Record | Flaw]:
             at = end + (text[end : end + 1] in (" ", "\r"))
             continue
         if at == 0 and end == len(text):
+            if isinstance(value, list) and value and all(isinstance(v, dict) for v in value):
+                for item in value:  # the whole log, saved as one array
+                    yield from _repair(item, json.dumps(item))
+                return
             yield Flaw("a value that is not a record")
             return
         if broken_from is None:
@@ -157,6 +203,8 @@ def _salvage_piece(text: str) -> Iterator[Record | Flaw]:
 
 
 def _lost(fragment: str, reason: str = "a record that is cut short or corrupt") -> Flaw:
+    if _DECORATION.fullmatch(fragment):
+        return Flaw("text that is not a record")
     call, path = _CALL_ID.search(fragment), _FILE_PATH.search(fragment)
     harmless = _READ_ONLY.search(fragment) if call else _NO_CALL.search(fragment)
     return Flaw(
@@ -187,6 +235,8 @@ def _repair(value: dict[str, Any], source: str) -> Iterator[Record | Flaw]:
                 flaw.lost = flaw.lost and flaw.call_id is not None
                 yield flaw
             yield record
+            if _is_unknown(record):
+                yield from _stranded(value)
             return
     yield _lost(source)
 

@@ -1,5 +1,6 @@
 """Which logs concern a project."""
 
+import posixpath
 from collections.abc import Sequence
 
 from replaybox.logs.entries import Log
@@ -11,4 +12,11 @@ def concerning(logs: Sequence[Log], roots: Roots) -> list[Log]:
     wider = Roots([*roots.spellings, *(tree for log in logs for tree in log.worktrees)])
     touching = {log.name for log in logs if log.names_root or any(map(wider.holds, log.places))}
     sessions = {session for log in logs if log.name in touching for session in log.sessions}
+    # A log too damaged to name its project is reported with those beside it.
+    folders = {posixpath.dirname(name) for name in touching}
+    touching |= {
+        log.name
+        for log in logs
+        if log.flaws and not log.places and posixpath.dirname(log.name) in folders
+    }
     return [log for log in logs if log.name in touching or sessions.intersection(log.sessions)]
