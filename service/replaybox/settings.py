@@ -20,6 +20,7 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=_default_home)  # the folder of the store
     workers: int = Field(default=2, ge=1)  # recoveries that run at once
+    images: str = ""  # the names that a recovery may ask for, between commas; * allows all
 
     @field_validator("home")
     @classmethod

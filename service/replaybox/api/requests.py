@@ -69,6 +69,7 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
         ),
         untried=_overrides(given.overrides),
         no_bash=given.no_bash,
+        image=given.image,
         dry_run=given.dry_run,
         debug=given.debug,
     )

@@ -66,6 +66,7 @@ def embedded(settings: Settings) -> Iterator[str]:
     It runs only the jobs that are made or resumed through it, and leaves those that are
     unfinished at the end interrupted.
     """
+    settings = settings.model_copy(update={"images": "*"})  # the caller is the operator
     parent = tempfile.gettempdir()
     if len(os.fsencode(parent)) > _LONGEST_SOCKET_FOLDER:
         parent = "/tmp"
@@ -96,7 +97,10 @@ def _hosted(settings: Settings, address: str, log: Log, drain: float | None) -> 
                 f"Cannot listen on {address}: it is in use or not allowed. Choose another port.",
                 reason="CANNOT_LISTEN",
             ) from None
-        docker = Docker(hashlib.sha256(bytes(settings.home)).hexdigest()[:16])
+        docker = Docker(
+            hashlib.sha256(bytes(settings.home)).hexdigest()[:16],
+            allowed=settings.images.replace(",", " ").split(),
+        )
         runner = Runner(store, docker, settings.home, settings.workers, log)
         call = Calls(log)
         checks = partial(check_health, store, settings.home, docker)

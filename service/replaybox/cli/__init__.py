@@ -9,10 +9,12 @@ from replaybox.core.errors import BadInputError, LimitError, ReplayboxError
 
 # The summaries live here so that --help imports no command.
 _COMMANDS = {
+    "projects": "List the projects that the logs hold.",
     "recover": "Rebuild a project from its logs.",
     "resume": "Go on with a halted or interrupted recovery.",
     "download": "Fetch a recovery's result, or one of its checkpoints.",
     "jobs": "List, show, cancel or delete recoveries.",
+    "image": "Build or list sandbox images with more programs.",
     "doctor": "Check that this machine can recover a project.",
     "serve": "Run the gRPC service.",
 }
@@ -53,5 +55,6 @@ def main() -> None:
 
     \b
     Start with:
+      replaybox projects
       replaybox recover --source-root ~/code/app --target ~/app-recovered
     """

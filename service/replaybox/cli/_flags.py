@@ -2,18 +2,14 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from replaybox.client._inputs import local_path
+from replaybox.client._inputs import local_path, unquoted
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_AGO = re.compile(r"(\d+) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s? ago")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def text(typed: str) -> str:
@@ -29,21 +25,9 @@ def number(typed: str) -> int:
 
 
 def path(typed: str) -> Path:
-    if not typed:
+    if not (typed := unquoted(typed)):
         raise ValueError("the path is empty")
     return local_path(typed)
-
-
-def time(typed: str) -> datetime:
-    try:
-        if ago := _AGO.fullmatch(typed.strip().lower()):
-            return datetime.now(UTC) - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2][0]])
-        return datetime.fromisoformat(typed.strip().upper().replace(" UTC", "Z")).astimezone()
-    except (ValueError, OverflowError):
-        raise ValueError(
-            f"cannot read {typed!r} as a time. Write 2026-05-29T13:20:00Z, "
-            "'2026-05-29 13:20' (local time) or '2h ago'."
-        ) from None
 
 
 def _forced(typed: str) -> tuple[int, str | None]:
@@ -65,6 +49,22 @@ job_id = click.argument("job_id", metavar="ID", type=text)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 server = click.option(
     "--server", type=text, metavar="ADDRESS", help="Use a running server, at HOST:PORT."
+)
+logs = _group(
+    click.option(
+        "--claude-dir",
+        type=path,
+        metavar="DIR",
+        help="Claude Code's folder.  [default: $CLAUDE_CONFIG_DIR, else ~/.claude]",
+    ),
+    click.option(
+        "--logs-dir",
+        "logs_dirs",
+        type=path,
+        multiple=True,
+        metavar="DIR",
+        help="Also read the logs in this folder.",
+    ),
 )
 destination = _group(
     click.option("--target", type=path, metavar="DIR", help="Put the project in this folder."),

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from replaybox.cli._packages import PACKAGES
+
 Report = Mapping[str, Any]
 
 _SHOWN = 5
@@ -115,15 +117,25 @@ def _warnings(report: Report) -> Iterator[str]:
             if h["event"] != stopped_at
         ],
     )
+    yield from _missing_programs(report)
+    yield from _section("Notes:", report.get("notes", []))
+
+
+def _missing_programs(report: Report) -> Iterator[str]:
+    costly = [m for m in report.get("missing_programs", []) if m["files"]]
+    costly.sort(key=lambda m: -len(m["files"]))
     yield from _section(
         "Programs that the sandbox lacks:",
         [
-            f"{m['program']}, which may have changed {_plural(len(m['files']), 'file')}"
-            for m in report.get("missing_programs", [])
-            if m["files"]
+            f"{m['program']}, which may have changed {_plural(len(m['files']), 'file')}: "
+            + _short(", ".join(m["files"][:3] + ["..."] * (len(m["files"]) > 3)))
+            for m in costly
         ],
     )
-    yield from _section("Notes:", report.get("notes", []))
+    names = (m["program"].rpartition("/")[2].lower() for m in costly)
+    if packages := sorted({package for name in names for package in PACKAGES.get(name, ())}):
+        yield "To add what Debian has, run this and recover again with the --image that it prints:"
+        yield f"  replaybox image build --with {' '.join(packages)}"
 
 
 def _next(report: Report) -> Iterator[str]:

@@ -12,13 +12,14 @@ import click
 from replaybox.cli import _flags
 from replaybox.cli._destination import Destination, has_content
 from replaybox.cli._run import Run, store
+from replaybox.cli._times import read_time
 from replaybox.client import BadInputError, Client, Progress, Recovery
 from replaybox.client._inputs import claude_folder
 
 
 def _cutoff(typed: str) -> datetime | str:
     word = typed.strip().lower()
-    return word if word in ("auto", "none") else _flags.time(typed)
+    return word if word in ("auto", "none") else read_time(typed)
 
 
 def _author(typed: str) -> str:
@@ -46,20 +47,7 @@ def _baseline(typed: str) -> tuple[Path, str]:
     help="Where the project was. Repeat if it moved.  [default: the current directory]",
 )
 @_flags.destination
-@click.option(
-    "--claude-dir",
-    type=_flags.path,
-    metavar="DIR",
-    help="Claude Code's folder.  [default: $CLAUDE_CONFIG_DIR, else ~/.claude]",
-)
-@click.option(
-    "--logs-dir",
-    "logs_dirs",
-    type=_flags.path,
-    multiple=True,
-    metavar="DIR",
-    help="Also read the logs in this folder.",
-)
+@_flags.logs
 @click.option(
     "--baseline",
     type=_baseline,
@@ -74,9 +62,16 @@ def _baseline(typed: str) -> tuple[Path, str]:
     metavar="TIME|auto|none",
     help="Drop events from this time on.  [default: auto, the moment the work was lost]",
 )
-@click.option("--start", type=_flags.time, metavar="TIME", help="Apply no event before this time.")
+@click.option("--start", type=read_time, metavar="TIME", help="Apply no event before this time.")
 @click.option("--from-index", type=_flags.number, metavar="N", help="Apply no event before N.")
 @click.option("--no-bash", is_flag=True, help="Run no command; flag what one could have changed.")
+@click.option(
+    "--image",
+    type=_flags.text,
+    default="",
+    metavar="NAME",
+    help="Run commands in an image that `replaybox image build` made.",
+)
 @click.option("--dry-run", is_flag=True, help="Only print what would be done with each event.")
 @_flags.replay
 @_flags.server

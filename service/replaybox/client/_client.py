@@ -74,6 +74,7 @@ class Client:
         strict: bool = False,
         strict_reads: bool = False,
         no_bash: bool = False,
+        image: str = "",
         skip: Iterable[int] = (),
         execute: Mapping[int, str | None] | None = None,
         dry_run: bool = False,
@@ -105,6 +106,7 @@ class Client:
             overrides=_overrides(skip, execute),
             baseline=pb.Baseline(revision=revision, verbatim=verbatim) if inputs.baseline else None,
             no_bash=no_bash,
+            image=image.strip(),
             dry_run=dry_run,
             debug=debug,
         )

@@ -13,7 +13,14 @@ from replaybox.client._connection import Connection
 from replaybox.client._errors import BadInputError, reading
 from replaybox.client._upload import Uploader
 from replaybox.client._values import Progress
-from replaybox.logs.discover import find_logs, known_roots
+from replaybox.logs.discover import (
+    Project,
+    find_logs,
+    find_projects,
+    in_logged_homes,
+    known_roots,
+    outermost,
+)
 from replaybox.v1 import info_pb2, recovery_pb2
 
 StrPath = str | os.PathLike[str]
@@ -42,12 +49,22 @@ def projects(claude: Path) -> list[str]:
         return known_roots(claude, [])
 
 
-def gather(
-    source_roots: Sequence[StrPath],
-    claude_dir: StrPath | None,
-    logs_dirs: Sequence[StrPath],
-    baseline: StrPath | None,
-) -> Inputs:
+def surveyed(claude: Path, folders: Sequence[Path]) -> list[Project]:
+    with reading(claude):
+        return find_projects(claude, folders)
+
+
+def unquoted(typed: str) -> str:
+    """A pasted path, without the quotes and spaces that came along."""
+    if os.path.lexists(typed):
+        return typed
+    typed = typed.strip()
+    return typed[1:-1] if typed[:1] + typed[1:][-1:] in ('""', "''", "“”", "‘’") else typed
+
+
+def log_folders(
+    claude_dir: StrPath | None, logs_dirs: Sequence[StrPath]
+) -> tuple[Path, list[Path]]:
     claude, folders = claude_folder(claude_dir), [local_path(path) for path in logs_dirs]
     for folder in [*folders, claude] if claude_dir or not folders else folders:
         if not os.path.isdir(folder):
@@ -56,15 +73,25 @@ def gather(
                 "projects/) with --claude-dir, or a folder of .jsonl logs with --logs-dir.",
                 reason="NO_LOGS",
             )
+    return claude, folders
+
+
+def gather(
+    source_roots: Sequence[StrPath],
+    claude_dir: StrPath | None,
+    logs_dirs: Sequence[StrPath],
+    baseline: StrPath | None,
+) -> Inputs:
+    claude, folders = log_folders(claude_dir, logs_dirs)
     with reading(claude):
-        roots = [_root(os.fspath(root)) for root in source_roots] or [_default_root(folders)]
+        typed = [unquoted(os.fspath(root)) for root in source_roots]
+        roots = [_root(root) for root in typed] or [_default_root(folders)]
         found = find_logs(claude, roots, folders)
         if not found:
-            # The logs name the physical path, and the user may have typed one through a symlink.
-            physical = [r if _WINDOWS_ROOT.match(r) else os.path.realpath(r) for r in roots]
-            if physical == roots or not (found := find_logs(claude, physical, folders)):
+            meant = [_meant(root, claude, folders) for root in roots]
+            if meant == roots or not (found := find_logs(claude, meant, folders)):
                 raise _no_logs(roots, claude, folders)
-            roots = physical
+            roots = meant
         logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
     return Inputs(roots, logs, None if baseline is None else _survivor(local_path(baseline)))
 
@@ -107,11 +134,23 @@ def upload(
 
 
 def _root(typed: str) -> str:
-    return typed if _WINDOWS_ROOT.match(typed) else str(local_path(typed))
+    return typed if _WINDOWS_ROOT.match(typed) else str(local_path(typed.replace("\\ ", " ")))
+
+
+def _meant(root: str, claude: Path, folders: list[Path]) -> str:
+    """The logs' name for a root that was typed through a symlink, or with another machine's `~`."""
+    if _WINDOWS_ROOT.match(root):
+        return root
+    physical, home = os.path.realpath(root), local_path("~")
+    if home not in Path(root).parents or find_logs(claude, [physical], folders):
+        return physical
+    elsewhere = in_logged_homes(os.path.relpath(root, home), claude, folders)
+    logged = [other for other in elsewhere if find_logs(claude, [other], folders)]
+    return logged[0] if len(logged) == 1 else root
 
 
 def _default_root(folders: list[Path]) -> str:
-    held = known_roots(Path(os.devnull), folders) if folders else []
+    held = outermost([project.root for project in find_projects(Path(os.devnull), folders)])
     return held[0] if len(held) == 1 else os.getcwd()
 
 
@@ -125,6 +164,7 @@ def _no_logs(roots: list[str], claude: Path, folders: list[Path]) -> BadInputErr
         lines += [f"  {root}" for root in known[:_SHOWN]]
         if len(known) > _SHOWN:
             lines.append(f"  and {len(known) - _SHOWN} more")
+        lines.append("`replaybox projects` also finds those worked on from a folder above them.")
     else:
         lines.append("No project has logs there. Name their place with --claude-dir or --logs-dir.")
     return BadInputError("\n".join(lines), reason="NO_LOGS")

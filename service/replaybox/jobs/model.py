@@ -53,6 +53,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     # that a mistyped one does not fail every later run.
     untried: dict[int, Override] = {}
     no_bash: bool = False
+    image: str = ""
     dry_run: bool = False
     debug: bool = False
     version: Literal[1] = 1

@@ -27,6 +27,7 @@ class Recoveries:
         self._runner = runner
 
     def create(self, owner: str, spec: Spec, inputs: Inputs, request_id: str = "") -> Recovery:
+        self._runner.admit(spec)
         require(self._store.uploads, owner, inputs.chunks())
         encoded_spec = msgspec.msgpack.encode(spec)
         encoded_inputs = msgspec.msgpack.encode(inputs)

@@ -187,7 +187,7 @@ class Run:
         before = self._journal.status
         self._docker.check()
         self._docker.sweep()
-        image = self._docker.image(self._building)
+        image = self._docker.image(self._building, self._spec.image)
         self._check()
         self._journal.status = before
         self._sandbox = self._docker.open(layout, content, image=image, job=self._job.id)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
+from replaybox.jobs.model import Spec
 from replaybox.jobs.run import Log, Run, origin
 from replaybox.sandbox import Docker
 from replaybox.store.errors import LeaseLostError, StoreError
@@ -31,6 +32,11 @@ class Runner:
         for number in range(workers):
             # Daemons, so that an image build that is deaf to `stop` cannot hold up the exit.
             threading.Thread(target=self._work, name=f"worker-{number}", daemon=True).start()
+
+    def admit(self, spec: Spec) -> None:
+        """Refuse at once what no run could do."""
+        if spec.image:
+            self._docker.require_toolchain(spec.image)
 
     def submit(self, job: Job) -> None:
         self._queue.put(job)

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from replaybox.logs.entries import Log
-from replaybox.logs.paths import Roots
-from replaybox.logs.records import Record, read_records
+from replaybox.logs.paths import Roots, home_of, sandbox_path
+from replaybox.logs.projects import Project, survey
+from replaybox.logs.records import Flaw, read_records
 from replaybox.logs.scan import scan
 from replaybox.logs.scope import concerning
 from replaybox.logs.spool import EMPTY
+
+__all__ = ["Project", "find_logs", "find_projects", "in_logged_homes", "known_roots", "outermost"]
 
 _CHUNK = 1 << 20
 _SESSION_ID = re.compile(r"[\w-]+")
@@ -55,6 +58,21 @@ def find_logs(claude_dir: Path, roots: Sequence[str], logs_dirs: Sequence[Path])
     return found
 
 
+def in_logged_homes(relative: str, claude_dir: Path, logs_dirs: Sequence[Path]) -> list[str]:
+    """What `~/relative` meant on each machine that wrote logs."""
+    homes = {home_of(sandbox_path(root)) for root in known_roots(claude_dir, logs_dirs)}
+    return [sandbox_path(relative, home) for home in sorted(homes - {""})]
+
+
+def outermost(roots: Sequence[str]) -> list[str]:
+    """The roots that lie inside no other."""
+    kept: list[str] = []
+    for root in sorted(roots, key=len):
+        if not Roots(kept).holds(sandbox_path(root)):
+            kept.append(root)
+    return kept
+
+
 def known_roots(claude_dir: Path, logs_dirs: Sequence[Path]) -> list[str]:
     """The directories that sessions were started in, as logged."""
     starts, nowhere = set(), Roots([])
@@ -62,6 +80,12 @@ def known_roots(claude_dir: Path, logs_dirs: Sequence[Path]) -> list[str]:
         if not path.name.startswith("agent-"):
             starts.add(_opening(name, path, nowhere).start)
     return sorted(starts - {""})
+
+
+def find_projects(claude_dir: Path, logs_dirs: Sequence[Path]) -> list[Project]:
+    """The projects in the logs, most recent first. Unlike `known_roots`, it reads every line."""
+    paths = _all_logs(claude_dir, logs_dirs).values()
+    return survey(path for path in paths if os.access(path, os.R_OK))
 
 
 def _all_logs(claude_dir: Path, logs_dirs: Sequence[Path]) -> dict[str, Path]:
@@ -105,8 +129,10 @@ def _opening(name: str, path: Path, project: Roots) -> Log:
     if not os.access(path, os.R_OK):
         return log
     with path.open("rb") as stream:
-        for _, record in read_records(stream):
-            if isinstance(record, Record) and record.cwd:
+        for line, record in read_records(stream):
+            if isinstance(record, Flaw):
+                log.flaws = [(line, None, record)]
+            elif record.cwd:
                 log.start = record.cwd
                 log.places.add(project.resolve(record.cwd))
                 log.sessions += filter(None, [record.session_id])
@@ -126,7 +152,7 @@ def _mentions(path: Path, needles: Sequence[bytes]) -> bool:
     overlap, tail = max(map(len, needles)), b""
     with path.open("rb") as stream:
         while chunk := stream.read(_CHUNK):
-            text = tail + chunk.lower()
+            text = tail + chunk.lower().replace(b"\0", b"")  # as UTF-16 pads ASCII
             if any(needle in text for needle in needles):
                 return True
             tail = text[-overlap:]

@@ -1,12 +1,14 @@
 """The way in. The Docker library is slow to import, so it loads on first use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from replaybox.core.errors import BadInputError
 from replaybox.core.execution import Layout, Sandbox
 from replaybox.core.tree import Content
 from replaybox.sandbox.limits import SandboxLimits
+from replaybox.sandbox.toolchains import Toolchain, checked_packages
 
 if TYPE_CHECKING:
     from replaybox.sandbox.containers import Containers
@@ -22,7 +24,10 @@ class Docker:
         owner: str,
         limits: SandboxLimits = SandboxLimits(),  # noqa: B008 (frozen)
         runtime: str | None = None,
+        allowed: Collection[str] = (),
     ) -> None:
+        """`allowed` names the larger images that may be used; "*" stands for all."""
+        self._allowed = allowed
         self._owner, self._limits, self._runtime = owner, limits, runtime
 
     @cached_property
@@ -50,9 +55,30 @@ class Docker:
     def has_image(self) -> bool:
         return self._images.exists(self._images.tag)
 
-    def image(self, progress: Callable[[str], None]) -> str:
+    def image(self, progress: Callable[[str], None], toolchain: str = "") -> str:
         """The tag of the sandbox image, which is built if it is missing."""
-        return self._images.ensure(progress)
+        if not toolchain:
+            return self._images.ensure(progress)
+        self.require_toolchain(toolchain)
+        return self._images.ensure_with(toolchain, progress)
+
+    def require_toolchain(self, name: str) -> None:
+        if name not in self._allowed and "*" not in self._allowed:
+            raise BadInputError(
+                f"This server does not allow the image {name[:100]!r}. It allows "
+                f"{', '.join(self._allowed) or 'only the standard one'}. Its operator can add "
+                "the name to REPLAYBOX_IMAGES.",
+                reason="IMAGE_NOT_ALLOWED",
+            )
+        self._images.toolchain(name)
+
+    def build_toolchain(self, packages: Iterable[str], progress: Callable[[str], None]) -> str:
+        """Build an image that also has these Debian packages, and return its name."""
+        wanted = checked_packages(packages)
+        return self._images.build_toolchain(wanted, progress)
+
+    def toolchains(self) -> list[Toolchain]:
+        return self._images.built_toolchains()
 
     def open(
         self, layout: Layout, content: Content, *, image: str | None = None, job: str = ""

@@ -10,10 +10,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from docker.errors import APIError, NotFound
 
-from replaybox.core.errors import SandboxError
+from replaybox.core.errors import BadInputError, SandboxError
+from replaybox.sandbox import toolchains
 from replaybox.sandbox.bootstrap import SUITE, make_base
 from replaybox.sandbox.daemon import Daemon, transient, translated
 
@@ -75,6 +77,11 @@ class Images:
         self._daemon, self._api = daemon, daemon.api
         self._files = read_context()
         self.tag = f"replaybox-sandbox:{_hash(self._files)}"
+        self._tools_files = {
+            "Dockerfile": self._files["tools.Dockerfile"],
+            "clock.c": self._files["clock.c"],
+        }
+        self._tools_tag = f"replaybox-tools:{_hash(self._tools_files)}"
 
     def exists(self, tag: str) -> bool:
         with translated("look up an image"):
@@ -94,9 +101,55 @@ class Images:
                     self._build(self.tag, self._files, {"TOOLS": tools}, "none", progress)
         return self.tag
 
+    def toolchain(self, name: str) -> dict[str, Any]:
+        """What Docker knows of an image that `build_toolchain` made."""
+        with translated("look up an image"):
+            try:
+                found: dict[str, Any] = transient(self._api.inspect_image)(toolchains.tag_of(name))
+            except NotFound:
+                raise toolchains.not_built(name) from None
+        if toolchains.PACKAGES_LABEL not in (found["Config"].get("Labels") or {}):
+            raise toolchains.not_built(name)
+        return found
+
+    def built_toolchains(self) -> list[toolchains.Toolchain]:
+        with translated("list the images"):
+            found = self._api.images(filters={"label": toolchains.PACKAGES_LABEL})
+        return sorted(
+            toolchains.Toolchain(
+                tag.rpartition(":")[2],
+                tuple(image["Labels"][toolchains.PACKAGES_LABEL].split()),
+                image["Size"],
+            )
+            for image in found
+            for tag in image["RepoTags"] or ()
+            if f"{toolchains.REPOSITORY}:" in tag
+        )
+
+    def build_toolchain(self, packages: list[str], progress: Progress) -> str:
+        self.ensure(progress)
+        name = toolchains.name_for(packages)
+        arguments = {"TOOLS": self._tools(progress), "PACKAGES": " ".join(packages)}
+        network = None if self.exists(REGISTRY_BASE) else "host"
+        progress(f"Installing {', '.join(packages)}")
+        files = {"Dockerfile": toolchains.DOCKERFILE}
+        self._build(toolchains.tag_of(name), files, arguments, network, progress)
+        return name
+
+    def ensure_with(self, name: str, progress: Progress) -> str:
+        """The agent goes on top, so that a name outlives the release that built it."""
+        labels = self.toolchain(name)["Config"]["Labels"]
+        if labels.get(toolchains.TOOLS_LABEL) != self._tools_tag:
+            packages = toolchains.checked_packages(labels[toolchains.PACKAGES_LABEL].split())
+            name = self.build_toolchain(packages, progress)
+        tag = f"{self.tag}-{self.toolchain(name)['Id'][-12:]}"
+        if not self.exists(tag):
+            progress(f"Adding the agent to the image {name}")
+            self._build(tag, self._files, {"TOOLS": toolchains.tag_of(name)}, "none", progress)
+        return tag
+
     def _tools(self, progress: Progress) -> str:
-        files = {"Dockerfile": self._files["tools.Dockerfile"], "clock.c": self._files["clock.c"]}
-        tag = f"replaybox-tools:{_hash(files)}"
+        files, tag = self._tools_files, self._tools_tag
         if not self.exists(tag):
             progress("Building the sandbox image; this happens once and takes a few minutes")
             base = self._base(progress)
@@ -150,6 +203,13 @@ class Images:
                 decode=True,
             ):
                 if "error" in event:
+                    for line in recent:
+                        if line.startswith(toolchains.UNKNOWN):
+                            raise BadInputError(
+                                f"Debian {SUITE} has no package {line.split()[-1]!r}. Find the "
+                                "name with `apt-cache search` or at packages.debian.org.",
+                                reason="UNKNOWN_PACKAGE",
+                            )
                     raise SandboxError(
                         "The sandbox image did not build. Check that Docker has free disk space "
                         "and can reach Debian's packages, then try again. The build ended with:\n"

@@ -187,12 +187,17 @@ class RecoverySpec(_message.Message):
     NO_BASH_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     DEBUG_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
     no_bash: _builtins.bool
     """Run no command, and flag what the skipped ones could have changed."""
     dry_run: _builtins.bool
     """Only decide what would be done. There is a report, but no checkpoint or tarball."""
     debug: _builtins.bool
     """Send a message of kind TRACE for each event."""
+    image: _builtins.str
+    """A name that `replaybox image build` printed on the server's machine, and that the server's
+    settings allow. Empty is the standard image.
+    """
     @_builtins.property
     def logs(self) -> _blobs_pb2.File:
         """A `Manifest` of logs, saved tool output and backups: regular files, named relative to the
@@ -226,10 +231,11 @@ class RecoverySpec(_message.Message):
         no_bash: _builtins.bool = ...,
         dry_run: _builtins.bool = ...,
         debug: _builtins.bool = ...,
+        image: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "logs", b"logs", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "logs", b"logs", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "image", b"image", "logs", b"logs", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

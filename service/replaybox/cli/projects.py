@@ -1,0 +1,58 @@
+"""replaybox projects"""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from replaybox.cli import _flags
+from replaybox.cli._terminal import note, say, say_json, table
+from replaybox.client._inputs import log_folders, surveyed
+
+
+@click.command("projects")
+@_flags.logs
+@_flags.as_json
+def command(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) -> None:
+    """List the projects that the logs hold, most recent first.
+
+    FILES counts those that Claude's file tools wrote; commands may have made more. COMMITS counts
+    the `git commit` commands that did not fail.
+    """
+    claude, folders = log_folders(claude_dir, logs_dirs)
+    projects = surveyed(claude, folders)
+    if as_json:
+        say_json(
+            [
+                {
+                    "root": project.root,
+                    "first": _moment(project.first).isoformat(timespec="seconds"),
+                    "last": _moment(project.last).isoformat(timespec="seconds"),
+                    "files": project.files,
+                    "commits": project.commits,
+                    "exists": os.path.isdir(project.root),
+                }
+                for project in projects
+            ]
+        )
+    elif projects:
+        rows = [
+            (
+                *(f"{_moment(time).astimezone():%Y-%m-%d %H:%M}" for time in (p.first, p.last)),
+                str(p.files),
+                str(p.commits),
+                "yes" if os.path.isdir(p.root) else "no",
+                p.root,
+            )
+            for p in projects
+        ]
+        say(*table([("FIRST", "LAST", "FILES", "COMMITS", "EXISTS", "ROOT"), *rows]))
+        note("", "To get one back: replaybox recover --source-root ROOT --target NEW_FOLDER")
+    else:
+        places = ", ".join(map(str, [claude, *folders]))
+        say(f"No project has logs in {places}. Name their place with --claude-dir or --logs-dir.")
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
