@@ -10,8 +10,9 @@ endif
 
 .PHONY: test demo lint setup image fuzz
 
+# Most tests start the command, which takes three times as long without cached bytecode.
 test: image
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 demo: $(INSTALLED)
 	rm -rf .demo

@@ -38,6 +38,7 @@ class Entry(msgspec.Struct, gc=False):
     turn: str = ""  # the prompt that it answers
     path: str = ""
     payload: Span = EMPTY
+    compactions: int = 0  # of the conversation before it
     source: int = CALLED
     follows: str = ""  # the call before it in the same reply
     result: Result | None = None
@@ -80,6 +81,7 @@ class Log(msgspec.Struct):
     last: float = 0.0
     start: str = ""  # the start directory, as logged
     places: set[str] = set()  # working directories and files
+    notices: bool = False  # the client reported a changed file at least once
     names_root: bool = False
     worktrees: set[str] = set()
     platform: str = ""

@@ -62,6 +62,9 @@ class Base(Value, frozen=True, kw_only=True, tag=True):
     client: tuple[int, ...] = ()  # Claude Code's version
     status: Status = Status.OK
     agent: str = ""  # empty in the main conversation
+    # While this number stays the same, the client gives notice of any change to a file that the
+    # conversation has written. It is 0 where the log shows no such notice.
+    watch: int = 0
 
 
 class Write(Base, frozen=True, kw_only=True):
@@ -104,6 +107,7 @@ class View(Base, frozen=True, kw_only=True):
     windows: tuple[Window, ...] = ()
     total_lines: int | None = None  # len(text.split("\n")), where known
     lossy: bool = False  # bytes were not valid UTF-8, or long lines were cut
+    cut: bool = False  # a notice that leaves some of the changes out
 
 
 class Absence(Base, frozen=True, kw_only=True):

@@ -53,7 +53,7 @@ def scan(name: str, stream: BinaryIO, roots: Roots, put: Callable[[bytes | Raw],
 class _Scanner:
     def __init__(self, name: str, roots: Roots, put: Callable[[bytes | Raw], Span]) -> None:
         self.log, self.roots, self.put = Log(name), roots, put
-        self.line = 0
+        self.line = self.compactions = 0
         self.time = 0.0
         self.session = self.version = self.logged_cwd = self.cwd = self.cwd_before = ""
         self.agent = self.turn = self.branch = ""
@@ -138,6 +138,7 @@ class _Scanner:
             self.branch,
             self.turn,
             payload=payload,
+            compactions=self.compactions,
         )
         if path:
             entry.path = self.roots.resolve(path, self.cwd)
@@ -213,6 +214,7 @@ class _Scanner:
             result.text = self.put(block.content)
 
     def _said(self, record: Record, text: str) -> None:
+        self.compactions += bool(record.is_compact_summary)
         if self.agent or record.is_compact_summary:
             return
         if text.startswith("<bash-input>"):
@@ -237,6 +239,7 @@ class _Scanner:
         kind = get(body, "type", "")
         if kind in ("edited_text_file", "file") and (path := get(body, "filename", "")):
             origin = "mention" if kind == "file" else "notice"
+            self.log.notices |= origin == "notice"
             self._add(origin, record.uuid, self.put(record.attachment), path)
         elif kind == "environment":
             self.log.platform = get(get(body, "snapshot", {}), "platform", "")

@@ -93,6 +93,7 @@ class Timeline:
         self._saved = {
             _saved_name(name): name for name in sorted(files) if "/tool-results/" in name
         }
+        self._noticing = {log.name for log in logs if log.notices}
         merged = merge(logs)
         for entry in merged:
             if entry.kind == "unknown" or (entry.kind in FILE_TOOLS and not entry.path):
@@ -180,6 +181,7 @@ class Timeline:
             "line": entry.line,
             "client": entry.client,
             "agent": entry.agent,
+            "watch": entry.compactions + 1 if entry.log in self._noticing else 0,
         }
         if kind == "prompt":
             return events.Prompt(**base, text=read(entry.payload).decode())

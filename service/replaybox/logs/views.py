@@ -55,6 +55,7 @@ def attached_view(entry: Entry, body: object, base: Any) -> View:
         origin="notice",
         windows=tuple(Window(start, tuple(lines)) for start, lines in windows),
         lossy=_is_lossy(snippet),
+        cut=re.search(r"^\.\.\. \[\d+ lines truncated", snippet, re.MULTILINE) is not None,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.footprint import footprint
+from replaybox.plan.rules import read_only
 from replaybox.plan.shell import Script, git_call
 from replaybox.replay import foresight, gitoutput, reach
 from replaybox.replay.effects import place_of, runs_programs
@@ -108,13 +109,21 @@ class Attempts:
             state.stubs += wanted
             first = self.shell.attempt(tactics)
 
+        filters = {p.program for p in self._script.parts if p.piped_in and read_only(p)}
+        starved = filters and any(call.sink.startswith("pipe") for call in first.standins)
+        if starved and first.outcome.exit_code and mismatch(event, first):
+            # `tool | grep x` fails for want of the stand-in's output, which is no surprise.
+            tactics = replace(tactics, soft=tactics.soft | filters)
+            first = self.shell.attempt(tactics)
+
         failed = event.status is Status.FAILED
         trouble = mismatch(event, first)
         hints = {call.key: code for call in first.standins if (code := seems_failed(event, call))}
         branches = _BRANCHES.search(event.command) is not None or event.by_user
         if not (failed and trouble) and not (first.standins and (hints or branches)):
             return Trial(first, trouble)
-        keys = ways_to_fail(self._script, first, git_too=failed)
+        went_further = not first.outcome.exit_code or "made a commit" in trouble
+        keys = ways_to_fail(self._script, first, git_too=failed and went_further)
         if failed and len(self._script.parts) == 1 == len(first.standins) and not first.changed:
             # Nothing else ran, so there is nothing to learn from running it again.
             return Trial(replace(first, tactics=replace(tactics, failing=frozenset(keys[:1]))))

@@ -50,7 +50,9 @@ class Effects:
         """Take out placeholders, and put back what a stand-in's silence emptied or deleted."""
         attempt, space = self._attempt, self._space
         for path in attempt.changed if attempt.tactics.placeholders else ():
-            if PLACEHOLDER.encode() in (data := space.read(path) or b""):
+            data = space.read(path) or b""
+            mangled = path in attempt.tactics.placeholders and 0 < len(data) < 4 * len(PLACEHOLDER)
+            if mangled or PLACEHOLDER.encode() in data:
                 space.place(path, attempt.before.get(path))
                 self._follow(path, data)
         for call in attempt.notes:
@@ -179,6 +181,7 @@ class Effects:
 
     def _enter_standins(self, changed: list[str]) -> None:
         scene, event, attempt = self._scene, self._event, self._attempt
+        spared = reach.unnoticed(scene, self._index, event) if attempt.standins else set()
         for call in attempt.standins:
             program = posixpath.basename(call.argv[0])
             if call.kind == "absent" and program not in (*scene.state.absent, "git", "source"):
@@ -196,13 +199,31 @@ class Effects:
                 prints = [replace(one, paths=()) for one in prints]
             if call.kind == "failed" and (any(one.paths for one in prints) or "grep" in program):
                 prints.append(Footprint(tuple(changed)))
+            rewritten = self._written_after(call.argv[0])
             succeeded = not failed and event.status is not Status.UNKNOWN
-            reach.flag(scene, prints, doubt, call.cwd, succeeded=succeeded)
+            reach.flag(
+                scene,
+                prints,
+                doubt,
+                call.cwd,
+                succeeded=succeeded,
+                spared=rewritten | (spared if any(one.suffixes for one in prints) else set()),
+            )
         if attempt.outcome.left_running or attempt.outcome.limit:
             reason = "the command that wrote it was still running when the replay moved on"
             for path in changed if event.status is not Status.INTERRUPTED else ():
                 if self._space.kind(path):
                     self._ledger.doubt(path, Doubt(self._index, reason))
+
+    def _written_after(self, program: str) -> set[str]:
+        """Files that the command spells out once the program is done, so it cannot change them."""
+        parts = self._script.parts
+        last = max((n for n, part in enumerate(parts) if part.argv[:1] == (program,)), default=None)
+        if last is None or not self._script.sequential or ">>" in self._event.command:
+            return set()
+        spelling = (part for part in parts[last + 1 :] if part.program in ("echo", "printf", "cat"))
+        plain = (part for part in spelling if part.program != "cat" or len(part.argv) == 1)
+        return {place_of(self._event, part, word) for part in plain for word in part.writes}
 
     def _downstream(self, program: str) -> list[Footprint]:
         """What the later commands of a pipeline do with a stand-in's output."""

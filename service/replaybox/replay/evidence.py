@@ -19,7 +19,7 @@ class Evidence:
 
     def __init__(self, scene: Scene, losses: Losses, index: int, event: Base) -> None:
         self.scene, self.index, self.event = scene, index, event
-        self._losses = losses
+        self.losses = losses
         self._space, self._ledger = scene.space, scene.ledger
 
     def view(self, view: View) -> None:
@@ -32,11 +32,15 @@ class Evidence:
                 self._unseen_change(path)
         elif view.text is not None:
             self.whole(path, view.text, source)
-        elif view.origin != "notice" or not self._splice(path, view.windows):
+        elif view.origin != "notice" or view.cut or not self._splice(path, view.windows):
+            if view.cut:
+                self._unseen_change(path)
             self.partial(path, view.windows, view.total_lines, source)
         note = self._ledger.notes.get(path)
         if note and conversation(view) not in note.known_to:
             note.known_to.append(conversation(view))
+        if note and view.origin != "notice":
+            note.watch = 0  # a file that was last read, not written, gets no notice
 
     def snapshot(self, snapshot: Snapshot) -> None:
         gone = []
@@ -119,7 +123,7 @@ class Evidence:
             before = self._space.snapshot()
             for place in held:
                 self._space.place(place, None)
-            self._losses.observe(self.index, before, f"{source} shows files gone, with no call")
+            self.losses.observe(self.index, before, f"{source} shows files gone, with no call")
             for place in held:
                 for path in self._ledger.under(place):
                     self._ledger.forget(path)
@@ -136,7 +140,7 @@ class Evidence:
         before = self._space.snapshot() if shrunk else None
         self._space.write(path, data)
         if before is not None:
-            self._losses.observe(self.index, before, f"{source} shows work undone, with no call")
+            self.losses.observe(self.index, before, f"{source} shows work undone, with no call")
         generated = note is not None and note.doubt is not None and bool(note.doubt.program)
         origin = note.origin if note and current is not None else "seen"
         self._ledger.changed(
@@ -179,7 +183,7 @@ class Evidence:
     def _unseen_change(self, path: str) -> None:
         note = self._ledger.notes.get(path)
         if note and not note.missing and conversation(self.event) in note.known_to:
-            self.refute(path, "the client noticed a change that it did not show")
+            self.refute(path, "the client noticed a change that it did not show in full")
 
     def _agrees(self, path: str, fits: Callable[[bytes | None], bool], source: str) -> bool:
         questions.weigh(self.scene, path, fits)

@@ -42,6 +42,7 @@ def apply_file_call(evidence: Evidence, call: FileCall) -> None:
     space.write(path, data)
     note = ledger.changed(path, index, call, f"{tool} applied cleanly", "tool", whole=whole)
     note.known_to.append(conversation(call))
+    note.watch = call.watch
     if old and old.sketch and note.doubt and isinstance(call, Edit):
         note.sketch = old.sketch
         for replacement in call.replacements:

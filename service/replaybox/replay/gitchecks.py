@@ -1,6 +1,7 @@
 """Checks the working files against git's word: status, diffs and proven commits."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -9,15 +10,18 @@ from replaybox.logs.events import Bash
 from replaybox.plan.rules import read_only
 from replaybox.plan.shell import Part, Script, git_call
 from replaybox.plan.words import split
-from replaybox.replay import gitoutput, lines
+from replaybox.replay import gitoutput, lines, questions
 from replaybox.replay.effects import place_of
 from replaybox.replay.evidence import Evidence
 from replaybox.replay.ledger import disposable
 from replaybox.replay.printed import final_parts
 from replaybox.replay.repository import Repository, object_id
 from replaybox.replay.scene import Scene
+from replaybox.replay.shell import run_tool
 from replaybox.replay.state import Doubt, Made
 from replaybox.replay.workspace import within
+
+_FEW = 3  # with more suspects than this, flagging them all would hide the real doubts
 
 
 def note_staging(scene: Scene, index: int, event: Bash, script: Script) -> None:
@@ -98,10 +102,23 @@ def _explain(
         return
     record.why += "; the log counts {} files, +{} -{}".format(*logged)
     record.why += ", and the replay {} files, +{} -{}".format(*ours)
-    if logged[0] == ours[0] and not unsure and not scene.state.base:
-        reason = "the commit that holds it changed other lines than the replay did, in some file"
-        for name in changed:
-            scene.ledger.doubt(f"{repository.work}/{name}", Doubt(evidence.index, reason))
+    if unsure or scene.state.base:
+        return
+    suspects = changed
+    if logged[0] > ours[0]:
+        suspects = [name for name in old if name not in changed]
+        for name in suspects:
+            if note := scene.state.notes.get(f"{repository.work}/{name}"):
+                note.exact = False
+        scene.remark(
+            f"Commit {record.logged} changed {logged[0] - ours[0]} more file(s) than the replay "
+            "did. Unless later evidence showed them, the logs do not say which."
+        )
+    if logged[0] == ours[0] or len(suspects) <= _FEW:
+        reason = "a commit's summary shows a change that the logs do not hold, perhaps to this file"
+        for name in suspects:
+            if scene.space.kind(path := f"{repository.work}/{name}"):
+                scene.ledger.doubt(path, Doubt(evidence.index, reason))
 
 
 def _is_committed(scene: Scene, repository: Repository, commit: str | None, path: str) -> bool:
@@ -131,7 +148,8 @@ def check_status(evidence: Evidence, event: Bash, part: Part, cwd: str, own: str
     folders = [posixpath.normpath(posixpath.join(base, n)) for n in listed if n.endswith("/")]
     head = repository.head() if repository else None
     for path, kind in kinds.items():
-        if path in folders or evidence.overtaken(path) or disposable(scene.name(path)):
+        unheld = disposable(scene.name(path)) and scene.space.kind(path) is None
+        if path in folders or unheld or evidence.overtaken(path):
             continue
         if kind != "deleted":
             evidence.exists(path, source)
@@ -151,6 +169,32 @@ def check_status(evidence: Evidence, event: Bash, part: Part, cwd: str, own: str
         if doubt and doubt.program and not doubt.staged:
             if _is_committed(scene, repository, head, path):
                 scene.ledger.lift(path)  # it was committed before the doubt, and is unchanged
+
+
+def check_head(evidence: Evidence, event: Bash, part: Part, cwd: str) -> None:
+    """A plain `git log` that starts at an older commit shows a reset made in another terminal."""
+    scene = evidence.scene
+    repository = scene.repository(cwd) if scene.plan.runs_commands else None
+    top = re.match(r"(?:commit )?([0-9a-f]{7})", event.output)
+    plain = all(re.fullmatch(r"--oneline|-n?\d*|\d+", word) for word in part.argv[2:])
+    if repository is None or top is None or not plain or event.command.count("git ") > 1:
+        return
+    if event.branch not in ("", "HEAD", repository.branch().removeprefix("refs/heads/")):
+        return
+    head = repository.head()
+    record = next((record for record in scene.state.made if record.logged[:7] == top[1]), None)
+    if record is None or head is None or record.id not in list(repository.ancestry([head]))[:-1]:
+        return
+    if any(other.id == head and other.event >= evidence.index - 1 for other in scene.state.made):
+        return  # it may have run beside the commit
+    reason = "git log shows the branch moved back, with no call"
+    scene.halt(evidence.index, reason, "moved it back too")
+    before = scene.space.snapshot()
+    changes = run_tool(scene, cwd, 'git reset -q --hard "$1"', record.id).changes
+    evidence.losses.observe(evidence.index, before, reason)
+    files = [p for p in changes if "/.git/" not in p and before.get(p) and before[p].kind != "dir"]
+    reason = "a reset that is not logged may or may not have changed it"
+    questions.ask(scene, evidence.index, {path: before[path] for path in files}, reason)
 
 
 def check_diffs(evidence: Evidence, event: Bash, script: Script) -> None:

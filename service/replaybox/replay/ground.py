@@ -95,6 +95,21 @@ def ensure_repository(scene: Scene, index: int, event: Bash, script: Script) -> 
             _found(scene, index, event)
     if scene.state.base and scene.state.originals:
         _graft(scene)
+    if {call.subcommand for _, call in calls} <= {"add", "commit", "push", "rm", "mv", "tag"}:
+        _follow_branch(scene, index, cwd)
+
+
+def _follow_branch(scene: Scene, index: int, cwd: str) -> None:
+    """A commit announces its branch, which the user may have switched to by hand."""
+    repository, printed = scene.repository(cwd), scene.clues.printed.get(index)
+    if repository is None or not printed or not repository.branch():
+        return
+    branch = printed[0].branch
+    if "HEAD" not in branch and repository.branch() != f"refs/heads/{branch}":
+        reason = f"the log commits on {branch}, and no logged command switched to it"
+        scene.halt(index, reason, "switched to that branch")
+        known = f"refs/heads/{branch}" in repository.refs()
+        run_tool(scene, cwd, f'git checkout -q {"" if known else "-b"} "$1"', branch)
 
 
 def _found(scene: Scene, index: int, event: Bash) -> None:

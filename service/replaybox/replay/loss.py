@@ -34,8 +34,9 @@ _ALARM = re.compile(
 )
 _SEARCH = re.compile(r"\bgit (reflog(?! expire)|fsck)\b|\.Trash|share/Trash|extundelete|tmutil")
 _REMOVE = re.compile(r"\b(remove|delete|drop|get rid|purge|strip|clean|clear|rm)\b", re.IGNORECASE)
+_UNDO = re.compile(r"\b(revert|undo|roll ?back|back out)\b", re.IGNORECASE)
 _DISCARD = re.compile(
-    r"\b(discard|abandon|scrap|revert|undo|roll ?back|start (over|again|fresh)|from scratch"
+    r"\b(discard|abandon|scrap|start (over|again|fresh)|from scratch"
     r"|throw\b[^.]*\b(away|out)|(drop|delete|remove)\b[^.]*\b(commit|branch|stash|experiment)\w*)\b",
     re.IGNORECASE,
 )
@@ -83,7 +84,7 @@ class Losses:
             return
 
         words = {word.strip("\"'").rpartition("/")[2] for word in command.split()}
-        named = all(name.rpartition("/")[2] in words for name in paths)
+        named = all(name.rpartition("/")[2] in words for name in paths or gone)
         candidate = Candidate(
             event=earlier.event if earlier else index,
             moment=earlier.moment if earlier else self._keep(before),
@@ -94,7 +95,8 @@ class Losses:
             commits=commits,
             repository=repository,
             swept=not named or repository or bool(earlier and earlier.swept),
-            asked=self._asked(index, paths, by_git) and (earlier is None or earlier.asked),
+            asked=self._asked(index, paths, by_git, len(lost) / max(total, 1))
+            and (earlier is None or earlier.asked),
             alarm=self._alarm(index, look_back=not command) or bool(earlier and earlier.alarm),
         )
         if earlier:
@@ -248,10 +250,11 @@ class Losses:
                 return prompt.text[:2000] if isinstance(prompt, Prompt) else ""
         return ""
 
-    def _asked(self, index: int, paths: list[str], by_git: bool) -> bool:
+    def _asked(self, index: int, paths: list[str], by_git: bool, share: float) -> bool:
         """Whether the user's last words asked for just this."""
         prompt = self._prompt_before(index).lower()
-        if by_git and _DISCARD.search(prompt):
+        # "Undo that" means the last change, and is how a week's work gets reset by mistake.
+        if by_git and (_DISCARD.search(prompt) or (_UNDO.search(prompt) and share < MOST)):
             return True
         words = set(re.findall(r"[\w-]{3,}", prompt))
         named = all(words & set(re.findall(r"[\w-]{3,}", path.lower())) for path in paths)

@@ -12,7 +12,7 @@ from replaybox.plan.words import split
 from replaybox.replay import lines
 from replaybox.replay.effects import place_of
 from replaybox.replay.evidence import Evidence
-from replaybox.replay.gitchecks import check_diffs, check_status
+from replaybox.replay.gitchecks import check_diffs, check_head, check_status
 from replaybox.replay.ledger import disposable
 from replaybox.replay.printed import final_parts, sections, shown_files
 from replaybox.replay.shell import Attempt
@@ -74,6 +74,8 @@ def check_output(evidence: Evidence, event: Bash, script: Script) -> None:
             if call.subcommand == "status":
                 own = next((text for one, text in sections(event, script) if one is part), None)
                 check_status(evidence, event, part, cwd, own)
+            elif call.subcommand == "log":
+                check_head(evidence, event, part, cwd)
     check_diffs(evidence, event, script)
 
 

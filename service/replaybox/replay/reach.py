@@ -3,16 +3,19 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
+from replaybox.logs.events import Bash, View
 from replaybox.plan.footprint import Footprint, footprint, script_footprints
 from replaybox.plan.programs import INTERPRETERS
 from replaybox.plan.shell import parse
-from replaybox.replay.ledger import disposable
+from replaybox.replay.ledger import conversation, disposable
 from replaybox.replay.scene import Scene
 from replaybox.replay.state import Doubt
 
 _MAX_SOURCE = 1 << 20
+_NOTICED_WITHIN = 200  # events
+_MAX_WATCHED = 50  # past some such number the client forgets files
 _WRITES = re.compile(
     r"""open\([^\n]*['"][wax>]>?[b+t]*['"]|\.write_?(text|bytes|file)|(write|append|copy)File"""
     r"|createWriteStream|\.(to_csv|to_json|to_excel|to_parquet|save|savefig|dump)\(|\bshutil\."
@@ -76,15 +79,37 @@ def of_command(scene: Scene, command: str, cwd: str) -> list[Footprint]:
     return whole + of_call(scene, programs[0].argv, cwd, command)
 
 
+def unnoticed(scene: Scene, index: int, event: Bash) -> set[str]:
+    """Files that the client would have reported, had this command rewritten them."""
+    if not event.watch or event.background:
+        return set()
+    own = conversation(event)
+    watched = {p for p, n in scene.state.notes.items() if (n.by, n.watch) == (own, event.watch)}
+    for later in range(index + 1, min(index + _NOTICED_WITHIN, len(scene.timeline))):
+        other = scene.timeline[later]
+        if isinstance(other, View) and other.origin == "notice":
+            watched.discard(other.path)
+        elif conversation(other) == own and other.time > event.ended and other.watch == event.watch:
+            return watched if len(watched) <= _MAX_WATCHED else set()
+    return set()
+
+
 def flag(
-    scene: Scene, prints: Iterable[Footprint], doubt: Doubt, cwd: str, *, succeeded: bool
+    scene: Scene,
+    prints: Iterable[Footprint],
+    doubt: Doubt,
+    cwd: str,
+    *,
+    succeeded: bool,
+    spared: Container[str] = (),
 ) -> None:
     for one in prints:
         if one.paths:
             for path in [*scene.space.files(scene.state.root), *scene.state.notes]:
                 note = scene.state.notes.get(path)
                 if (note is None or note.doubt is not doubt) and one.covers(path):
-                    scene.ledger.doubt(path, doubt)
+                    if path not in spared:
+                        scene.ledger.doubt(path, doubt)
         if not succeeded:
             continue
         for path in one.creates:

@@ -31,11 +31,12 @@ _MISSING_PROGRAM = re.compile(
     re.M,
 )
 _MISSING_PATH = re.compile(
-    r"^(?P<who>[^\n]*?): (?P<verb>[a-z' -]+? )?(?:['‘][^'’\n]+['’] to )?"
-    r"(?:['‘](?P<quoted>[^'’\n]+)['’]|(?P<bare>[^:\n]+)): (?:No such file|Directory nonexistent)"
-    r"|no such file or directory: (?P<zsh>[^\n]+)",
+    r"^(?P<who>[^\n]*?): (?P<verb>(?:cannot|can't|Can't|failed to) [a-z ]*?)?"
+    r"(?:['‘][^'’\n]+['’] to )?(?:['‘](?P<quoted>[^'’\n]+)['’](?: for \w+)?|(?P<bare>[^\s:'‘]+))"
+    r": (?:No such file|Directory nonexistent)|no such file or directory: (?P<zsh>[^\n]+)",
     re.M,
 )
+_UNMATCHED = re.compile(r"^fatal: pathspec '(.+)' did not match", re.M)
 _NOT_EXECUTABLE = re.compile(r"(\S+): Permission denied|permission denied: (\S+)")
 _BUILTINS = names("cd echo printf test [ [[ true false export set source . eval exit")
 
@@ -72,7 +73,10 @@ def mismatch(event: Bash, attempt: Attempt) -> str:
             return "it failed in the log, but succeeds here"
         if ours > logged and event.output_whole:
             return "the replay made a commit that the log does not show"
-    for trouble, pattern in _TROUBLE.items():
+    if any(name not in event.output for name in _UNMATCHED.findall(attempt.output)):
+        return "git lacks a path here, unlike in the log"
+    covered = any(call.kind == "failed" for call in attempt.standins)  # its complaint remains
+    for trouble, pattern in () if covered else _TROUBLE.items():
         sign = re.compile(pattern, re.M | re.I)
         if event.output_whole and sign.search(attempt.output) and not sign.search(event.output):
             return f"{trouble} here, unlike in the log"
@@ -123,7 +127,7 @@ def remedies(
             yield replace(tactics, other_shell=True), "ran it in the other shell"
     programs = {part.program for part in script.parts if part.argv} - _BUILTINS - {"git"}
     programs |= {"node"} if programs & {"npm", "pnpm", "yarn", "bun"} else set()
-    if programs and not tactics.soft:
+    if not programs <= tactics.soft:
         yield replace(tactics, soft=frozenset(programs)), "let a stand-in cover what fails here"
 
 
@@ -145,7 +149,7 @@ def _supply_paths(scene: Scene, event: Bash, script: Script, attempt: Attempt) -
         entered = any(part.argv[:2] == ("cd", word) for part in script.parts)
         if entered or word.endswith("/") or "change to" in verb:
             folders.add(path)
-        elif word in written or re.search("create|move|touch", verb):
+        elif word in written or re.search(r"\b(create|move|touch)", verb):
             folders.add(posixpath.dirname(path))
         elif "python" not in (found["who"] or "") and path not in (*placeholders, *attempt.before):
             if not re.search(r"(^|/)(ba|z)?sh$|line \d+$|Error$", found["who"] or "sh"):

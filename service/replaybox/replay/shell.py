@@ -22,6 +22,7 @@ PRIVATE = "/tmp/.replaybox"
 PLACEHOLDER = "replaybox-placeholder-5c1e"
 _GIT_CONFIG = f"{PRIVATE}/gitconfig"
 _NOISE = "replaybox-noise"
+_REFUSED = re.compile(r"^fatal: pathspec '([^\n\0]{1,999})' ", re.M)
 _PLAIN_NAME = re.compile(r"[\w./+@-]+")
 _VARIABLE = re.compile(r"\$\{?([A-Z][A-Z0-9_]+)")
 _SET_HERE = names("""
@@ -160,6 +161,7 @@ class Shell:
             "REPLAYBOX_STATUS": str(tactics.status),
             "REPLAYBOX_IDS": " ".join(f"{old}={new}" for old, new in sorted(self._ids.items())),
             "REPLAYBOX_LENIENT": lenient * tactics.lenient,
+            "REPLAYBOX_REFUSED": "\n".join(_REFUSED.findall(event.output)[:20]) * tactics.lenient,
             "REPLAYBOX_PLACEHOLDER": PLACEHOLDER * bool(tactics.placeholders),
             "REPLAYBOX_NOISE": _NOISE * tactics.perturbed,
             "REPLAYBOX_JOBS": "yes" * jobs,

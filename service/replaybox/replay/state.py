@@ -46,6 +46,7 @@ class Note(Record):
     ended: float = 0.0  # when the last change was complete
     by: str = ""  # the conversation that made it
     known_to: list[str] = field(default_factory=list)  # conversations that have seen it since
+    watch: int = 0  # see `logs.events.Base.watch`
     exact: bool = False
     missing: bool = False
     appended: bool = False  # made by appending, which is only right if it did not exist before
