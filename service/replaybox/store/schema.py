@@ -92,3 +92,12 @@ messages = Table(
     Column("run", Integer, nullable=False),
     Column("lines", LargeBinary, nullable=False),
 )
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Text, nullable=False),
+    Column("hash", Text, primary_key=True),  # the hex SHA-256 of the token
+    Column("created", BigInteger, nullable=False),
+    Column("revoked", BigInteger),
+)

@@ -13,7 +13,7 @@ from replaybox.store.uploads import Uploads
 
 class Store:
     def __init__(self, database: Database, packs: Packs, presence: Presence) -> None:
-        self._database = database
+        self.database = database
         self._packs = packs
         self.presence = presence
         self.records = Records(database)
@@ -34,12 +34,12 @@ class Store:
             pack.seal()
         finally:
             pack.discard()
-        with self._database.write():
+        with self.database.write():
             pass
 
     def close(self) -> None:
         self.presence.close()
-        self._database.close()
+        self.database.close()
 
 
 def open_store(home: Path) -> Store:
