@@ -17,6 +17,8 @@ _COMMANDS = {
     "image": "Build or list sandbox images with more programs.",
     "doctor": "Check that this machine can recover a project.",
     "serve": "Run the gRPC service.",
+    "token": "Create, list or revoke a server's tokens.",
+    "store": "Check or tidy the store.",
 }
 
 

@@ -36,7 +36,7 @@ def _forced(typed: str) -> tuple[int, str | None]:
     return int(match[1]), match[2]
 
 
-def _group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -47,10 +47,7 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 job_id = click.argument("job_id", metavar="ID", type=text)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-server = click.option(
-    "--server", type=text, metavar="ADDRESS", help="Use a running server, at HOST:PORT."
-)
-logs = _group(
+logs = group(
     click.option(
         "--claude-dir",
         type=path,
@@ -66,12 +63,12 @@ logs = _group(
         help="Also read the logs in this folder.",
     ),
 )
-destination = _group(
+destination = group(
     click.option("--target", type=path, metavar="DIR", help="Put the project in this folder."),
     click.option("--output", type=path, metavar="TREE.tar.gz", help="Save it as a tarball."),
     click.option("--report", type=path, metavar="FILE", help="Save the full report, as JSON."),
 )
-replay = _group(
+replay = group(
     click.option(
         "--on-halt",
         type=click.Choice(["resume", "stop"]),

@@ -12,30 +12,22 @@ from pathlib import Path
 from replaybox.cli import _summary
 from replaybox.cli._destination import Destination
 from replaybox.cli._progress import display
+from replaybox.cli._server import Server
 from replaybox.cli._terminal import Exit, note, say
 from replaybox.client import BadInputError, Client, Progress, Recovery, ReplayboxError
 
 Begin = Callable[[Client, Callable[[Progress], None]], Recovery]
 
 
-def store(server: str | None) -> list[tuple[str, Path]]:
-    """The embedded store, as an input that no result may overlap."""
-    if server:
-        return []
-    from replaybox.settings import load_settings
-
-    return [("replaybox's own store", load_settings().home)]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Run:
     destination: Destination
-    server: str | None
+    server: Server
     debug: bool
     require_clean: bool
 
     def follow(self, begin: Begin, *, is_new: bool) -> Exit:
-        with Client(self.server) as client:
+        with self.server.connect() as client:
             job = None
             try:
                 with display(trace=self.debug) as show:
@@ -90,10 +82,10 @@ class Run:
         words = [*_program(), "resume", job.id, *flags, *self.destination.flags()]
         if self.require_clean:
             words.append("--require-clean")
-        if self.server:
-            words += ["--server", self.server]
+        if self.server.address:
+            words += self.server.flags()
         elif os.environ.get("REPLAYBOX_HOME"):  # it may have been set for this one command
-            words = ["env", f"REPLAYBOX_HOME={store(None)[0][1]}", *words]
+            words = ["env", f"REPLAYBOX_HOME={self.server.store()[0][1]}", *words]
         return "  " + shlex.join(words)
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from replaybox.cli import _flags
+from replaybox.cli import _flags, _server
 from replaybox.cli._terminal import Exit, say, say_json, table
-from replaybox.client import Check, Client, ReplayboxError
+from replaybox.client import Check, ReplayboxError
 from replaybox.client._inputs import claude_folder, projects
 from replaybox.client._user import default_author
 
@@ -30,12 +30,12 @@ def _local_checks(claude: Path) -> list[Check]:
 @click.command("doctor")
 @click.option("--claude-dir", type=_flags.path, metavar="DIR", help="Claude Code's folder.")
 @_flags.as_json
-@_flags.server
-def command(claude_dir: Path | None, as_json: bool, server: str | None) -> None:
+@_server.options
+def command(claude_dir: Path | None, as_json: bool) -> None:
     """Check the logs, the git identity, the store, Docker and the sandbox image."""
     checks = _local_checks(claude_folder(claude_dir))
     try:
-        with Client(server) as client:
+        with _server.chosen().connect() as client:
             checks += client.checks()
     except ReplayboxError as error:
         checks.append(Check(name="service", status="failed", detail=str(error)))

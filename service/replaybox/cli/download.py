@@ -4,11 +4,10 @@ from pathlib import Path
 
 import click
 
-from replaybox.cli import _flags
+from replaybox.cli import _flags, _server
 from replaybox.cli._destination import Destination
-from replaybox.cli._run import store
 from replaybox.cli._terminal import say
-from replaybox.client import BadInputError, Client
+from replaybox.client import BadInputError
 from replaybox.client._inputs import claude_folder
 
 
@@ -21,7 +20,7 @@ from replaybox.client._inputs import claude_folder
     help="Fetch this checkpoint, not the result; `replaybox jobs show ID` lists them.",
 )
 @_flags.destination
-@_flags.server
+@_server.options
 def command(
     *,
     job_id: str,
@@ -29,7 +28,6 @@ def command(
     target: Path | None,
     output: Path | None,
     report: Path | None,
-    server: str | None,
 ) -> None:
     """Fetch a recovery's result, one of its checkpoints, or its report."""
     destination = Destination(target, output, report)
@@ -37,8 +35,8 @@ def command(
         raise BadInputError("A report describes the result, not a checkpoint. Fetch it separately.")
     if not report:
         destination.require_tree()
-    destination.check([("Claude Code's folder", claude_folder()), *store(server)])
-    with Client(server) as client:
+    destination.check([("Claude Code's folder", claude_folder()), *_server.chosen().store()])
+    with _server.chosen().connect() as client:
         if report:
             destination.save_report(client.report(job_id))
         if target or output:

@@ -5,20 +5,14 @@ from datetime import datetime
 
 import click
 
-from replaybox.cli import _flags, _summary
+from replaybox.cli import _flags, _server, _summary
 from replaybox.cli._terminal import say, say_json, table
-from replaybox.client import Checkpoint, Client, Recovery
+from replaybox.client import Checkpoint, Recovery
 
 
 def _plain(value: Recovery | Checkpoint) -> dict[str, object]:
     fields = asdict(value).items()
     return {key: item.isoformat() if isinstance(item, datetime) else item for key, item in fields}
-
-
-def _client(server: str | None) -> Client:
-    """`--server` may come before the subcommand or after it."""
-    parent = click.get_current_context().parent
-    return Client(server or (parent.params["server"] if parent else None))
 
 
 def _listing(jobs: list[Recovery]) -> list[str]:
@@ -36,13 +30,13 @@ def _listing(jobs: list[Recovery]) -> list[str]:
 
 @click.group("jobs", invoke_without_command=True)
 @_flags.as_json
-@_flags.server
+@_server.options
 @click.pass_context
-def command(ctx: click.Context, as_json: bool, server: str | None) -> None:
+def command(ctx: click.Context, as_json: bool) -> None:
     """List recoveries, newest first, or act on one. Any unique prefix of an ID will do."""
     if ctx.invoked_subcommand:
         return
-    with Client(server) as client:
+    with _server.chosen().connect() as client:
         jobs = list(client.recoveries())
     if as_json:
         say_json([_plain(job) for job in jobs])
@@ -53,11 +47,11 @@ def command(ctx: click.Context, as_json: bool, server: str | None) -> None:
 @command.command()
 @_flags.job_id
 @_flags.as_json
-@_flags.server
+@_server.options
 @click.pass_context
-def show(ctx: click.Context, job_id: str, as_json: bool, server: str | None) -> None:
+def show(ctx: click.Context, job_id: str, as_json: bool) -> None:
     """Show a recovery, its checkpoints and its summary."""
-    with _client(server) as client:
+    with _server.chosen().connect() as client:
         job = client.get(job_id)
         checkpoints = list(client.checkpoints(job.id))
         if as_json or (ctx.parent and ctx.parent.params["as_json"]):
@@ -76,20 +70,20 @@ def show(ctx: click.Context, job_id: str, as_json: bool, server: str | None) -> 
 
 @command.command()
 @_flags.job_id
-@_flags.server
-def cancel(job_id: str, server: str | None) -> None:
+@_server.options
+def cancel(job_id: str) -> None:
     """Stop a recovery. It can be resumed."""
-    with _client(server) as client:
+    with _server.chosen().connect() as client:
         job = client.cancel(job_id)
     say(f"Recovery {job.id} is {job.state}.")
 
 
 @command.command()
 @_flags.job_id
-@_flags.server
-def delete(job_id: str, server: str | None) -> None:
+@_server.options
+def delete(job_id: str) -> None:
     """Remove a recovery, with its checkpoints and result."""
-    with _client(server) as client:
+    with _server.chosen().connect() as client:
         job = client.get(job_id)
         client.delete(job.id)
     say(f"Deleted recovery {job.id}.")

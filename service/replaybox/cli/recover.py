@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from replaybox.cli import _flags
+from replaybox.cli import _flags, _server
 from replaybox.cli._destination import Destination, has_content
-from replaybox.cli._run import Run, store
+from replaybox.cli._run import Run
 from replaybox.cli._times import read_time
 from replaybox.client import BadInputError, Client, Progress, Recovery
 from replaybox.client._inputs import claude_folder
@@ -74,7 +74,7 @@ def _baseline(typed: str) -> tuple[Path, str]:
 )
 @click.option("--dry-run", is_flag=True, help="Only print what would be done with each event.")
 @_flags.replay
-@_flags.server
+@_server.options
 def command(
     *,
     target: Path | None,
@@ -86,7 +86,6 @@ def command(
     on_halt: str | None,
     execute: tuple[tuple[int, str | None], ...],
     require_clean: bool,
-    server: str | None,
     **options: Any,
 ) -> None:
     """Rebuild a project, files and git history, from Claude Code's logs.
@@ -114,7 +113,7 @@ def command(
             ("Claude Code's folder", claude_folder(options["claude_dir"])),
             *(("--logs-dir", folder) for folder in options["logs_dirs"]),
             *([("--baseline", baseline[0])] if baseline else []),
-            *store(server),
+            *_server.chosen().store(),
         ]
     )
     survivor, revision = baseline or (target if verbatim else None, "")
@@ -133,6 +132,9 @@ def command(
         )
 
     run = Run(
-        destination=destination, server=server, debug=options["debug"], require_clean=require_clean
+        destination=destination,
+        server=_server.chosen(),
+        debug=options["debug"],
+        require_clean=require_clean,
     )
     raise SystemExit(run.follow(begin, is_new=True))

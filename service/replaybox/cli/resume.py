@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from replaybox.cli import _flags
+from replaybox.cli import _flags, _server
 from replaybox.cli._destination import Destination
-from replaybox.cli._run import Run, store
+from replaybox.cli._run import Run
 from replaybox.client import Client, Recovery
 from replaybox.client._inputs import claude_folder
 
@@ -15,7 +15,7 @@ from replaybox.client._inputs import claude_folder
 @_flags.job_id
 @_flags.destination
 @_flags.replay
-@_flags.server
+@_server.options
 def command(
     *,
     job_id: str,
@@ -29,7 +29,6 @@ def command(
     execute: tuple[tuple[int, str | None], ...],
     debug: bool,
     require_clean: bool,
-    server: str | None,
 ) -> None:
     """Go on from a recovery's last checkpoint, in a fresh container.
 
@@ -37,7 +36,7 @@ def command(
     --strict-reads. What is already at --target or --output is backed up beside it first.
     """
     destination = Destination(target, output, report, replace_target=True, replace_output=True)
-    destination.check([("Claude Code's folder", claude_folder()), *store(server)])
+    destination.check([("Claude Code's folder", claude_folder()), *_server.chosen().store()])
 
     def begin(client: Client, _: object) -> Recovery:
         job = client.get(job_id)
@@ -57,5 +56,7 @@ def command(
             debug=debug,
         )
 
-    run = Run(destination=destination, server=server, debug=debug, require_clean=require_clean)
+    run = Run(
+        destination=destination, server=_server.chosen(), debug=debug, require_clean=require_clean
+    )
     raise SystemExit(run.follow(begin, is_new=False))

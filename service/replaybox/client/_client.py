@@ -30,8 +30,20 @@ class Client:
     Any unique prefix of a recovery's id will do.
     """
 
-    def __init__(self, address: str | None = None) -> None:
-        self._address = address
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: str | None = None,
+        ca_cert: StrPath | None = None,
+        insecure: bool = False,
+    ) -> None:
+        """`tls://HOST:PORT`, or a `ca_cert` to trust, turns on TLS.
+
+        Without TLS, a token leaves this machine only if `insecure` is set.
+        """
+        self._address, self._token, self._insecure = address, token, insecure
+        self._ca_cert = local_path(ca_cert) if ca_cert else None
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -47,13 +59,13 @@ class Client:
     @cached_property
     def _connection(self) -> Connection:
         """Made on first use, so that input refused before then creates no store."""
-        address = self._address
-        if not address:
+        if self._address:
+            connection = Connection(self._address, self._token, self._ca_cert, self._insecure)
+        else:
             from replaybox.api.server import embedded
             from replaybox.settings import load_settings
 
-            address = self._resources.enter_context(embedded(load_settings()))
-        connection = Connection(address)
+            connection = Connection(self._resources.enter_context(embedded(load_settings())))
         self._resources.callback(connection.channel.close)
         return connection
 
