@@ -8,11 +8,18 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: test demo lint setup image fuzz
+.PHONY: test test-crash test-deploy demo lint setup image fuzz
 
 # Most tests start the command, which takes three times as long without cached bytecode.
 test: image
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal
+
+test-crash: image
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/crash --full
+
+# Builds the server image and starts deploy/compose.yaml. Needs Compose, openssl and grpcurl.
+test-deploy: image
+	$(BIN)/pytest tests/deploy/check_compose.py
 
 demo: $(INSTALLED)
 	rm -rf .demo

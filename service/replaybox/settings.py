@@ -1,12 +1,24 @@
-"""The service's settings, read from REPLAYBOX_* environment variables."""
+"""The service's settings: REPLAYBOX_* variables, over a TOML file, over the defaults."""
 
+import difflib
 import os
+import tomllib
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import ByteSize, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from replaybox.core.errors import BadInputError
+
+_PREFIX = "REPLAYBOX_"
+_NOT_SETTINGS = ("CONFIG", "SERVER", "TOKEN", "CA_CERT")  # the file's name, and the client's own
+_MIB, _GIB = 1 << 20, 1 << 30
+
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Size = Annotated[ByteSize, Field(ge=1)]
 
 
 def _default_home() -> Path:
@@ -16,24 +28,94 @@ def _default_home() -> Path:
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="REPLAYBOX_", env_ignore_empty=True, frozen=True)
+    """docs/operations.md says what each one means."""
 
-    home: Path = Field(default_factory=_default_home)  # the folder of the store
-    workers: int = Field(default=2, ge=1)  # recoveries that run at once
-    images: str = ""  # the names that a recovery may ask for, between commas; * allows all
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
-    @field_validator("home")
+    home: Path = Field(default_factory=_default_home)
+    listen: str = "127.0.0.1:7411"
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    metrics_listen: str = ""
+
+    workers: Count = 2
+    running_per_caller: Count = 2
+    queued_per_caller: Count = 100
+    max_attempts: Count = 5
+    retention_days: float = Field(default=30, ge=0, allow_inf_nan=False)
+    drain_seconds: float = Field(default=20, ge=0, allow_inf_nan=False)
+
+    images: str = ""
+    runtime: str | None = None
+    sandbox_memory: Size = ByteSize(4 * _GIB)
+    sandbox_disk: Size = ByteSize(4 * _GIB)
+    sandbox_cpus: Amount = 4.0
+    sandbox_processes: Count = 1024
+    sandbox_seconds: Amount = 900.0
+    sandbox_output: Size = ByteSize(64 * _MIB)
+
+    max_upload_bytes: Size = ByteSize(32 * _GIB)
+    max_line_bytes: Size = ByteSize(256 * _MIB)
+    max_nesting: Count = 500
+    max_events: Count = 3_000_000
+    max_files: Count = 1_000_000
+    max_tree_bytes: Size = ByteSize(4 * _GIB)
+
+    @field_validator("home", "tls_cert", "tls_key")
     @classmethod
-    def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().resolve()
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().resolve()
+
+    @field_validator("sandbox_memory", "sandbox_disk", "sandbox_output", "max_tree_bytes")
+    @classmethod
+    def _plain(cls, size: int) -> int:
+        return int(size)  # these reach encoders that refuse a subclass of int
 
 
-def load_settings() -> Settings:
-    """Settings from the environment, with a bad value reported by its variable's name."""
+def load_settings(config: Path | None = None) -> Settings:
+    """`config` defaults to $REPLAYBOX_CONFIG. A fault is reported by its variable or its key."""
+    variables = {
+        name.upper() for name, value in os.environ.items() if value and name.startswith(_PREFIX)
+    }
+    known = [_PREFIX + name.upper() for name in (*Settings.model_fields, *_NOT_SETTINGS)]
+    _check_names(variables, known, "the environment")
+    if config is None and (named := os.environ.get(f"{_PREFIX}CONFIG")):
+        config = Path(named).expanduser()
+    written = _read(config) if config else {}
+    written = {key: each for key, each in written.items() if _PREFIX + key.upper() not in variables}
     try:
-        return Settings()
+        return Settings(**written)
     except ValidationError as error:
-        faults = (f"REPLAYBOX_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
-        raise BadInputError(
-            f"{'; '.join(faults)}. Correct the variable or unset it.", reason="BAD_SETTING"
+        faults = []
+        for fault in error.errors():
+            key = str(fault["loc"][0])
+            where = f"{key} in {config}" if key in written else _PREFIX + key.upper()
+            faults.append(f"{where}: {fault['msg']}")
+        raise _bad(f"{'; '.join(faults)}. Correct it, or remove it for the default.") from None
+
+
+def _read(config: Path) -> dict[str, Any]:
+    try:
+        written = tomllib.loads(config.read_text("utf-8-sig"))
+    except OSError as error:
+        raise _bad(f"Cannot read the settings file {config}: {error.strerror}.") from None
+    except ValueError as error:
+        raise _bad(
+            f'{config} is not TOML in UTF-8: {error}. Write lines like sandbox_disk = "8GiB".'
         ) from None
+    _check_names(written, list(Settings.model_fields), str(config))
+    for key in ("home", "tls_cert", "tls_key"):
+        if isinstance(written.get(key), str):
+            written[key] = config.parent / Path(written[key]).expanduser()
+    return written
+
+
+def _check_names(given: Iterable[str], known: list[str], where: str) -> None:
+    for name in sorted(set(given).difference(known)):
+        close = difflib.get_close_matches(name, known, 1, 0.75)
+        advice = f"Did you mean {close[0]}?" if close else "docs/operations.md lists them all."
+        raise _bad(f"{name} in {where} is not a setting. {advice}")
+
+
+def _bad(message: str) -> BadInputError:
+    return BadInputError(message, reason="BAD_SETTING")

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from replaybox.logs.fields import get
+from replaybox.logs.limits import UNLIMITED, LogLimits, PastLimitError, nests_deeper
 from replaybox.logs.lines import numbered_lines
 
 NOTHING = Raw(b"")
@@ -98,21 +99,34 @@ _ECHOES = ("api-request", "declined-call")  # they quote calls that need never h
 _WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Bash")
 
 
-def read_records(stream: BinaryIO) -> Iterator[tuple[int, Record | Flaw]]:
+def read_records(
+    stream: BinaryIO, limits: LogLimits = UNLIMITED
+) -> Iterator[tuple[int, Record | Flaw]]:
     """Each record and flaw with its line number."""
-    for number, line in numbered_lines(stream):
+    shortest_too_deep = 2 * limits.nesting
+    for number, line in numbered_lines(stream, limits.line_bytes):
         try:
             record = _decode_record(line)
             if not line.isascii():
                 line.decode()  # the decoder does not look inside fields that it leaves raw
-        except UNREADABLE:
+        except UNREADABLE as error:
+            # In any other broken line, what is inside a string cannot be told from what is not.
+            if isinstance(error, RecursionError):
+                _check_nesting(number, line, limits.nesting)
             for found in _salvage(line):
                 yield number, found
         else:
+            if len(line) > shortest_too_deep:
+                _check_nesting(number, line, limits.nesting)
             yield number, record
             if _is_unknown(record) and b'"tool_' in line:
                 for flaw in _stranded(loads(line)):
                     yield number, flaw
+
+
+def _check_nesting(number: int, line: bytes, limit: int) -> None:
+    if len(line) > limit and nests_deeper(line, limit):
+        raise PastLimitError(number, f"JSON is nested more than {limit:,} deep", "max_nesting")
 
 
 def _is_unknown(record: Record) -> bool:

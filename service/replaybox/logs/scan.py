@@ -8,6 +8,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Raw
 
+from replaybox.core.errors import LimitError
 from replaybox.logs.entries import (
     ANSWERED,
     CALLED,
@@ -20,6 +21,7 @@ from replaybox.logs.entries import (
     Tracked,
 )
 from replaybox.logs.fields import get, seconds, text_of
+from replaybox.logs.limits import LogLimits, PastLimitError
 from replaybox.logs.paths import Roots, folder_name, worktrees_added
 from replaybox.logs.records import UNREADABLE, Block, Flaw, Record, loads, read_records
 from replaybox.logs.spool import EMPTY, Span
@@ -40,13 +42,31 @@ class _Progress(msgspec.Struct, rename="camel"):
     message: Record | None = None
 
 
-def scan(name: str, stream: BinaryIO, roots: Roots, put: Callable[[bytes | Raw], Span]) -> Log:
+def scan(
+    name: str,
+    stream: BinaryIO,
+    roots: Roots,
+    put: Callable[[bytes | Raw], Span],
+    limits: LogLimits,
+    earlier: int,
+) -> Log:
+    """`earlier` is the count of events in the logs before this one."""
     scanner = _Scanner(name, roots, put)
-    for scanner.line, found in read_records(stream):
-        if isinstance(found, Flaw):
-            scanner.note(found)
-        else:
-            scanner.take(found)
+    entries, flaws, room = scanner.log.entries, scanner.log.flaws, limits.events - earlier
+    try:
+        for scanner.line, found in read_records(stream, limits):
+            if isinstance(found, Flaw):
+                scanner.note(found)
+            else:
+                scanner.take(found)
+            if len(entries) + len(flaws) > room:
+                fault = f"the logs pass {limits.events:,} events"
+                raise PastLimitError(scanner.line, fault, "max_events")
+    except PastLimitError as past:
+        raise LimitError(
+            f"{name}, line {past.line}: {past.fault}, which is the limit. Leave that log out, "
+            f"or raise REPLAYBOX_{past.setting.upper()} where the service runs."
+        ) from None
     return scanner.finish()
 
 

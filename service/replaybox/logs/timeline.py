@@ -17,6 +17,7 @@ from replaybox.logs.entries import FILE_TOOLS, SEARCH_TOOLS, Entry, Log
 from replaybox.logs.events import Damage, Event, Head
 from replaybox.logs.fields import get, maybe, text_of
 from replaybox.logs.file_calls import file_call, tool_of
+from replaybox.logs.limits import UNLIMITED, LogLimits
 from replaybox.logs.machine import machine_of
 from replaybox.logs.merge import damage_of, merge, originals_first
 from replaybox.logs.paths import Roots
@@ -53,7 +54,11 @@ _ROOTS_SHOWN = 20
 
 
 def read_timeline(
-    files: Files, roots: Sequence[str], *, spool_dir: Path | str | None = None
+    files: Files,
+    roots: Sequence[str],
+    *,
+    spool_dir: Path | str | None = None,
+    limits: LogLimits = UNLIMITED,
 ) -> "Timeline":
     """Read the logs among `files`, which are named as under the Claude folder.
 
@@ -61,12 +66,13 @@ def read_timeline(
     """
     project, spool = Roots(roots), Spool(spool_dir)
     try:
-        logs = []
+        logs, count = [], 0
         for name in sorted(files):
             if name.startswith("projects/") and name.endswith(".jsonl"):
                 with files[name]() as stream:
                     lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
-                    logs.append(scan(name, lines, project, spool.put))
+                    logs.append(scan(name, lines, project, spool.put, limits, count))
+                count += len(logs[-1].entries) + len(logs[-1].flaws)
         kept = originals_first(concerning(logs, project))
         if kept and (timeline := Timeline(files, kept, project, spool)):
             return timeline
