@@ -21,7 +21,7 @@ from replaybox.logs.entries import (
     Tracked,
 )
 from replaybox.logs.fields import get, seconds, text_of
-from replaybox.logs.limits import LogLimits, PastLimitError
+from replaybox.logs.limits import UNLIMITED, LogLimits, PastLimitError
 from replaybox.logs.paths import Roots, folder_name, worktrees_added
 from replaybox.logs.records import UNREADABLE, Block, Flaw, Record, loads, read_records
 from replaybox.logs.spool import EMPTY, Span
@@ -47,8 +47,8 @@ def scan(
     stream: BinaryIO,
     roots: Roots,
     put: Callable[[bytes | Raw], Span],
-    limits: LogLimits,
-    earlier: int,
+    limits: LogLimits = UNLIMITED,
+    earlier: int = 0,
 ) -> Log:
     """`earlier` is the count of events in the logs before this one."""
     scanner = _Scanner(name, roots, put)
