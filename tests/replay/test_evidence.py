@@ -147,3 +147,14 @@ def test_a_line_of_twelve_megabytes(recover):
     text = "0123456789 é\n" * 900_000
     result = recover(Log(ROOT).write("big", text).bash("wc -l < big > count"))
     assert result.files == {"big": (text.encode(), False), "count": (b"900000\n", False)}
+
+
+def test_a_copy_of_a_file_that_changed_unseen_is_flagged(original, recover):
+    original.write("a", "a\n").hand("echo more >> a")
+    assert recover(original.bash("cp a b").read("a")).flagged == {"b"}
+
+
+def test_a_command_that_timed_out_stops_where_it_did(recover):
+    log = Log(ROOT, version="1.0.128")
+    log.bash("touch a; sleep 300; touch b", "Command timed out after 2m 0.0s", 1, seconds=120)
+    assert recover(log).files.keys() == {"a"}

@@ -142,3 +142,32 @@ def test_hooks_come_back_disabled(original, recover):
     result = recover(original)
     assert not (result.folder / ".git/hooks/pre-commit").exists()
     assert len(result.report["disabled"]) == 2
+
+
+def test_a_file_that_a_global_rule_ignored_stays_out_of_the_commit(original, recover):
+    original.hand("mkdir -p ~/.config/git; echo '*.local' > ~/.config/git/ignore")
+    original.bash("git init -q").write("a", "a\n").write("b.local", "b\n").commit("One")
+    assert recover(original).is_exactly(original.truth())
+
+
+def test_a_pull_that_brings_back_the_users_own_branch(original, recover):
+    original.hand("git init -q --bare /tmp/origin.git")
+    original.bash("git init -q && git remote add origin /tmp/origin.git")
+    original.write("a", "a\n").commit("One").bash("git push -qu origin main")
+    original.bash("git checkout -qb topic").write("a", "A\n").commit("Two")
+    original.hand("git push -q /tmp/origin.git topic:main")
+    original.bash("git checkout -q main && git pull")
+    assert recover(original).is_exactly(original.truth())
+
+
+@pytest.mark.parametrize("command", ["git pull", "git fetch && git reset --hard origin/main"])
+def test_other_peoples_commits_make_their_files_doubtful(original, recover, command):
+    original.hand("git init -q --bare /tmp/origin.git")
+    original.bash("git init -q && git remote add origin /tmp/origin.git")
+    original.write("a", "a\n").write("b", "b\n").commit("One").bash("git push -qu origin main")
+    original.hand(
+        "git clone -q /tmp/origin.git o; cd o; echo x > a; git commit -am X; git push", "/tmp"
+    )
+    result = recover(original.bash(command))
+    assert result.is_honest_about(original.truth())
+    assert ("b" in result.flagged) == ("reset" in command)

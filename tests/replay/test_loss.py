@@ -107,6 +107,12 @@ def test_an_ordinary_step_is_no_loss(project, recover, wish, step):
     assert result.is_exactly(project.truth())
 
 
+def test_clearing_scratch_files_is_no_loss(original, recover):
+    original.write("app.py", module("app")).write("debug_a.py", module("a", 20))
+    original.write("debug_b.py", module("b", 20)).bash("rm debug_*.py")
+    assert recover(original).is_exactly(original.truth())
+
+
 def test_a_loss_that_is_made_up_is_none(project, recover):
     project.bash("cp -r src /tmp/keep").bash("rm -rf src").prompt("Oh no, where did it go?")
     project.bash("cp -r /tmp/keep src").write("after.txt", "later work\n")

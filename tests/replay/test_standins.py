@@ -218,3 +218,18 @@ def test_windows_commands_reach_the_project_by_any_spelling(recover):
     log = Log("C:\\Users\\dev\\App").write("C:\\Users\\dev\\App\\a.txt", "one\r\n")
     log.bash('cd "C:\\Users\\dev\\App" && cp a.txt c:/Users/dev/App/b.txt 2>nul')
     assert recover(log).files == {"a.txt": (b"one\r\n", False), "b.txt": (b"one\r\n", False)}
+
+
+@pytest.mark.parametrize(
+    ("command", "flagged"),
+    [
+        ("./scripts/run_tests.sh", set()),
+        ("source env.sh", set()),
+        ("vim b.md", {"b.md"}),
+        ("bash scripts/regenerate.sh", {"a.py", "b.md"}),
+        ("python3 -c \"import x, glob; [open(f, 'w') for f in glob.glob('*.md')]\"", {"b.md"}),
+    ],
+)
+def test_the_reach_of_a_script_that_is_not_at_hand(recover, command, flagged):
+    log = Log(ROOT).write("a.py", "a\n").write("b.md", "b\n").bash(command)
+    assert recover(log).flagged == flagged

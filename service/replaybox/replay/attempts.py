@@ -189,13 +189,15 @@ class Attempts:
             scene, self._index, event, trial.attempt.before, repository.work
         )
         options = [guess for guess in options if guess.path not in trial.attempt.changed]
+        options[:0] = foresight.ignoring(scene, self._index, event, trial.attempt, repository)
         for selection in foresight.selections(options):
             inputs = {**tactics.inputs, **{guess.path: guess.entry for guess in selection}}
             other = self.shell.attempt(replace(tactics, inputs=inputs))
             if mismatch(event, other):
                 continue
             proven, distance = rate(other)
-            announced = all(guess.path not in self.shell.start for guess in selection)
+            fresh = (g.path not in self.shell.start or "/.git/" in g.path for g in selection)
+            announced = all(fresh)
             if proven or (distance < best and (announced or not distance)):
                 trial.attempt, trial.guesses, best = other, selection, distance
             if proven or (proven is None and not best):

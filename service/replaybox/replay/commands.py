@@ -66,6 +66,10 @@ class Commands:
     def accept(self, evidence: Evidence, event: Bash, script: Script, trial: Trial) -> None:
         scene, index, attempt = self._scene, evidence.index, trial.attempt
         for guess in trial.guesses:
+            if "/.git/" in guess.path:
+                rule = f"Files that the commit at event {index} left out are in .git/info/exclude."
+                scene.remark(rule)
+                continue
             reason = f"taken from what event {guess.event} shows, which fits the logged commit"
             note = scene.ledger.changed(guess.path, index, event, reason, "seen", whole=True)
             note.foresight = guess.event

@@ -11,7 +11,8 @@ from replaybox.plan.footprint import Footprint, script_footprints
 from replaybox.plan.rules import read_only
 from replaybox.plan.shell import Part, Script, git_call
 from replaybox.plan.words import names
-from replaybox.replay import lines, reach
+from replaybox.replay import gitoutput, lines, reach
+from replaybox.replay.ledger import BY_COMMAND
 from replaybox.replay.scene import Scene
 from replaybox.replay.shell import PLACEHOLDER, Attempt
 from replaybox.replay.state import Doubt, Note, Origin
@@ -21,6 +22,10 @@ _PER_FILE = names("""
     rm mv cp ln sed chmod touch mkdir rmdir git cd echo printf sleep ls
 """)
 _PLAIN = _PER_FILE | names("cat tee patch awk perl find sort head tail tr seq jq")
+_FROM_REMOTE = re.compile(
+    r"git (reset --hard|merge|rebase|checkout|switch|restore)\b[^;&|\n]*"
+    r"(origin/|upstream/|FETCH_HEAD|@\{u)"
+)
 _PLACED = re.compile(rf"{PLACEHOLDER} (\d+)\n".encode())
 
 
@@ -109,9 +114,8 @@ class Effects:
         origin: Origin = "program" if runs_programs(self._script) and old is None else "command"
         if kin := source or (earlier if old else None):
             origin = kin.origin
-        reason = "made by a command that ended as logged"
         whole = replaced or (old is None and not was_missing)
-        note = self._ledger.changed(path, self._index, event, reason, origin, whole=whole)
+        note = self._ledger.changed(path, self._index, event, BY_COMMAND, origin, whole=whole)
         note.appended |= appends and old is None and not replaced
         if old and old.digest == new.digest and earlier:
             note.known_to = earlier.known_to
@@ -186,10 +190,11 @@ class Effects:
             program = posixpath.basename(call.argv[0])
             if call.kind == "absent" and program not in (*scene.state.absent, "git", "source"):
                 scene.state.absent.append(program)
-            if call.argv[:2] == ("git", "pull") and "Already up" in event.output:
-                continue
             doubt = self._doubt(f"`{_short(call.key)}` may have changed it, and", program)
             prints = reach.of_call(scene, call.argv, call.cwd, event.command)
+            if call.argv[:2] in (("git", "pull"), ("git", "fetch")):
+                scene.state.behind |= " -> " in event.output or not event.output
+                prints = self._pulled(call.cwd, prints)
             failed = call.key in attempt.tactics.failing
             if failed and program in ("curl", "wget", "git", "npm", "pip", "pnpm", "yarn"):
                 continue  # these leave things as they were when they fail
@@ -209,11 +214,26 @@ class Effects:
                 succeeded=succeeded,
                 spared=rewritten | (spared if any(one.suffixes for one in prints) else set()),
             )
+        if scene.state.behind and _FROM_REMOTE.search(event.command):
+            doubt = self._doubt("git took files from a remote that a fetch had moved, which", "")
+            reach.flag(scene, self._pulled(event.cwd, None), doubt, event.cwd, succeeded=True)
         if attempt.outcome.left_running or attempt.outcome.limit:
             reason = "the command that wrote it was still running when the replay moved on"
             for path in changed if event.status is not Status.INTERRUPTED else ():
                 if self._space.kind(path):
                     self._ledger.doubt(path, Doubt(self._index, reason))
+
+    def _pulled(self, cwd: str, otherwise: list[Footprint] | None) -> list[Footprint]:
+        """What came from a remote, going by the summary that git printed."""
+        scene, output = self._scene, self._event.output
+        logged, ours = gitoutput.diffstat(output), gitoutput.diffstat(self._attempt.output)
+        if "Already up" in output or (logged and logged == ours):
+            return []
+        if not logged or (repository := scene.repository(cwd)) is None:
+            return [Footprint((scene.state.root,))] if otherwise is None else otherwise
+        paths = tuple(f"{repository.work}/{name.replace('.../', '*')}" for name in logged)
+        new = (name for name, mode in gitoutput.file_modes(output).items() if mode)
+        return [Footprint(paths, creates=tuple(f"{repository.work}/{name}" for name in new))]
 
     def _written_after(self, program: str) -> set[str]:
         """Files that the command spells out once the program is done, so it cannot change them."""

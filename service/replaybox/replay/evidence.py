@@ -2,16 +2,27 @@
 
 import posixpath
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from replaybox.logs.edits import decode, reencode
 from replaybox.logs.events import Base, Snapshot, View, Window
 from replaybox.replay import lines, questions
-from replaybox.replay.ledger import conversation, disposable
+from replaybox.replay.ledger import BY_COMMAND, conversation, disposable
 from replaybox.replay.loss import Losses
 from replaybox.replay.scene import HaltedError, Scene
 from replaybox.replay.state import Doubt, Halt, Sketch
+from replaybox.replay.workspace import same
 
 _SOURCES = {"read": "a Read", "notice": "a notice of a change", "mention": "an attached copy"}
+_SAMPLE = 15  # files, as old clients take to choose a new file's line ending
+
+
+def crlf_share(scene: Scene) -> float:
+    """How much of a sample of the project's files has CRLF line endings."""
+    held = (p for p, note in scene.state.notes.items() if scene.inside(p) and not note.missing)
+    visible = (path for path in held if not posixpath.basename(path).startswith("."))
+    sample = [b"\r\n" in (scene.space.read(p) or b"")[:4096] for p in islice(visible, _SAMPLE)]
+    return sum(sample) / max(len(sample), 1)
 
 
 class Evidence:
@@ -136,6 +147,7 @@ class Evidence:
         unexpected = current is not None and not (note and note.doubt)
         if unexpected:
             self._halt(path, f"{source} differs from the replay", "took the logged content")
+            self._doubt_copies(path)
         shrunk = unexpected and current is not None and len(data) < len(current) * 0.7
         before = self._space.snapshot() if shrunk else None
         self._space.write(path, data)
@@ -149,6 +161,16 @@ class Evidence:
         self.scene.say("CHECK", self.index, f"healed {self.scene.name(path)} from {source}")
         if current is None and self.scene.inside(path):
             self._discovered(path, data, older=not generated and not (note and note.by))
+
+    def _doubt_copies(self, path: str) -> None:
+        """A file changed unseen, perhaps before a command copied it."""
+        entry, note = self._space.entry(path), self._ledger.notes.get(path)
+        for other, copy in list(self._ledger.notes.items()):
+            later = note is not None and copy.event > note.event and not copy.exact
+            if later and entry and entry.size and copy.reason == BY_COMMAND:
+                if same(entry, self._space.entry(other)):
+                    reason = f"it is a copy of {self.scene.name(path)}, which changed unseen"
+                    self._ledger.doubt(other, Doubt(self.index, reason))
 
     def _discovered(self, path: str, data: bytes, *, older: bool) -> None:
         state = self.scene.state
@@ -165,8 +187,13 @@ class Evidence:
         if "REDACTED" in text and not new:
             self._ledger.doubt(path, Doubt(self.index, "its only current copy is redacted"))
         elif new and "\n" in text and self.scene.timeline.machine.platform == "windows":
-            reason = "the logs show its text, but not whether its lines end in CRLF"
-            self._ledger.doubt(path, Doubt(self.index, reason, lasting=True))
+            self.scene.remark(
+                "Files that the logs only show, and did not make, have LF line endings here. "
+                "On Windows they may have had CRLF, which the logs hide."
+            )
+            if crlf_share(self.scene):
+                reason = "the logs show its text, but not whether its lines end in CRLF"
+                self._ledger.doubt(path, Doubt(self.index, reason, lasting=True))
 
     def _splice(self, path: str, windows: Sequence[Window]) -> bool:
         """A notice shows every change since the file was last seen, so it can give the whole."""

@@ -1,18 +1,15 @@
 """Applies Write, Edit, MultiEdit and NotebookEdit."""
 
-import posixpath
 import re
 
 from replaybox.logs.edits import EditMismatch, apply_call, decode
 from replaybox.logs.events import Edit, FileCall, NotebookEdit, Status, Write
 from replaybox.replay import lines, questions
-from replaybox.replay.evidence import Evidence
+from replaybox.replay.evidence import Evidence, crlf_share
 from replaybox.replay.ledger import conversation
-from replaybox.replay.scene import Scene
 from replaybox.replay.state import Doubt
 
 _REDACTED_NAME = re.compile(r"/\[?REDACTED\]?(\.\w+)?$")
-_NEIGHBOURS = 15  # files that old clients sample to choose a new file's line ending
 
 
 def is_redacted(path: str) -> bool:
@@ -29,7 +26,7 @@ def apply_file_call(evidence: Evidence, call: FileCall) -> None:
     unsure = call.status is Status.UNKNOWN
     earlier = space.entry(path) if unsure else None
     try:
-        crlf = current is None and call.client < (2, 1) and _among_crlf(scene)
+        crlf = current is None and call.client < (2, 1) and crlf_share(scene) > 0.5
         data = apply_call(call, current, crlf_neighbours=crlf)
     except EditMismatch:
         if not unsure:
@@ -101,13 +98,3 @@ def _applies(call: FileCall, data: bytes | None) -> bool:
     except EditMismatch:
         return False
     return True
-
-
-def _among_crlf(scene: Scene) -> bool:
-    sample = []
-    for path, note in scene.state.notes.items():
-        if scene.inside(path) and not note.missing and not posixpath.basename(path).startswith("."):
-            sample.append(b"\r\n" in (scene.space.read(path) or b"")[:4096])
-            if len(sample) == _NEIGHBOURS:
-                break
-    return sum(sample) * 2 > len(sample)

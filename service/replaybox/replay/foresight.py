@@ -13,10 +13,11 @@ from replaybox.logs.edits import decode, reencode
 from replaybox.logs.events import Bash, Edit, NotebookEdit, Snapshot, Status, View, Write
 from replaybox.plan.shell import parse
 from replaybox.replay import lines
-from replaybox.replay.gitoutput import file_diffs, file_modes
+from replaybox.replay.gitoutput import file_diffs, file_modes, totals
 from replaybox.replay.printed import shown_files
-from replaybox.replay.repository import object_id
+from replaybox.replay.repository import Repository, bytes_of, object_id
 from replaybox.replay.scene import Scene
+from replaybox.replay.shell import Attempt
 
 HORIZON = 500  # events
 MAX_TRIES = 16
@@ -55,6 +56,23 @@ def guesses(scene: Scene, index: int, event: Bash, tree: Tree, work: str) -> lis
         return known or not re.search(r"files? changed", event.output)
 
     return sorted(filter(plausible, found.values()), key=lambda guess: guess.event)
+
+
+def ignoring(
+    scene: Scene, index: int, event: Bash, attempt: Attempt, repository: Repository
+) -> list[Guess]:
+    """Files that only the replay committed were ignored, by a rule that the logs do not hold."""
+    logged, ours = totals(event.output), totals(attempt.output)
+    added = [name for name, mode in file_modes(attempt.output).items() if mode]
+    extra = [name for name in added if name not in event.output]
+    if not (extra and logged and ours and ours[0] > logged[0]) or " rename " in event.output:
+        return []
+    if not event.output_whole or re.search(r"\| *(tail|head|grep)", event.command):
+        return []
+    path = f"{repository.gitdir}/info/exclude"
+    rules = "".join("/" + re.sub(r"([][*?\\])", r"\\\1", name) + "\n" for name in extra)
+    data = (scene.space.bytes_of(attempt.before.get(path)) or b"") + bytes_of(rules)
+    return [Guess(path, Entry("file", 0o644, 0, len(data), scene.space.content.put(data)), index)]
 
 
 def selections(options: list[Guess]) -> Iterator[tuple[Guess, ...]]:

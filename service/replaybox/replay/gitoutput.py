@@ -39,6 +39,12 @@ def totals(output: str) -> tuple[int, ...] | None:
     return tuple(sum(map(int, column)) for column in zip(*found, strict=True)) or None
 
 
+def diffstat(output: str) -> dict[str, str]:
+    """The lines changed in each file, from a merge's summary. Empty if it has renames."""
+    rows = dict(re.findall(r"^ (\S.*?) +\| +(\d+|Bin)\b", output, re.M))
+    return {} if any(" => " in name for name in rows) else rows
+
+
 def file_modes(output: str) -> dict[str, int | None]:
     """The files that a commit's summary names, with their new mode; None when deleted."""
     return {

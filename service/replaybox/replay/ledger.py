@@ -8,6 +8,8 @@ from replaybox.logs.events import Base
 from replaybox.replay.state import Doubt, Note, Origin, Sketch, State
 from replaybox.replay.workspace import Workspace, within
 
+BY_COMMAND = "made by a command that ended as logged"
+
 # Caches, dependencies and build output: nobody's work, and not worth a line in the report.
 _DISPOSABLE = re.compile(
     r"(^|/)(node_modules|__pycache__|\.venv|venv|\.tox|\.cache|\.next|\.nuxt|\.turbo|\.gradle"

@@ -184,8 +184,11 @@ def _check_ls(evidence: Evidence, event: Bash, part: Part, text: str) -> None:
         hidden = bool(options & {"-a", "-A"})
         children = [p for p in scene.space.under(folder) if posixpath.dirname(p) == folder]
         visible = [p for p in children if hidden or not posixpath.basename(p).startswith(".")]
-        absent = [p for p in visible if posixpath.basename(p) not in names and p.isascii()]
-        evidence.vanished(absent, "a listing")
+        shown = {name.rstrip("*@").casefold() for name in names} - {".", ".."}
+        absent = [p for p in visible if posixpath.basename(p).casefold() not in shown]
+        if shown and len(absent) == len(visible) > 1:
+            return  # with no name in common, it more likely lists another folder
+        evidence.vanished([path for path in absent if path.isascii()], "a listing")
     for name, row in zip(names, long or [None] * len(names), strict=True):
         path = f"{folder}/{name}"
         if name in (".", "..") or disposable(name) or evidence.overtaken(path):

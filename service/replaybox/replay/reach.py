@@ -7,8 +7,9 @@ from collections.abc import Container, Iterable, Sequence
 
 from replaybox.logs.events import Bash, View
 from replaybox.plan.footprint import Footprint, footprint, script_footprints
-from replaybox.plan.programs import INTERPRETERS
+from replaybox.plan.programs import FORMAT_WORDS, INTERPRETERS, WRITE_WORDS
 from replaybox.plan.shell import parse
+from replaybox.plan.words import names
 from replaybox.replay.ledger import conversation, disposable
 from replaybox.replay.scene import Scene
 from replaybox.replay.state import Doubt
@@ -25,6 +26,14 @@ _WRITES = re.compile(
 )
 _WALKS = re.compile(r"glob|walk|readdir|listdir|iterdir", re.IGNORECASE)
 _LITERAL = re.compile(r"""['"`]([\w./ -]+\.\w{1,8})['"`]""")
+_SUFFIX = re.compile(r"""(\.[a-z]{1,5})['"`]""")
+_IMPORT = re.compile(r"""(?:from |import |require\()['"][^'"\n]+['"]""")
+_SHELL_SCRIPT = re.compile(r"#!\S*(/| +)(env +)?(ba|z)?sh\b")
+_ONLY_RUNS = names("""
+    test tests spec check lint verify validate bench benchmark demo example run start serve server
+    app main cli index dev status health
+""")
+_EDITORS = ("ed", "ex", "vim")
 _SHELLS = ("bash", "sh", "zsh", "dash", "source", ".", "eval")
 
 
@@ -48,21 +57,30 @@ def of_call(scene: Scene, argv: Sequence[str], cwd: str, command: str) -> list[F
     script = sources(scene, [argv], cwd)
     if found.paths[:1] != (cwd,) or found.suffixes or argv[0] == "make":
         return [found]
-    if program in _SHELLS or script.startswith(("#!/bin/sh", "#!/bin/bash", "#!/usr/bin/env bash")):
-        return script_footprints(script, cwd, root=scene.state.root) if script else [found]
+    named = Footprint(found.paths[1:])
+    if program in _EDITORS:
+        return [Footprint(tuple(posixpath.join(cwd, word) for word in argv[1:]))]
+    if script and (program in _SHELLS or _SHELL_SCRIPT.match(script)):
+        return script_footprints(script, cwd, root=scene.state.root)
     inline = len(argv) == 1 or bool({"-", "-c", "-e", "--eval"}.intersection(argv[1:3]))
-    if not script and not (program in INTERPRETERS and inline):
-        return [found]
-    code = script or command
+    if script or (inline and program in INTERPRETERS and program not in _SHELLS):
+        return [_of_code(script or command, argv, cwd, named) or found]
+    # The script is not at hand, so only its name can tell.
+    words = set(re.findall(r"[a-z]+", " ".join(map(posixpath.basename, argv)).lower()))
+    harmless = words & _ONLY_RUNS and not words & (FORMAT_WORDS | WRITE_WORDS)
+    return [named if harmless or program in ("source", ".") else found]
+
+
+def _of_code(code: str, argv: Sequence[str], cwd: str, named: Footprint) -> Footprint | None:
+    """What a program with this source may write; None if it could be anything."""
     if not _WRITES.search(code):
-        return [Footprint(found.paths[1:])]
-    words = [
-        *_LITERAL.findall(code),
-        *(word for word in argv[2:] if re.fullmatch(r"[\w./-]+", word)),
-    ]
-    if not words or _WALKS.search(code):
-        return [found]
-    return [Footprint(tuple(f"{cwd}/*{posixpath.basename(word)}" for word in words))]
+        return named
+    code = _IMPORT.sub("", code)
+    if _WALKS.search(code):
+        suffixes = tuple(sorted(set(_SUFFIX.findall(code))))
+        return Footprint((cwd,), suffixes) if suffixes else None
+    words = [*_LITERAL.findall(code), *(w for w in argv[2:] if re.fullmatch(r"[\w./-]+", w))]
+    return Footprint(tuple(f"{cwd}/*{posixpath.basename(w)}" for w in words)) if words else None
 
 
 def of_command(scene: Scene, command: str, cwd: str) -> list[Footprint]:

@@ -27,7 +27,8 @@ _TROUBLE = {
 _MISSING_PROGRAM = re.compile(
     r"(?:^|: )(?:\d+: )?([\w.+-]+): (?:command )?not found$"
     r"|^(?:\S*/)?(?:env|xargs|make(?:\[\d+\])?|nohup|find|timeout): (?:failed to run command )?"
-    r"['‘]?([\w.+-]+)['’]?: No such file",
+    r"['‘]?([\w.+-]+)['’]?: No such file"
+    r"|(?:\[Errno 2\] No such file or directory: '|spawn(?:Sync)? )([\w+-]+)(?:'$| ENOENT)",
     re.M,
 )
 _MISSING_PATH = re.compile(
@@ -87,7 +88,7 @@ def missing_programs(event: Bash, attempt: Attempt) -> set[str]:
     """Programs that a script or a wrapper looked for on PATH itself."""
 
     def found(output: str) -> set[str]:
-        return {a or b for a, b in _MISSING_PROGRAM.findall(output)}
+        return set(map("".join, _MISSING_PROGRAM.findall(output)))
 
     return found(attempt.output) - found(event.output)
 

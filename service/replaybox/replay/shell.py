@@ -12,6 +12,7 @@ from replaybox.core.tree import Entry, Tree
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.shell import Script
 from replaybox.plan.words import names
+from replaybox.replay.gitoutput import diffstat
 from replaybox.replay.people import identities, split_identity, zones
 from replaybox.replay.proof import zone_text
 from replaybox.replay.repository import text_of
@@ -143,6 +144,7 @@ class Shell:
         folders = [f"{STANDINS}/bsd"] * (machine.platform == "darwin")
         folders += [f"{STANDINS}/bin", "/usr/local/bin:/usr/bin:/bin", f"{SCRATCH}/stubs"]
         jobs = re.search(r"(?<![&>|])&(?![&>])", self._text) is not None
+        interrupted = event.status is Status.INTERRUPTED
         lenient = "empty" if event.commit or "] " in event.output else "yes"
         env = {
             "PATH": ":".join(folders),
@@ -162,9 +164,11 @@ class Shell:
             "REPLAYBOX_IDS": " ".join(f"{old}={new}" for old, new in sorted(self._ids.items())),
             "REPLAYBOX_LENIENT": lenient * tactics.lenient,
             "REPLAYBOX_REFUSED": "\n".join(_REFUSED.findall(event.output)[:20]) * tactics.lenient,
+            "REPLAYBOX_PULLED": "\n".join(diffstat(event.output) if "pull" in self._text else ()),
             "REPLAYBOX_PLACEHOLDER": PLACEHOLDER * bool(tactics.placeholders),
             "REPLAYBOX_NOISE": _NOISE * tactics.perturbed,
             "REPLAYBOX_JOBS": "yes" * jobs,
+            "REPLAYBOX_STOPPED_AFTER": str(event.ended - event.time) * interrupted,
         }
         if machine.platform == "windows":
             env |= {"GIT_CONFIG_PARAMETERS": "'core.filemode=false'"}

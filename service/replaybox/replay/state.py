@@ -92,6 +92,7 @@ class Candidate(Record):
     total: int  # lines of work before it
     paths: list[str]
     lines: list[int]  # hashes of the lines lost
+    unseen: int = 0  # a guess at the lines of files that the replay does not hold
     commits: int = 0
     repository: bool = False  # the repository itself went
     swept: bool = True  # not each file was named
@@ -136,6 +137,7 @@ class State(Record):
     identity: str = ""  # both are set once a commit is proven
     zone: int | None = None
     risk: float = 0.0  # the chance so far of one false proof
+    behind: bool = False  # a fetch brought commits that the replay lacks
     base: str = ""  # the commit that stands for a history that did not survive
     originals: dict[str, Entry] = field(default_factory=dict)  # not yet in that commit
     guessed: list[str] = field(default_factory=list)  # digests that it holds
