@@ -14,7 +14,7 @@ from replaybox.store.uploads import Location, Uploads
 
 def require(uploads: Uploads, owner: str, chunks: Chunks) -> dict[str, Location]:
     """Where the chunks are, all of which the owner must have uploaded."""
-    found = uploads.locate(owner, (digest for digest, _ in chunks))
+    found = uploads.find(owner, (digest for digest, _ in chunks))
     if absent := missing(found, chunks):
         raise BadInputError(
             f"{len(absent)} of the blobs named have not been uploaded, such as {absent[0][0]}. "

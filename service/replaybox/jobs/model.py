@@ -122,6 +122,12 @@ class Recovery(msgspec.Struct, frozen=True):
         return cls(job, decode(job.spec, type=Spec), decode(job.status, type=Status))
 
 
+def stored_roots(job: Job) -> tuple[list[str], list[str]]:
+    """The manifests and the other blobs that a job's status names."""
+    status = Recovery.of(job).status if job.kind == KIND else Status()
+    return [status.result] if status.result else [], [status.report] if status.report else []
+
+
 def sendable(text: str, limit: int = 8000) -> str:
     """Text from a log, made short enough for a message and valid as UTF-8."""
     short = text if len(text) <= limit else text[: limit - 1] + "…"

@@ -16,7 +16,7 @@ class Ticket:
 
 
 class FairQueue:
-    """A free slot goes to the caller with the fewest running, then to the one served longest ago."""
+    """A free slot goes to the caller with the fewest running, then to the least lately served."""
 
     def __init__(self, slots: int, running_per_caller: int, queued_per_caller: int) -> None:
         self._slots = slots

@@ -11,6 +11,7 @@ from replaybox.jobs.inputs import require
 from replaybox.jobs.model import KIND, Amendment, Inputs, Message, Recovery, Spec, Status, sendable
 from replaybox.jobs.runner import Runner
 from replaybox.store.errors import LeaseLostError
+from replaybox.store.garbage import collect
 from replaybox.store.records import Job
 from replaybox.store.states import ACTIVE, Move, State
 from replaybox.store.store import Store
@@ -27,24 +28,29 @@ class Recoveries:
         self._runner = runner
 
     def create(self, owner: str, spec: Spec, inputs: Inputs, request_id: str = "") -> Recovery:
-        self._runner.admit(spec)
-        require(self._store.uploads, owner, inputs.chunks())
         encoded_spec = msgspec.msgpack.encode(spec)
         encoded_inputs = msgspec.msgpack.encode(inputs)
         fingerprint = hashlib.sha256(encoded_spec + encoded_inputs).hexdigest()
-        job, new = self._records.create(
-            owner=owner,
-            kind=KIND,
-            request_id=request_id,
-            fingerprint=fingerprint,
-            holder=self._store.presence.name,
-            spec=encoded_spec,
-            status=msgspec.msgpack.encode(Status()),
-            inputs=encoded_inputs,
-        )
-        if new:
-            self._runner.submit(job)
-        elif job.fingerprint != fingerprint:
+        job = self._records.requested(owner, request_id)  # a retry meets no limit
+        if job is None:
+            self._runner.admit(spec)
+            needs = require(self._store.uploads, owner, inputs.chunks())
+            with self._runner.admission(owner):
+                job, new = self._records.create(
+                    owner=owner,
+                    kind=KIND,
+                    request_id=request_id,
+                    fingerprint=fingerprint,
+                    holder=self._store.presence.name,
+                    spec=encoded_spec,
+                    status=msgspec.msgpack.encode(Status()),
+                    inputs=encoded_inputs,
+                    needs=needs,
+                    served=self._runner.served,
+                )
+                if new:
+                    self._runner.submit(job)
+        if job.fingerprint != fingerprint:
             raise BadInputError(
                 f"That request id already made recovery {job.id}, from a different request. "
                 "Use a new one.",
@@ -108,12 +114,14 @@ class Recoveries:
                     reason="WRONG_STATE",
                 )
             self._refuse_past_overrides(recovery, amendment)
-            with suppress(LeaseLostError):
+            with suppress(LeaseLostError), self._runner.admission(owner):
                 job = self._records.write(
                     job,
                     move=Move.RESUME,
                     run=job.run + 1,
                     holder=self._store.presence.name,
+                    served=self._runner.served,
+                    attempts=0,
                     resume_id=request_id,
                     spec=msgspec.msgpack.encode(amendment.apply(recovery.spec)),
                     status=msgspec.msgpack.encode(Status()),
@@ -133,16 +141,16 @@ class Recoveries:
         while (job := self.get(owner, prefix).job).state not in ACTIVE:
             with suppress(LeaseLostError):
                 self._store.delete(job)
+                collect(self._store)
                 return
         raise BadInputError(
             f"Recovery {job.id} is {job.state}. Cancel it before deleting it.", reason="WRONG_STATE"
         )
 
     def _current(self, job: Job) -> Recovery:
-        """The recovery, interrupted first if whoever was to run it is gone."""
+        """The recovery, taken over or interrupted first if whoever was to run it is gone."""
         if job.state in ACTIVE and not self._runner.attends(job):
-            with suppress(LeaseLostError):
-                self._records.write(job, move=Move.INTERRUPT)
+            self._runner.rescue(job)
             job = self._records.get(job.id) or job
         return Recovery.of(job)
 

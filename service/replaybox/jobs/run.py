@@ -1,29 +1,31 @@
 """One run of a recovery: from its last checkpoint until it stops."""
 
+import errno
 import json
 import threading
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from replaybox.core.errors import BadInputError, LimitError, ReplayboxError
+from replaybox.core.errors import BadInputError, LimitError, ReplayboxError, SandboxError
 from replaybox.core.execution import Layout, Sandbox
 from replaybox.core.tree import Content, Tree
 from replaybox.jobs.inputs import InputReader
 from replaybox.jobs.journal import Journal
-from replaybox.jobs.model import Failure, Halt, Inputs, Phase, Recovery, sendable
+from replaybox.jobs.model import Failure, Halt, Inputs, Phase, Recovery, Status, sendable
 from replaybox.replay.options import Result, Saved
 from replaybox.sandbox import Docker
+from replaybox.settings import Settings
 from replaybox.store.contents import JobContent
-from replaybox.store.errors import LeaseLostError, StoreError
+from replaybox.store.errors import LeaseLostError, StoreError, despite_full_disk, disk_full
 from replaybox.store.manifests import Manifests, to_bytes, to_path
 from replaybox.store.records import Checkpoint, Job
-from replaybox.store.states import Move
+from replaybox.store.states import Move, State
 from replaybox.store.store import Store
 
 if TYPE_CHECKING:
@@ -33,33 +35,38 @@ if TYPE_CHECKING:
 Log = Callable[..., object]  # an event and its fields, never text from a log
 
 _TICK_SECONDS = 0.2
+_DOCKER_PATIENCE = 60.0  # seconds; a restart of the engine takes less
+_PASSING = ("SANDBOX_FAILED", "NO_DOCKER")  # the faults that a fresh container may not meet
 
 
 class Run:
-    def __init__(self, store: Store, docker: Docker, spool: Path, job: Job, log: Log) -> None:
+    def __init__(
+        self, store: Store, docker: Docker, settings: Settings, job: Job, log: Log
+    ) -> None:
         """`job` has just been started, so it is this run's lease."""
         self._store = store
         self._docker = docker
-        self._spool = spool
+        self._settings = settings
         self._job = job
         self._log = log
         self._spec = Recovery.of(job).spec
         self._journal = Journal(store.records, job)
         self._sandbox: Sandbox | None = None
+        self._docker_stayed_away = False
         self._stopped = threading.Event()
         self.ended = threading.Event()
 
-    def execute(self) -> None:
+    def execute(self) -> State | None:
+        """The state that the job is left in, queued if it is to be tried again; None if stopped."""
         threading.Thread(target=self._monitor, name=f"monitor-{self._job.id}", daemon=True).start()
         try:
             with closing(self._store.content(self._job.id)) as content:
-                self._recover(content)
+                return self._recover(content)
         except LeaseLostError:
-            pass
+            return None
         except Exception as error:
             # After `stop`, errors come from closing the sandbox under a command.
-            if not self._stopped.is_set():
-                self._fail(error)
+            return None if self._stopped.is_set() else self._give_up(error)
         finally:
             self.ended.set()
 
@@ -86,14 +93,19 @@ class Run:
             except StoreError:
                 continue  # the run's own next write meets this too, and reports it
 
-    def _recover(self, content: JobContent) -> None:
+    def _recover(self, content: JobContent) -> State:
         # Imported here, so that commands which only look at jobs start quickly.
+        from replaybox.logs.limits import LogLimits
         from replaybox.logs.timeline import read_timeline
 
         self._journal.progress(Phase.READING)
         inputs = msgspec.msgpack.decode(self._store.records.inputs(self._job.id), type=Inputs)
         reader = InputReader(self._store.uploads, self._job.owner, inputs, self._check)
-        timeline = read_timeline(reader.logs(), self._spec.roots, spool_dir=self._spool)
+        given = self._settings
+        limits = LogLimits(given.max_line_bytes, given.max_nesting, given.max_events)
+        timeline = read_timeline(
+            reader.logs(), self._spec.roots, spool_dir=given.home, limits=limits
+        )
         with closing(timeline):
             self._check()
             plan = self._plan(timeline)
@@ -104,7 +116,7 @@ class Run:
             else:
                 result = self._replay(timeline, plan, reader, content)
                 report, tree = result.report, result.tree
-        self._finish(content, report, tree)
+        return self._finish(content, report, tree)
 
     def _plan(self, timeline: "Timeline") -> "Plan":
         from replaybox.plan.plan import Overrides, make_plan
@@ -156,6 +168,7 @@ class Run:
             while not replay.finished:
                 saved = replay.advance(self._progress)
                 self._check()  # a batch that was cut short must not be kept
+                self._require_within_limits(saved.tree)
                 number += 1
                 checkpoint = Checkpoint(
                     number,
@@ -165,10 +178,33 @@ class Run:
                     to_bytes(saved.root),
                     time.time_ns(),
                 )
-                self._journal.write(pack=content.seal(), checkpoint=checkpoint)
+                self._commit(content, checkpoint=checkpoint)
             status = self._journal.status
             self._journal.progress(Phase.FINISHING, status.done, status.total)
             return replay.result()
+
+    def _require_within_limits(self, tree: Tree) -> None:
+        files = sum(entry.kind != "dir" for entry in tree.values())
+        size = sum(entry.size for entry in tree.values())
+        for what, count, most, setting in (
+            ("files", files, self._settings.max_files, "MAX_FILES"),
+            ("bytes", size, self._settings.max_tree_bytes, "MAX_TREE_BYTES"),
+        ):
+            if count > most:
+                raise LimitError(
+                    f"The replay has made a tree of {count:,} {what}, and the limit is {most:,}. "
+                    f"Raise REPLAYBOX_{setting} where the service runs, or skip the step."
+                )
+
+    def _commit(self, content: JobContent, status: Status | None = None, **changes: Any) -> None:
+        pack = content.seal()
+        try:
+            self._journal.write(status, pack=pack, **changes)
+        except (LeaseLostError, StoreError) as error:
+            # After any other fault, the rows may have landed.
+            if pack and (isinstance(error, LeaseLostError) or error.reason == "DISK_FULL"):
+                self._store.packs.delete(pack.name)
+            raise
 
     def _progress(self, done: int, total: int) -> None:
         self._check()
@@ -185,7 +221,7 @@ class Run:
 
     def _open_sandbox(self, layout: Layout, content: Content) -> Sandbox:
         before = self._journal.status
-        self._docker.check()
+        self._await_docker()
         self._docker.sweep()
         image = self._docker.image(self._building, self._spec.image)
         self._check()
@@ -194,7 +230,26 @@ class Run:
         self._check()
         return self._sandbox
 
-    def _finish(self, content: JobContent, report: dict[str, Any], tree: Tree | None) -> None:
+    def _await_docker(self) -> None:
+        # Someone at a terminal whose Docker was never there wants to hear so at once.
+        patience = _DOCKER_PATIENCE if self._job.served or self._docker.reached else 0
+        deadline, told = time.monotonic() + patience, False
+        while True:
+            try:
+                self._docker.check()
+            except SandboxError:
+                if time.monotonic() >= deadline:
+                    self._docker_stayed_away = True
+                    raise
+            else:
+                return
+            if not told:
+                told = True
+                self._journal.say("info", f"Waiting up to {patience:g} s for Docker to answer")
+            self._stopped.wait(0.5)
+            self._check()
+
+    def _finish(self, content: JobContent, report: dict[str, Any], tree: Tree | None) -> State:
         self._check()
         halt = report["halt"] if report["status"] == "halted" else None
         status = msgspec.structs.replace(
@@ -205,15 +260,26 @@ class Run:
             result="" if tree is None else Manifests(content).save(tree),
         )
         move = {"complete": Move.FINISH, "halted": Move.HALT}[report["status"]]
-        self._journal.write(status, move=move, pack=content.seal())
+        self._commit(content, status, move=move)
         self._log("job stopped", job=self._job.id, state=move.target.value)
+        return move.target
 
-    def _fail(self, error: Exception) -> None:
+    def _give_up(self, error: Exception) -> State:
+        """Queue the job again if that may help and is still allowed, or else fail it."""
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            error = disk_full(self._settings.home)  # met by the log reader's spool
         failure = describe(error)
+        attempts = (self._store.records.get(self._job.id) or self._job).attempts + 1
+        passing = failure.reason in _PASSING and not self._docker_stayed_away
+        if passing and attempts < self._settings.max_attempts:
+            self._log("job retried", job=self._job.id, reason=failure.reason, attempts=attempts)
+            self._journal.say("info", "The sandbox was lost. Going on from the last checkpoint")
+            self._journal.write(move=Move.REQUEUE, attempts=attempts)
+            return State.QUEUED
         self._log("job failed", job=self._job.id, reason=failure.reason, where=origin(error))
         status = msgspec.structs.replace(self._journal.status, failure=failure)
-        with suppress(LeaseLostError):
-            self._journal.write(status, move=Move.FAIL)
+        despite_full_disk(lambda: self._journal.write(status, move=Move.FAIL))
+        return State.FAILED
 
 
 def describe(error: Exception) -> Failure:

@@ -1,5 +1,6 @@
 """Start, remove and sweep containers. Every restriction on them is set here."""
 
+import secrets
 import time
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -17,6 +18,9 @@ from replaybox.sandbox.mounts import IDENTITY, plan_mounts
 from replaybox.sandbox.session import Session
 
 OWNER, CREATOR, JOB = "replaybox.owner", "replaybox.creator", "replaybox.job"
+SERIAL = "replaybox.serial"
+
+_in_use: set[str] = set()  # the serials of this process's sandboxes
 
 _AGENT = "import sys; sys.path.append('/opt/replaybox'); from agent.main import main; main()"
 _HEADROOM = 64 * MIB  # lets the agent see a command pass the disk limit before a write fails
@@ -69,6 +73,10 @@ class Containers:
     @transient
     def _launch(self, mounts: list[str], image: str, job: str) -> tuple[Any, ExitStack]:
         with ExitStack() as cleanup:
+            serial = secrets.token_hex(8)
+            _in_use.add(serial)
+            cleanup.callback(_in_use.discard, serial)
+            labels = {OWNER: self._owner, CREATOR: creator.this_process(), JOB: job, SERIAL: serial}
             container = self._api.create_container(
                 image,
                 entrypoint=["/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", _AGENT],
@@ -77,7 +85,7 @@ class Containers:
                 hostname="sandbox",
                 working_dir="/",
                 stdin_open=True,  # and, as it is not detached, closed when the host hangs up
-                labels={OWNER: self._owner, CREATOR: creator.this_process(), JOB: job},
+                labels=labels,
                 host_config=self._restrictions(mounts),
                 use_config_proxy=False,
             )["Id"]
@@ -129,7 +137,10 @@ class Containers:
         with translated("list containers"):
             found = self._api.containers(all=True, filters={"label": f"{OWNER}={self._owner}"})
         for container in found:
-            alive = creator.is_alive(container["Labels"].get(CREATOR, ""))
+            labels = container["Labels"]
+            alive = creator.is_alive(labels.get(CREATOR, ""))
+            if labels.get(CREATOR) == creator.this_process() and SERIAL in labels:
+                alive = labels[SERIAL] in _in_use  # or else Docker was away when it was closed
             if alive is None:  # a running agent exits by itself when its creator goes
                 recent = time.time() - container["Created"] < _START_SECONDS
                 alive = recent or container["State"] == "running"

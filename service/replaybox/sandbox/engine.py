@@ -27,8 +27,10 @@ class Docker:
         allowed: Collection[str] = (),
     ) -> None:
         """`allowed` names the larger images that may be used; "*" stands for all."""
+        self.owner = owner
+        self.reached = False  # whether the engine has ever answered
         self._allowed = allowed
-        self._owner, self._limits, self._runtime = owner, limits, runtime
+        self._limits, self._runtime = limits, runtime
 
     @cached_property
     def _daemon(self) -> "Daemon":
@@ -46,11 +48,13 @@ class Docker:
     def _containers(self) -> "Containers":
         from replaybox.sandbox.containers import Containers
 
-        return Containers(self._daemon, self._owner, self._limits, self._runtime)
+        return Containers(self._daemon, self.owner, self._limits, self._runtime)
 
     def check(self) -> str:
         """The engine's version, or a `SandboxError` with the reason NO_DOCKER."""
-        return self._daemon.check()
+        version = self._daemon.check()
+        self.reached = True
+        return version
 
     def has_image(self) -> bool:
         return self._images.exists(self._images.tag)
@@ -86,5 +90,5 @@ class Docker:
         return self._containers.open(layout, content, image or self.image(lambda _: None), job)
 
     def sweep(self) -> None:
-        """Remove this owner's containers whose creating process is gone."""
+        """Remove this owner's containers that no live process uses."""
         self._containers.sweep()

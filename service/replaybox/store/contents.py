@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -58,6 +58,9 @@ class JobContent:
 
     def __contains__(self, digest: str) -> bool:
         return digest in self._index
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index)
 
     def seal(self) -> Pack | None:
         """Make what was put durable. The caller records the pack, or else stops using this."""

@@ -1,10 +1,12 @@
 """Transactions on the metadata: the seam, and SQLite behind it."""
 
 import os
+import secrets
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -13,9 +15,10 @@ from sqlalchemy.exc import DatabaseError, IntegrityError
 from sqlalchemy.pool import StaticPool
 
 from replaybox.store import schema
-from replaybox.store.errors import StoreError, disk_full, unusable
+from replaybox.store.errors import disk_full, unusable
 
 _BUSY_SECONDS = 30
+_RESERVE_BYTES = 1 << 20
 
 
 class Database(Protocol):
@@ -28,6 +31,12 @@ class Database(Protocol):
     def insert_new(self, table: Table) -> Insert:
         """An INSERT that passes over rows whose key is taken."""
 
+    def keep_reserve(self) -> None:
+        """Set aside, if it can be, the room that recording a full disk and deleting a job take."""
+
+    def faults(self) -> list[str]:
+        """What the server's own check of its files finds."""
+
     def close(self) -> None: ...
 
 
@@ -36,6 +45,7 @@ class Sqlite:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._reserve = path.with_name("reserve")
         self._lock = threading.Lock()
         if not path.exists():
             # Only when absent: closing any descriptor drops this process's locks on the file.
@@ -58,6 +68,23 @@ class Sqlite:
     def insert_new(self, table: Table) -> Insert:
         return insert(table).prefix_with("OR IGNORE")
 
+    def keep_reserve(self) -> None:
+        with suppress(OSError):
+            if (
+                not self._reserve.exists()
+                and shutil.disk_usage(self._path).free > 4 * _RESERVE_BYTES
+            ):
+                with open(os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                    file.write(os.urandom(_RESERVE_BYTES))  # zeros might be compressed away
+
+    def faults(self) -> list[str]:
+        with self.read() as connection:
+            pages = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
+            strays = connection.exec_driver_sql("PRAGMA foreign_key_check").scalars().all()
+        return [fault for fault in pages if fault != "ok"] + [
+            f"a row of {table} belongs to no job" for table in strays
+        ]
+
     def close(self) -> None:
         with self._lock:
             self._engine.dispose()
@@ -67,7 +94,7 @@ class Sqlite:
             self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         # Not WAL: before SQLite 3.51.3 it can corrupt a file that several processes write.
-        for pragma in ("journal_mode=TRUNCATE", "synchronous=FULL", "foreign_keys=ON"):
+        for pragma in ("journal_mode=TRUNCATE", "synchronous=FULL", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
@@ -81,6 +108,7 @@ class Sqlite:
             raise
         except DatabaseError as error:
             if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                self._reserve.unlink(missing_ok=True)
                 raise disk_full(self._path.parent) from error
             raise unusable(self._path.parent, error.orig) from error
 
@@ -89,10 +117,13 @@ class Sqlite:
             if not inspect(connection).has_table(schema.version.name):
                 schema.metadata.create_all(connection, checkfirst=False)
                 connection.execute(insert(schema.version).values(version_num=schema.REVISION))
+                connection.execute(insert(schema.identity).values(id=secrets.token_hex(8)))
             found = connection.scalar(select(schema.version.c.version_num))
-        if found != schema.REVISION:
-            raise StoreError(
-                f"The store at {self._path.parent} has format {found}, and this release reads "
-                f"{schema.REVISION}. Upgrade replaybox, or set REPLAYBOX_HOME to another folder.",
-                reason="STORE_TOO_NEW",
-            )
+            if found != schema.REVISION:
+                from replaybox.store.migrate import upgrade  # Alembic is slow to import
+
+                upgrade(connection, str(found), self._path.parent)
+        # Only now: a migration that rebuilds a table must not cascade as it drops the old one.
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA foreign_keys=ON")
+        self.keep_reserve()

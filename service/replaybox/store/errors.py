@@ -1,7 +1,7 @@
 """What can go wrong in the store."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +12,7 @@ class StoreError(ReplayboxError):
     """The store cannot be read or written; the request is not at fault."""
 
     default_reason = "STORE_FAILED"
+    fault = ""  # for damage: what is wrong, without the advice
 
 
 class LeaseLostError(Exception):
@@ -24,11 +25,23 @@ def disk_full(place: Path) -> StoreError:
     )
 
 
+def despite_full_disk(write: Callable[[], object]) -> None:
+    """A transaction that meets a full disk frees the database's reserve, so a second may fit."""
+    try:
+        write()
+    except StoreError as error:
+        if error.reason != "DISK_FULL":
+            raise
+        write()
+
+
 def damaged(what: str) -> StoreError:
-    return StoreError(
+    error = StoreError(
         f"The store is damaged: {what}. Set REPLAYBOX_HOME to a new folder and recover again.",
         reason="STORE_DAMAGED",
     )
+    error.fault = what
+    return error
 
 
 def unusable(place: Path, cause: object) -> StoreError:

@@ -1,6 +1,6 @@
 """Trees as stored: a chain of differences that ends at a whole listing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import msgspec
@@ -66,6 +66,18 @@ class Manifests:
         self._digest, self._tree = digest, tree
         self._cost = sum(_LINK_COST + len(link.changed) + len(link.removed) for link in chain[:-1])
         return dict(sorted(tree.items()))
+
+    def digests(self, manifests: Iterable[str]) -> set[str]:
+        """The file contents that these manifests and their parents name."""
+        named: set[str] = set()
+        seen = {""}
+        for digest in manifests:
+            while digest not in seen:
+                seen.add(digest)
+                link = self._read(digest)
+                named.update(row[5] for row in link.changed if row[1] == "file")
+                digest = link.parent
+        return named
 
     def _read(self, digest: str) -> _Manifest:
         return msgspec.msgpack.decode(self._content.get(digest), type=_Manifest)

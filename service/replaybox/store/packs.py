@@ -5,11 +5,17 @@ import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from replaybox.store.errors import damaged, explained
 
 MAGIC = b"replaybox pack 1\n"
+
+
+class Stored(NamedTuple):
+    name: str
+    writer: str  # the holder that made it
+    modified: float
 
 
 class PackWriter(Protocol):
@@ -26,11 +32,15 @@ class PackWriter(Protocol):
 
 
 class Packs(Protocol):
-    """Needs only what an object store has: whole writes, ranged reads and deletion by prefix."""
+    """Needs only what an object store has: whole writes, ranged reads, listing and deletion."""
 
     def create(self, folder: str) -> PackWriter: ...
 
     def read(self, name: str, start: int, length: int) -> bytes: ...
+
+    def listing(self) -> list[Stored]: ...
+
+    def delete(self, name: str) -> None: ...
 
     def remove(self, folder: str) -> None: ...
 
@@ -52,11 +62,12 @@ def _sync_folder(path: Path) -> None:
 
 
 class FilePacks:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, writer: str) -> None:
         self._root = root
+        self._writer = writer
 
     def create(self, folder: str) -> PackWriter:
-        return _FileWriter(self._root, f"{folder}/{secrets.token_hex(12)}.pack")
+        return _FileWriter(self._root, f"{folder}/{self._writer}-{secrets.token_hex(8)}.pack")
 
     def read(self, name: str, start: int, length: int) -> bytes:
         with explained(self._root):
@@ -69,6 +80,19 @@ class FilePacks:
         if len(data) != length:
             raise damaged(f"{name} is cut short")
         return data
+
+    def listing(self) -> list[Stored]:
+        found = []
+        for folder, _, names in os.walk(self._root):
+            for path in (Path(folder, name) for name in names if name.endswith(".pack")):
+                with suppress(FileNotFoundError):
+                    name = path.relative_to(self._root).as_posix()
+                    found.append(Stored(name, path.name.partition("-")[0], path.stat().st_mtime))
+        return found
+
+    def delete(self, name: str) -> None:
+        with explained(self._root):
+            (self._root / name).unlink(missing_ok=True)
 
     def remove(self, folder: str) -> None:
         with explained(self._root), suppress(FileNotFoundError):
@@ -87,7 +111,11 @@ class _FileWriter:
             make_private_folder(self._path.parent)
             descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         self._file = os.fdopen(descriptor, "wb", buffering=0)
-        self.append(MAGIC)
+        try:
+            self.append(MAGIC)
+        except BaseException:
+            self.discard()
+            raise
 
     def append(self, data: bytes) -> int:
         start, written = self.size, 0

@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +15,7 @@ from replaybox.store.database import Database
 from replaybox.store.errors import LeaseLostError
 from replaybox.store.schema import jobs
 from replaybox.store.states import ACTIVE, Move, State
+from replaybox.store.uploads import attach
 
 _ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"  # none that looks like another
 _ID_LENGTH = 8
@@ -32,6 +33,8 @@ class Job(msgspec.Struct, frozen=True):
     state: State
     run: int
     holder: str  # the process that runs it, or is to
+    served: bool  # whether a server was asked for it, and so any server is to see it through
+    attempts: int  # that broke off since the last checkpoint
     fence: int  # grows with each change of state
     spec: bytes
     status: bytes
@@ -68,8 +71,13 @@ class Records:
         spec: bytes,
         status: bytes,
         inputs: bytes,
+        needs: Collection[str] = (),
+        served: bool = False,
     ) -> tuple[Job, bool]:
-        """A new queued job and True, or the one that has this request id and False."""
+        """A new queued job and True, or the one that has this request id and False.
+
+        The uploads that it `needs` are kept for as long as it is.
+        """
         while True:
             now = time.time_ns()
             job = Job(
@@ -82,6 +90,8 @@ class Records:
                 state=State.QUEUED,
                 run=1,
                 holder=holder,
+                served=served,
+                attempts=0,
                 fence=0,
                 spec=spec,
                 status=status,
@@ -93,9 +103,14 @@ class Records:
                 row = msgspec.structs.asdict(job)
                 if connection.execute(self._database.insert_new(jobs), row).rowcount:
                     connection.execute(insert(schema.inputs), {"job": job.id, "data": inputs})
+                    attach(connection, owner, job.id, needs)
                     return job, True
-            if earlier := self._select(jobs.c.owner == owner, jobs.c.request_id == request_id):
-                return earlier[0], False
+            if earlier := self.requested(owner, request_id):
+                return earlier, False
+
+    def requested(self, owner: str, request_id: str) -> Job | None:
+        found = self._select(jobs.c.owner == owner, jobs.c.request_id == request_id)
+        return next(iter(found), None)
 
     def get(self, job: str) -> Job | None:
         return next(iter(self._select(jobs.c.id == job)), None)
@@ -112,6 +127,14 @@ class Records:
     def held_by(self, holder: str) -> list[Job]:
         return self._select(jobs.c.holder == holder, jobs.c.state.in_(ACTIVE))
 
+    def unfinished(self, kind: str) -> list[Job]:
+        """Oldest first: the active jobs, and those that lost their server."""
+        stranded = (jobs.c.state == State.INTERRUPTED) & jobs.c.served
+        return self._select(jobs.c.kind == kind, jobs.c.state.in_(ACTIVE) | stranded)[::-1]
+
+    def stopped_before(self, when: int) -> list[Job]:
+        return self._select(jobs.c.state.in_(set(State) - ACTIVE), jobs.c.updated < when)
+
     def write(
         self,
         job: Job,
@@ -127,7 +150,7 @@ class Records:
         if move:
             columns |= {"state": move.target, "fence": job.fence + 1}
         if checkpoint:
-            columns["checkpoints"] = checkpoint.number
+            columns |= {"checkpoints": checkpoint.number, "attempts": 0}
         allowed = jobs.c.state.in_(move.sources if move else [State.RUNNING])
         change = update(jobs).where(jobs.c.id == job.id, jobs.c.fence == job.fence, allowed)
         with self._database.write() as connection:

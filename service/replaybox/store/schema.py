@@ -31,8 +31,22 @@ uploads = Table(
     Column("start", BigInteger, nullable=False),
     Column("length", BigInteger, nullable=False),
     Column("compressed", Boolean, nullable=False),
+    # How many callers were told that it is here and have made no job of it yet, and when last.
+    Column("claims", Integer, nullable=False),
+    Column("claimed", BigInteger, nullable=False),
+    Index("uploads_by_pack", "pack", "length"),
     sqlite_with_rowid=False,
 )
+
+upload_packs = Table(
+    "upload_packs",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("length", BigInteger, nullable=False),  # of all its blobs, wanted or not
+)
+
+# One row. It labels this store's containers.
+identity = Table("identity", metadata, Column("id", Text, primary_key=True))
 
 jobs = Table(
     "jobs",
@@ -46,6 +60,8 @@ jobs = Table(
     Column("state", Text, nullable=False),
     Column("run", Integer, nullable=False),
     Column("holder", Text, nullable=False),
+    Column("served", Boolean, nullable=False),
+    Column("attempts", Integer, nullable=False),
     Column("fence", BigInteger, nullable=False),
     Column("spec", LargeBinary, nullable=False),
     Column("status", LargeBinary, nullable=False),
@@ -54,6 +70,7 @@ jobs = Table(
     Column("updated", BigInteger, nullable=False),
     UniqueConstraint("owner", "request_id", name="jobs_by_request"),
     Index("jobs_by_age", "owner", "created", "id"),
+    Index("jobs_by_state", "state", "updated"),
 )
 
 
@@ -63,6 +80,16 @@ def _job() -> Column[str]:
 
 # Apart from `jobs`, whose rows are rewritten with each step of progress.
 inputs = Table("inputs", metadata, _job(), Column("data", LargeBinary, nullable=False))
+
+needs = Table(
+    "needs",
+    metadata,
+    _job(),
+    Column("hash", Text, primary_key=True),  # of an upload
+    Column("owner", Text, nullable=False),
+    Index("needs_by_upload", "owner", "hash"),
+    sqlite_with_rowid=False,
+)
 
 packs = Table(
     "packs",

@@ -22,9 +22,10 @@ class Move(Enum):
     START = {State.QUEUED}, State.RUNNING
     FINISH = {State.RUNNING}, State.COMPLETE
     HALT = {State.RUNNING}, State.HALTED
-    FAIL = {State.RUNNING}, State.FAILED
+    FAIL = {*ACTIVE, State.INTERRUPTED}, State.FAILED
     CANCEL = ACTIVE, State.CANCELLED
     INTERRUPT = ACTIVE, State.INTERRUPTED
+    REQUEUE = {*ACTIVE, State.INTERRUPTED}, State.QUEUED  # with no one asking
     RESUME = {State.HALTED, State.FAILED, State.CANCELLED, State.INTERRUPTED}, State.QUEUED
 
     def __init__(self, sources: set[State], target: State) -> None:

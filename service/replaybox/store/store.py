@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+from sqlalchemy import select
+
+from replaybox.store import schema
 from replaybox.store.contents import JobContent, job_folder
 from replaybox.store.database import Database, Sqlite
-from replaybox.store.errors import explained
+from replaybox.store.errors import despite_full_disk, explained
 from replaybox.store.packs import FilePacks, Packs, make_private_folder
 from replaybox.store.presence import FilePresence, Presence
 from replaybox.store.records import Job, Records
@@ -14,22 +17,27 @@ from replaybox.store.uploads import Uploads
 class Store:
     def __init__(self, database: Database, packs: Packs, presence: Presence) -> None:
         self.database = database
-        self._packs = packs
+        self.packs = packs
         self.presence = presence
         self.records = Records(database)
         self.uploads = Uploads(database, packs)
 
+    def identity(self) -> str:
+        """Tells this store from others, also from one at the same path in another container."""
+        with self.database.read() as connection:
+            return str(connection.scalar(select(schema.identity.c.id)))
+
     def content(self, job: str) -> JobContent:
-        return JobContent(self._packs, job, self.records.packs(job))
+        return JobContent(self.packs, job, self.records.packs(job))
 
     def delete(self, job: Job) -> None:
         # The record goes first, so that a crash leaves garbage and no dangling reference.
-        self.records.delete(job)
-        self._packs.remove(job_folder(job.id))
+        despite_full_disk(lambda: self.records.delete(job))
+        self.packs.remove(job_folder(job.id))
 
     def probe(self) -> None:
         """Raise `StoreError` unless bytes can be written and records locked."""
-        pack = self._packs.create("uploads")
+        pack = self.packs.create("uploads")
         try:
             pack.seal()
         finally:
@@ -47,4 +55,5 @@ def open_store(home: Path) -> Store:
     with explained(home):
         make_private_folder(home)
         database = Sqlite(home / "store.db")
-        return Store(database, FilePacks(home / "packs"), FilePresence(home / "holders"))
+        presence = FilePresence(home / "holders")
+        return Store(database, FilePacks(home / "packs", presence.name), presence)

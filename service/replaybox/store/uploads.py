@@ -3,18 +3,20 @@
 import hashlib
 import io
 import sys
+import time
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, Connection, case, insert, literal, select, update
 
 from replaybox.core.errors import BadInputError
 from replaybox.store.database import Database
-from replaybox.store.errors import damaged
-from replaybox.store.packs import Packs, PackWriter
-from replaybox.store.schema import uploads
+from replaybox.store.errors import StoreError, damaged
+from replaybox.store.packs import MAGIC, Packs, PackWriter
+from replaybox.store.schema import needs, upload_packs, uploads
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -24,6 +26,7 @@ else:
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
+CLAIM_SECONDS = 6 * 3600  # how long an upload waits for the job that will need it
 _PACK_BYTES = 128 << 20  # the most that a crash of the server makes a client send again
 _HASHES_PER_QUERY = 900
 
@@ -36,6 +39,8 @@ class Blob(NamedTuple):
 
 
 class Location(NamedTuple):
+    owner: str
+    hash: str
     size: int
     pack: str
     start: int
@@ -49,18 +54,26 @@ class Uploads:
         self._packs = packs
 
     def locate(self, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
+        """As `find`, for a caller who will not send what is found: that is claimed, and so kept."""
+        wanted = set(hashes)
+        with self._database.write() as connection:
+            _claim(connection, owner, wanted)
+        return self.find(owner, wanted)
+
+    def find(self, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
         """Where each of these blobs is, leaving out those that this owner never sent."""
-        wanted = sorted(set(hashes))
-        query = select(uploads.c.hash, *(uploads.c[name] for name in Location._fields))
         found = {}
-        for first in range(0, len(wanted), _HASHES_PER_QUERY):
-            some = uploads.c.hash.in_(wanted[first : first + _HASHES_PER_QUERY])
-            with self._database.read() as connection:
-                for digest, *rest in connection.execute(
-                    query.where(uploads.c.owner == owner, some)
-                ):
-                    found[digest] = Location(*rest)
+        for some in _among(owner, hashes):
+            found |= {location.hash: location for location in self._where(some)}
         return found
+
+    def within(self, pack: str) -> list[Location]:
+        return sorted(self._where(uploads.c.pack == pack), key=lambda location: location.start)
+
+    def _where(self, condition: ColumnElement[bool]) -> list[Location]:
+        query = select(*(uploads.c[name] for name in Location._fields)).where(condition)
+        with self._database.read() as connection:
+            return [Location(*row) for row in connection.execute(query)]
 
     def add(self, owner: str, blobs: Iterable[Blob]) -> tuple[int, int]:
         """Verify and keep blobs, also those before a fault. Returns their count and total size."""
@@ -76,7 +89,7 @@ class Uploads:
                 pack = pack or self._packs.create("uploads")
                 start = pack.append(blob.data)
                 held[blob.hash] = Location(
-                    blob.size, pack.name, start, len(blob.data), blob.compressed
+                    owner, blob.hash, blob.size, pack.name, start, len(blob.data), blob.compressed
                 )
                 if pack.size >= _PACK_BYTES:
                     full, pack = pack, None
@@ -88,7 +101,13 @@ class Uploads:
         return count, size
 
     def read(self, location: Location) -> bytes:
-        data = self._packs.read(location.pack, location.start, location.length)
+        try:
+            data = self._packs.read(location.pack, location.start, location.length)
+        except StoreError:
+            moved = self.find(location.owner, [location.hash]).get(location.hash, location)
+            if moved == location:
+                raise
+            return self.read(moved)  # its pack was compacted meanwhile
         if not location.compressed:
             return data
         try:
@@ -104,10 +123,56 @@ class Uploads:
         if not held:
             pack.discard()
             return
-        pack.seal()
-        rows = [{"owner": owner, "hash": digest, **at._asdict()} for digest, at in held.items()]
-        with self._database.write() as connection:
+        rows = [{"claims": 0, "claimed": 0, **location._asdict()} for location in held.values()]
+        with self.recording(pack) as connection:
             connection.execute(self._database.insert_new(uploads), rows)
+            _claim(connection, owner, held)
+
+    @contextmanager
+    def recording(self, pack: PackWriter) -> Iterator[Connection]:
+        """Seal the pack, and yield the transaction that records it."""
+        try:
+            pack.seal()
+            with self._database.write() as connection:
+                row = {"name": pack.name, "length": pack.size - len(MAGIC)}
+                connection.execute(insert(upload_packs), row)
+                yield connection
+        except StoreError as error:
+            if error.reason == "DISK_FULL":  # after any other fault, the rows may have landed
+                pack.discard()
+            raise
+
+
+def attach(connection: Connection, owner: str, job: str, hashes: Collection[str]) -> None:
+    """Turn one claim on each of these uploads into a need of the job."""
+    count = 0
+    for some in _among(owner, hashes):
+        fewer = case((uploads.c.claims > 0, uploads.c.claims - 1), else_=0)
+        count += connection.execute(update(uploads).where(some).values(claims=fewer)).rowcount
+        rows = select(literal(job), uploads.c.owner, uploads.c.hash).where(some)
+        connection.execute(insert(needs).from_select(["job", "owner", "hash"], rows))
+    if count != len(set(hashes)):
+        raise BadInputError(
+            "Some of the blobs named have just expired. Upload them and try again.",
+            reason="BLOBS_MISSING",
+        )
+
+
+def claims_lapse_before() -> int:
+    return time.time_ns() - CLAIM_SECONDS * 10**9
+
+
+def _claim(connection: Connection, owner: str, hashes: Iterable[str]) -> None:
+    more = case((uploads.c.claimed < claims_lapse_before(), 1), else_=uploads.c.claims + 1)
+    for some in _among(owner, hashes):
+        connection.execute(update(uploads).where(some).values(claims=more, claimed=time.time_ns()))
+
+
+def _among(owner: str, hashes: Iterable[str]) -> Iterator[ColumnElement[bool]]:
+    wanted = sorted(set(hashes))
+    for first in range(0, len(wanted), _HASHES_PER_QUERY):
+        some = uploads.c.hash.in_(wanted[first : first + _HASHES_PER_QUERY])
+        yield (uploads.c.owner == owner) & some
 
 
 def _verify(blob: Blob) -> None:

@@ -1,0 +1,107 @@
+"""All that stands behind the API, put together, with the chores that a server does by itself."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from replaybox.core.errors import ReplayboxError
+from replaybox.core.metrics import Metrics
+from replaybox.jobs.health import Check, check_health
+from replaybox.jobs.recoveries import Recoveries
+from replaybox.jobs.run import Log, describe, origin
+from replaybox.jobs.runner import Runner
+from replaybox.sandbox import Docker, SandboxLimits
+from replaybox.settings import Settings
+from replaybox.store.garbage import collect, expire
+from replaybox.store.store import Store, open_store
+
+_ADOPT_SECONDS = 2.0
+_SWEEP_SECONDS = 10.0
+_COLLECT_SECONDS = 600.0
+_JOIN_SECONDS = 5.0
+
+
+def container_label(store: Store, settings: Settings) -> str:
+    """The path tells a store from its copy, and the identity from another at the same path."""
+    return hashlib.sha256(bytes(settings.home) + store.identity().encode()).hexdigest()[:16]
+
+
+def tidy(store: Store, settings: Settings, *, embedded: bool) -> list[str]:
+    """Expire jobs and collect garbage. Returns the ids of the jobs that expired."""
+    # What someone recovered on their own machine expires only if they asked for that.
+    asked = embedded and "retention_days" in settings.model_fields_set
+    expired = (
+        expire(store, settings.retention_days, embedded_too=asked) if asked or not embedded else []
+    )
+    collect(store)
+    return expired
+
+
+class Service:
+    """An embedded one runs only the jobs that its user asks for, and has no background work."""
+
+    def __init__(
+        self, settings: Settings, log: Log, metrics: Metrics | None = None, *, embedded: bool
+    ) -> None:
+        self._settings = settings
+        self._log = log
+        self._embedded = embedded
+        self.store = open_store(settings.home)
+        limits = SandboxLimits(
+            memory=settings.sandbox_memory,
+            disk=settings.sandbox_disk,
+            cpus=settings.sandbox_cpus,
+            processes=settings.sandbox_processes,
+            seconds=settings.sandbox_seconds,
+            output=settings.sandbox_output,
+        )
+        self.docker = Docker(
+            container_label(self.store, settings),
+            limits,
+            settings.runtime or None,
+            settings.images.replace(",", " ").split(),
+        )
+        self.runner = Runner(self.store, self.docker, settings, log, metrics, served=not embedded)
+        self.recoveries = Recoveries(self.store, self.runner)
+        self._stopping = threading.Event()
+        self._chores: list[threading.Thread] = []
+        if not embedded:
+            self._repeat("adopt", self.runner.adopt, _ADOPT_SECONDS)
+            self._repeat("sweep", self.docker.sweep, _SWEEP_SECONDS)
+            self._repeat("collect", self._tidy, _COLLECT_SECONDS)
+
+    def checks(self) -> list[Check]:
+        return check_health(self.store, self._settings.home, self.docker)
+
+    def drain(self) -> None:
+        """Start no more jobs, give a server's running ones time to end, and hand back the rest."""
+        self._stopping.set()
+        self.runner.close(0 if self._embedded else self._settings.drain_seconds)
+
+    def close(self) -> None:
+        self._stopping.set()
+        self.runner.close()
+        for chore in self._chores:
+            chore.join(_JOIN_SECONDS)
+        if self._embedded:
+            with suppress(ReplayboxError):
+                self._tidy()
+        self.store.close()
+
+    def _tidy(self) -> None:
+        for job in tidy(self.store, self._settings, embedded=self._embedded):
+            self._log("job expired", job=job)
+
+    def _repeat(self, name: str, chore: Callable[[], None], seconds: float) -> None:
+        def loop() -> None:
+            while not self._stopping.is_set():
+                try:
+                    chore()
+                except Exception as error:
+                    reason = describe(error).reason
+                    self._log("chore failed", chore=name, reason=reason, where=origin(error))
+                self._stopping.wait(seconds)
+
+        self._chores.append(threading.Thread(target=loop, name=name, daemon=True))
+        self._chores[-1].start()

@@ -1,0 +1,96 @@
+"""Removes what no job needs. Safe beside running jobs, uploads and other collectors."""
+
+import time
+from contextlib import suppress
+
+from sqlalchemy import bindparam, delete, exists, func, select, update
+
+from replaybox.store import schema
+from replaybox.store.errors import LeaseLostError, StoreError
+from replaybox.store.schema import needs, upload_packs, uploads
+from replaybox.store.store import Store
+from replaybox.store.uploads import Location, claims_lapse_before
+
+_DAY = 86_400
+_ABANDONED_SECONDS = _DAY  # no live writer leaves a pack untouched for so long
+
+
+def expire(store: Store, days: float, *, embedded_too: bool) -> list[str]:
+    """Delete the jobs that stopped this long ago, and return their ids. 0 keeps all."""
+    expired = []
+    before = time.time_ns() - int(days * _DAY * 1e9) if days else 0
+    for job in store.records.stopped_before(max(before, 0)):
+        if job.served or embedded_too:
+            with suppress(LeaseLostError):  # it was resumed meanwhile
+                store.delete(job)
+                expired.append(job.id)
+    return expired
+
+
+def collect(store: Store) -> None:
+    """What a full disk or a damaged pack holds up is left for a later pass."""
+    with suppress(StoreError):
+        _forget_uploads(store)
+    for pack in _wasteful(store):
+        with suppress(StoreError):
+            _compact(store, pack)
+    _drop_unrecorded(store)
+    store.database.keep_reserve()
+
+
+def _forget_uploads(store: Store) -> None:
+    needed = exists().where(needs.c.owner == uploads.c.owner, needs.c.hash == uploads.c.hash)
+    unclaimed = (uploads.c.claims == 0) | (uploads.c.claimed < claims_lapse_before())
+    with store.database.write() as connection:
+        connection.execute(delete(uploads).where(unclaimed, ~needed))
+
+
+def _wasteful(store: Store) -> list[str]:
+    """The packs that hold anything unwanted, those that are cheapest to rewrite first."""
+    total = func.coalesce(func.sum(uploads.c.length), -1)
+    wanted = select(total).where(uploads.c.pack == upload_packs.c.name).scalar_subquery()
+    query = select(upload_packs.c.name).where(wanted < upload_packs.c.length).order_by(wanted)
+    with store.database.read() as connection:
+        return list(connection.scalars(query))
+
+
+def _compact(store: Store, pack: str) -> None:
+    # No row comes to name a pack after it is recorded, so this list can only be too long.
+    if wanted := store.uploads.within(pack):
+        _copy(store, pack, wanted)
+    store.packs.delete(pack)
+    with store.database.write() as connection:
+        connection.execute(delete(upload_packs).where(upload_packs.c.name == pack))
+
+
+def _copy(store: Store, pack: str, wanted: list[Location]) -> None:
+    copy = store.packs.create("uploads")
+    try:
+        moves = [
+            {
+                "whose": blob.owner,
+                "which": blob.hash,
+                "at": copy.append(store.packs.read(pack, blob.start, blob.length)),
+            }
+            for blob in wanted
+        ]
+    except BaseException:
+        copy.discard()
+        raise
+    same = (uploads.c.owner == bindparam("whose")) & (uploads.c.hash == bindparam("which"))
+    move = update(uploads).where(same, uploads.c.pack == pack)
+    with store.uploads.recording(copy) as connection:
+        connection.execute(move.values(pack=copy.name, start=bindparam("at")), moves)
+
+
+def _drop_unrecorded(store: Store) -> None:
+    # Writers are judged before the rows are read: one that is dead by then records nothing later.
+    listing = store.packs.listing()
+    dead = {name for name in {pack.writer for pack in listing} if not store.presence.alive(name)}
+    stale = time.time() - _ABANDONED_SECONDS
+    with store.database.read() as connection:
+        names = select(upload_packs.c.name).union_all(select(schema.packs.c.name))
+        recorded = set(connection.scalars(names))
+    for pack in listing:
+        if pack.name not in recorded and (pack.writer in dead or pack.modified < stale):
+            store.packs.delete(pack.name)
