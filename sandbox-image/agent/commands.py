@@ -15,6 +15,8 @@ from .gauges import Gauges
 TICK = 0.02  # seconds between looks at the gauges
 PR_SET_DUMPABLE = 4
 
+Emit = Callable[[int, bytes], None]  # 1 or 2 for the stream, and what it printed
+
 
 def _find(program: str, path: str) -> str:
     if "/" in program:
@@ -50,45 +52,43 @@ class Runner:
         mask = (ctypes.c_ulong * 32)(1 << (signal.SIGCHLD - 1))
         self._exits = libc.signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK)
 
-    def run(
-        self, request: dict[str, Any], stdin: Iterator[bytes], emit: Callable[[bytes], None]
-    ) -> dict[str, Any]:
+    def run(self, request: dict[str, Any], stdin: Iterator[bytes], emit: Emit) -> dict[str, Any]:
         source = os.memfd_create("stdin")
         with open(source, "wb", closefd=False) as file:
             file.writelines(stdin)
             file.seek(0)
-        reader, writer = os.pipe()
-        os.set_blocking(reader, False)
+        # Only a shared pipe keeps the exact order of the two streams.
+        pipes = [os.pipe() for _ in range(2 if request.get("live") else 1)]
+        readers, writers = zip(*pipes, strict=True)
+        for reader in readers:
+            os.set_blocking(reader, False)
         self._gauges.start()
         try:
             subject, status = f"cannot enter {request['cwd']}", 1
             try:
                 os.chdir(request["cwd"])
                 subject, status = request["argv"][0], 126
-                pid = self._spawn(request["argv"], request["env"], source, writer)
+                pid = self._spawn(request["argv"], request["env"], source, writers[0], writers[-1])
             except (OSError, ValueError) as error:
                 why = error.strerror if isinstance(error, OSError) else error
-                emit(f"replaybox: {subject}: {why}\n".encode(errors="replace"))
+                emit(2, f"replaybox: {subject}: {why}\n".encode(errors="replace"))
                 missing = status == 126 and isinstance(error, FileNotFoundError)
                 return {"exit_code": 127 if missing else status}
             finally:
                 os.chdir("/")
-            return self._watch(pid, reader, request["seconds"], request["grace"], emit)
+            return self._watch(pid, readers, request["seconds"], request["grace"], emit)
         finally:
-            for descriptor in (source, reader, writer):
+            for descriptor in (source, *readers, *writers):
                 os.close(descriptor)
 
-    def _spawn(self, argv: list[str], env: dict[str, str], source: int, writer: int) -> int:
+    def _spawn(self, argv: list[str], env: dict[str, str], *streams: int) -> int:
         os.write(self._oom_score, b"1000")  # inherited: the kernel kills commands before the agent
         try:
             return os.posix_spawn(
                 _find(argv[0], env["PATH"]),
                 argv,
                 env,
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, old, new)
-                    for new, old in enumerate((source, writer, writer))
-                ],
+                file_actions=[(os.POSIX_SPAWN_DUP2, old, new) for new, old in enumerate(streams)],
                 setsid=True,
                 setsigmask=(),
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
@@ -97,18 +97,18 @@ class Runner:
             os.write(self._oom_score, self._own_score)
 
     def _watch(
-        self, pid: int, reader: int, seconds: float, grace: float, emit: Callable[[bytes], None]
+        self, pid: int, readers: tuple[int, ...], seconds: float, grace: float, emit: Emit
     ) -> dict[str, Any]:
         room = self._output_limit
 
-        def forward() -> bool:
+        def forward(reader: int) -> bool:
             nonlocal room
             try:
                 chunk = os.read(reader, 1 << 16)
             except BlockingIOError:
                 return False
             if room > 0:
-                emit(chunk[:room])
+                emit(1 + readers.index(reader), chunk[:room])
             room -= len(chunk)
             return True
 
@@ -117,12 +117,13 @@ class Runner:
         code, limit, alive = None, None, True
         while alive and limit is None and room >= 0 and now < deadline:
             wait = max(0.0, min(deadline, look) - now)
-            ready = select.select([0, reader, self._exits], [], [], wait)[0]
+            ready = select.select([0, *readers, self._exits], [], [], wait)[0]
             now = time.monotonic()
             if 0 in ready:
                 raise SystemExit(0)  # the host says nothing during a command: it has hung up
-            if reader in ready:
-                forward()
+            for reader in readers:
+                if reader in ready:
+                    forward(reader)
             if self._exits in ready:
                 os.read(self._exits, 4096)
                 try:
@@ -136,8 +137,9 @@ class Runner:
                 limit, look = self._gauges.exceeded(), now + TICK
         if alive:
             _kill_all()
-        while forward():
-            pass
+        for reader in readers:
+            while forward(reader):
+                pass
         if limit is None and room < 0:
             limit = "output"
         left_running = alive and code is not None

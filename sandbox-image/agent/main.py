@@ -3,6 +3,7 @@
 import os
 import stat
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .commands import Runner
@@ -24,6 +25,14 @@ def _take_notes(path: str) -> bytes:
                 notes = file.read(CHUNK)
                 file.truncate(0)
     return notes
+
+
+def _emit(wire: Wire, live: bool, stream: int, chunk: bytes) -> None:
+    if live:
+        wire.send(DATA, bytes([stream]) + chunk)
+        wire.flush()
+    else:
+        wire.send(DATA, chunk)
 
 
 def main() -> None:
@@ -50,7 +59,9 @@ def main() -> None:
             for chunk in files.contents(rows):
                 wire.send(DATA, chunk)
         else:
-            reply = runner.run(request, wire.blob(), lambda chunk: wire.send(DATA, chunk))
+            reply = runner.run(
+                request, wire.blob(), partial(_emit, wire, bool(request.get("live")))
+            )
             wire.send(DATA, b"")
             if notes := _take_notes(setup["notes"]):
                 wire.send(DATA, notes)

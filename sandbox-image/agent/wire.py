@@ -44,6 +44,9 @@ class Wire:
         self._out.write(HEADER.pack(kind, len(payload)))
         self._out.write(payload)
 
+    def flush(self) -> None:
+        self._out.flush()
+
     def rows(self, rows: list[Any]) -> None:
         for start in range(0, len(rows), PAGE):
             self.send(ROWS, json.dumps(rows[start : start + PAGE]).encode())

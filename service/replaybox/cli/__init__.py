@@ -14,6 +14,7 @@ _COMMANDS = {
     "resume": "Go on with a halted or interrupted recovery.",
     "download": "Fetch a recovery's result, or one of its checkpoints.",
     "jobs": "List, show, cancel or delete recoveries.",
+    "exec": "Run a risky command on a copy, and show what it would change.",
     "image": "Build or list sandbox images with more programs.",
     "doctor": "Check that this machine can recover a project.",
     "serve": "Run the gRPC service.",

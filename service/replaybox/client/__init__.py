@@ -7,6 +7,7 @@ with Client() as client:
 
 from replaybox.client._client import Client
 from replaybox.client._errors import BadInputError, ReplayboxError
+from replaybox.client._execution import Execution, PathChange, RefChange, UnreachableCommit
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery
 
@@ -15,8 +16,12 @@ __all__ = [
     "Check",
     "Checkpoint",
     "Client",
+    "Execution",
+    "PathChange",
     "Progress",
     "Recovery",
+    "RefChange",
     "ReplayboxError",
     "Unpacked",
+    "UnreachableCommit",
 ]

@@ -59,15 +59,22 @@ def scan(folder: Path) -> LocalTree:
             tree.left_out.append(name)
             return True
 
-        tree.entries.update(_walk(folder, "", skip))
+        tree.entries.update(walk(folder, "", skip))
         if git_dir:
-            tree.entries.update(_repository(git_dir))
-            if config := tree.entries.get(".git/config"):
-                tree.entries[".git/config"] = _with_own_work_tree(config)
+            tree.entries.update(own_repository(folder))
     return tree
 
 
-def _walk(
+def own_repository(folder: Path) -> dict[str, LocalEntry]:
+    """A `.git` for the folder that needs nothing outside it."""
+    git_dir = _git_dir(folder)
+    entries = _repository(git_dir) if git_dir else {}
+    if config := entries.get(".git/config"):
+        entries[".git/config"] = _with_own_work_tree(config)
+    return entries
+
+
+def walk(
     folder: Path, prefix: str, skip: Callable[[str, Path], bool]
 ) -> Iterator[tuple[str, LocalEntry]]:
     for path in sorted(folder.iterdir()):
@@ -80,7 +87,7 @@ def _walk(
             yield name, LocalEntry(status, path)
         elif stat.S_ISDIR(status.st_mode):
             yield name, LocalEntry(status, path)
-            yield from _walk(path, name + "/", skip)
+            yield from walk(path, name + "/", skip)
 
 
 def _is_rebuildable(path: Path) -> bool:
@@ -122,7 +129,7 @@ def _tracked_folders(git_dir: Path) -> set[str] | None:
 
 def _repository(git_dir: Path) -> dict[str, LocalEntry]:
     def without(folder: Path, names: tuple[str, ...]) -> dict[str, LocalEntry]:
-        return dict(_walk(folder, ".git/", lambda name, _: name.removeprefix(".git/") in names))
+        return dict(walk(folder, ".git/", lambda name, _: name.removeprefix(".git/") in names))
 
     entries = {".git": LocalEntry(git_dir.stat(), git_dir)}
     common = git_dir
@@ -140,7 +147,7 @@ def _repository(git_dir: Path) -> dict[str, LocalEntry]:
             lenders = {(store / os.fsdecode(line)).resolve() for line in lines}
             stores += sorted(path for path in lenders if path.is_dir() and path not in stores)
     for store in stores[1:]:
-        entries = dict(_walk(store, ".git/objects/", lambda *_: False)) | entries
+        entries = dict(walk(store, ".git/objects/", lambda *_: False)) | entries
     entries.pop(".git/objects/info/alternates", None)
     return entries
 

@@ -1,6 +1,7 @@
 """One method for each thing that the service does."""
 
 import json
+import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -8,17 +9,18 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from replaybox.client import _download, _inputs, _user, _values
+from replaybox.client import _copy, _download, _execution, _inputs, _user, _values
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
 from replaybox.client._errors import BadInputError, ReplayboxError
+from replaybox.client._execution import Execution
 from replaybox.client._inputs import StrPath, local_path
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery
-from replaybox.v1 import info_pb2
+from replaybox.v1 import execution_pb2, info_pb2
 from replaybox.v1 import recovery_pb2 as pb
 
 
-def _ignore(_: Progress) -> None:
+def _ignore(_: object) -> None:
     pass
 
 
@@ -134,7 +136,11 @@ class Client:
     def wait(self, id: str, *, on_progress: Callable[[Progress], None] = _ignore) -> Recovery:
         """Return the recovery once it has stopped, or raise the error that it failed with."""
         server, request, job = self._connection, pb.WatchRecoveryRequest(id=id), pb.Recovery()
-        for update in server.stream(lambda: server.recoveries.WatchRecovery(request)):
+
+        def tell(news: str) -> None:
+            on_progress(Progress(phase="reconnecting", messages=(news,)))
+
+        for update in server.stream(lambda: server.recoveries.WatchRecovery(request), tell):
             request.cursor, job = update.cursor, update.recovery
             on_progress(_values.progress(update))
         if job.state == pb.RECOVERY_STATE_FAILED:
@@ -229,6 +235,48 @@ class Client:
             None if target is None else local_path(target),
             None if output is None else local_path(output),
             replace,
+        )
+
+    def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        dir: StrPath | None = None,
+        recovery: str | None = None,
+        checkpoint: int | None = None,
+        output: StrPath | None = None,
+        timeout: float | None = None,
+        stdin: bytes = b"",
+        image: str = "",
+        on_stdout: Callable[[bytes], object] | None = None,
+        on_stderr: Callable[[bytes], object] | None = None,
+        on_notice: Callable[[str], object] = _ignore,
+    ) -> Execution:
+        """Run a command on a copy of `dir` or of a recovery's project, or else in an empty folder.
+
+        A string is a line for bash. A command that fails, or meets a limit, raises nothing.
+        `output` is a new file for the resulting tree, as a gzipped tar.
+        """
+        if dir is not None and recovery is not None:
+            raise BadInputError("Give a folder or a recovery, not both.")
+        if recovery == "" or not (timeout is None or 0 < timeout < 1e10):
+            raise BadInputError("The recovery's id is empty, or the timeout is out of range.")
+        folder = None if dir is None else local_path(dir)
+        words = ["bash", "-c", command] if isinstance(command, str) else command
+        spec = execution_pb2.ExecutionSpec(
+            argv=map(os.fsencode, words),
+            recovery_id=recovery,
+            checkpoint=checkpoint,
+            image=image.strip(),
+            author=_user.default_author(str(folder or "")),
+            return_tree=output is not None,
+        )
+        if timeout:
+            spec.timeout.FromNanoseconds(round(timeout * 1e9))
+        copy = _copy.scan(folder) if folder else _copy.Copy()
+        saved = None if output is None else local_path(output)
+        return _execution.execute(
+            self._connection, spec, copy, stdin, saved, on_stdout, on_stderr, on_notice
         )
 
     def checks(self) -> tuple[Check, ...]:

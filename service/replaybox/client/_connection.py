@@ -15,9 +15,10 @@ from grpc_status import rpc_status
 
 from replaybox.client._channel import bearer, open_channel, uses_tls
 from replaybox.client._errors import BadInputError, ReplayboxError
-from replaybox.v1 import blobs_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
+from replaybox.v1 import blobs_pb2_grpc, execution_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
 
 T = TypeVar("T")
+Tell = Callable[[str], None]  # is told of an outage, once
 
 DEADLINE_SECONDS = 300
 PATIENCE_SECONDS = 120.0  # for a server that has answered before, and so may be restarting
@@ -46,9 +47,9 @@ class Connection:
         self._tls = uses_tls(address, ca_cert)
         self._metadata = bearer(token, address, protected=self._tls or insecure) if token else ()
         self._reached = False
-        self.on_outage: Callable[[str], None] = lambda _: None
         self.channel = open_channel(address, ca_cert)
         self.blobs = self._signed(blobs_pb2_grpc.BlobServiceStub(self.channel))
+        self.executions = self._signed(execution_pb2_grpc.ExecutionServiceStub(self.channel))
         self.info = self._signed(info_pb2_grpc.InfoServiceStub(self.channel))
         self.recoveries = self._signed(recovery_pb2_grpc.RecoveryServiceStub(self.channel))
 
@@ -61,7 +62,7 @@ class Connection:
     def call(self, method: "grpc.UnaryUnaryMultiCallable[Any, T]", request: object) -> T:
         return self.retry(lambda: method(request, timeout=DEADLINE_SECONDS))
 
-    def retry(self, attempt: Callable[[], T]) -> T:
+    def retry(self, attempt: Callable[[], T], tell: Tell | None = None) -> T:
         """Run `attempt`, which must be safe to repeat, until the server is reachable."""
         began: float | None = None
 
@@ -72,8 +73,8 @@ class Connection:
             if began is None:
                 # A watch may have been quiet for hours before it broke.
                 began = time.monotonic() if self._reached else state.start_time
-                if patient:
-                    self.on_outage(
+                if patient and tell:
+                    tell(
                         f"Lost the server at {self._address}. "
                         f"Trying again for up to {PATIENCE_SECONDS:g} s."
                     )
@@ -98,7 +99,9 @@ class Connection:
         self._reached = True
         return result
 
-    def stream(self, reopen: Callable[[], "grpc._CallIterator[T]"]) -> Iterator[T]:
+    def stream(
+        self, reopen: Callable[[], "grpc._CallIterator[T]"], tell: Tell | None = None
+    ) -> Iterator[T]:
         """The messages of a call. After a break, `reopen` must ask only for the rest."""
         call = None
 
@@ -112,7 +115,7 @@ class Connection:
                 raise
 
         try:
-            while (message := self.retry(receive)) is not None:
+            while (message := self.retry(receive, tell)) is not None:
                 yield message
         finally:
             if call:

@@ -3,8 +3,9 @@
 import io
 import secrets
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from replaybox.client._connection import Connection
 from replaybox.client._errors import BadInputError, writing
@@ -29,6 +30,15 @@ def download(
         return unpack(stream, target, gzipped=False, replace=replace)
 
     request.format = recovery_pb2.TARBALL_FORMAT_TAR_GZIP
+    with new_file(output, replace=replace) as file, writing(output):
+        file.writelines(_pieces(connection, request))
+        file.seek(0)
+        return unpack(file, target, replace=replace) if target else None
+
+
+@contextmanager
+def new_file(output: Path, *, replace: bool) -> Iterator[IO[bytes]]:
+    """A file that becomes `output` only if the block succeeds."""
     output = output.resolve()
     partial = output.with_name(f".replaybox-{secrets.token_hex(6)}")
     with writing(output):
@@ -36,17 +46,18 @@ def download(
         if (occupied and not replace) or (output.exists() and not output.is_file()):
             raise BadInputError(f"{output} exists. Choose another name.", reason="OUTPUT_EXISTS")
         output.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("x+b") as file:
-                file.writelines(_pieces(connection, request))
-                file.seek(0)
-                unpacked = unpack(file, target, replace=replace) if target else None
+        file = partial.open("x+b")
+    try:
+        yield file
+        with writing(output):
+            file.close()
             if occupied:
                 output.replace(reserve_backup(output, lambda path: path.touch(exist_ok=False)))
             partial.replace(output)
-        finally:
-            partial.unlink(missing_ok=True)
-    return unpacked
+    finally:
+        with suppress(OSError):  # after a failure, what it still buffers is of no use
+            file.close()
+        partial.unlink(missing_ok=True)
 
 
 def _pieces(

@@ -27,7 +27,8 @@ class Recovery:
 @dataclass(frozen=True, kw_only=True)
 class Progress:
     phase: str
-    """uploading (in bytes), reading, planning, building_image, replaying (in events), finishing."""
+    """uploading (in bytes), queued, reading, planning, building_image, replaying (in events),
+    finishing or reconnecting."""
     done: int = 0
     total: int = 0
     """0 if unknown."""

@@ -31,6 +31,8 @@ class Command:
     stdin: bytes = b""
     clock: float | None = None  # what the wall clock reads at the start; None is the real time
     grace: float = 0.0  # how long processes that outlive the command may go on
+    # Gets the output as it is produced, with 1 or 2 for its stream. The `Outcome` then has none.
+    on_output: Callable[[int, bytes], None] | None = None
 
 
 @dataclass(frozen=True)

@@ -111,11 +111,12 @@ class Session:
             "env": {**self._env, **clock, **command.env},
             "seconds": seconds,
             "grace": grace,
+            "live": command.on_output is not None,
         }
         with self._exchange():
             pieces = [*frames.request(message), *frames.blob(command.stdin)]
             self._channel.send(pieces, seconds + grace)
-            output = self._channel.blob(self._limits.output)
+            output = self._receive_output(command.on_output)
             notes = self._channel.blob(frames.CHUNK)
             changes, reply = self._receive_changes()
             self._fetch(changes)
@@ -123,6 +124,17 @@ class Session:
         return Outcome(
             reply.exit_code, output, changes, notes, reply.limit, reason, reply.left_running
         )
+
+    def _receive_output(self, on_output: Callable[[int, bytes], None] | None) -> bytes:
+        room = self._limits.output
+        if on_output is None:
+            return self._channel.blob(room)
+        while chunk := self._channel.receive(frames.DATA)[1]:
+            room -= len(chunk) - 1
+            if room < 0 or chunk[0] not in (1, 2) or not 1 < len(chunk) <= frames.CHUNK:
+                raise frames.violation("output that it may not")
+            on_output(chunk[0], chunk[1:])
+        return b""
 
     def _receive_changes(self) -> tuple[Changes, frames.Reply]:
         rows: list[tuple[str, Entry | None]] = []

@@ -1,0 +1,135 @@
+"""The tree that an execution starts from. None of it enters the store."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from replaybox.core.errors import BadInputError, LimitError
+from replaybox.core.tree import Content, Entry, Tree, subtree
+from replaybox.jobs.model import Recovery
+from replaybox.jobs.outputs import _source
+from replaybox.sandbox.frames import is_normal
+from replaybox.store.errors import explained
+from replaybox.store.manifests import Manifests, to_path
+from replaybox.store.store import Store
+
+COPY_ROOT = "/workspace/project"
+_HOME = re.compile(r"(/[a-z])?/(home|Users)/[^/]+(?=/)|/root(?=/)")
+
+
+class Scratch:
+    """A `Content` in a file with no name, which not even a crash leaves behind."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        with explained(folder):
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._index: dict[str, tuple[int, int]] = {}
+        self.under: Content | None = None  # is read for what was never put here
+
+    def put(self, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        if digest not in self._index:
+            with explained(self._folder):
+                start = self._file.seek(0, os.SEEK_END)
+                self._file.write(data)
+                self._file.flush()
+            self._index[digest] = start, len(data)
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        if digest not in self._index and self.under is not None:
+            return self.under.get(digest)
+        start, length = self._index[digest]
+        self._file.seek(start)
+        return self._file.read(length)
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._index or (self.under is not None and digest in self.under)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@dataclass(frozen=True)
+class CopyLimits:
+    files: int
+    tree_bytes: int
+    file_bytes: int
+
+
+@dataclass(frozen=True)
+class Part:
+    path: str
+    entry: Entry | None  # None goes on with the last file
+    data: bytes
+
+
+def receive(parts: Iterable[Part], content: Content, limits: CopyLimits) -> Tree:
+    tree: Tree = {}
+    file, data, total = "", bytearray(), 0
+
+    def end_file() -> None:
+        if file:
+            tree[file] = replace(tree[file], size=len(data), digest=content.put(bytes(data)))
+            data.clear()
+
+    for part in parts:
+        if part.entry:
+            end_file()
+            _check(part.path, part.entry, tree)
+            tree[part.path] = part.entry
+            file = part.path if part.entry.kind == "file" else ""
+        if part.data and not file:
+            raise BadInputError("The copy has bytes that belong to no file.", reason="BAD_MANIFEST")
+        data += part.data
+        total += len(part.data) + (len(part.entry.target) if part.entry else 0)
+        for amount, limit, what in (
+            (len(tree), limits.files, "paths"),
+            (total, limits.tree_bytes, "bytes"),
+            (len(data), limits.file_bytes, "bytes in one file"),
+        ):
+            if amount > limit:
+                raise LimitError(
+                    f"The copy is past the limit of {limit:,} {what}. Choose a smaller folder."
+                )
+    end_file()
+    return tree
+
+
+def _check(path: str, entry: Entry, tree: Tree) -> None:
+    parent = path.rpartition("/")[0]
+    if not is_normal(f"/{path}") or len(f"{COPY_ROOT}/{path}") >= 4096:
+        fault = "is not a plain relative path"
+    elif path in tree:
+        fault = "is listed twice"
+    elif parent and (parent not in tree or tree[parent].kind != "dir"):
+        fault = "does not follow its parent folder"
+    elif bool(entry.target) != (entry.kind == "link") or "\0" in entry.target:
+        fault = "must have a link target if, and only if, it is a symlink"
+    else:
+        return
+    raise BadInputError(f"In the copy, {path[:200]!r} {fault}.", reason="BAD_MANIFEST")
+
+
+def recovered(store: Store, recovery: Recovery, number: int, content: Content) -> tuple[Tree, str]:
+    """The project of checkpoint `number`, or for 0 of the result, and its original path."""
+    manifest, root = _source(store, recovery, number)
+    tree = Manifests(content).load(manifest)
+    if root is not None:
+        return subtree(tree, root), root
+    last = store.records.checkpoint(recovery.job.id, recovery.job.checkpoints)
+    return tree, to_path(last.root) if last else COPY_ROOT
+
+
+def home_for(root: str) -> str:
+    """The home folder that the project's path implies, and never one inside the project."""
+    if match := _HOME.match(root):
+        return match[0]
+    return "/tmp/home" if "/home/user/".startswith(f"{root}/") else "/home/user"
