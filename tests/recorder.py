@@ -205,7 +205,7 @@ class Recovered:
         """Whatever differs from the truth is flagged."""
         names = truth.files.keys() | self.files.keys()
         wrong = {name for name in names if truth.files.get(name) != self.files.get(name)}
-        assert wrong <= self.flagged, self.report["files"]
+        assert wrong <= self.flagged, {n: self.report["files"].get(n) for n in wrong - self.flagged}
         return True
 
 

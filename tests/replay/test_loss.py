@@ -113,6 +113,13 @@ def test_clearing_scratch_files_is_no_loss(original, recover):
     assert recover(original).is_exactly(original.truth())
 
 
+def test_without_bash_the_reaction_shows_the_loss(project, recover):
+    truth = project.truth()
+    project.bash("git reset --hard HEAD~3 && git clean -fd").prompt("Where did my work go?")
+    result = recover(project.write("src/draft.py", "# from memory\n"), "--no-bash")
+    assert result.files == truth.files
+
+
 def test_a_loss_that_is_made_up_is_none(project, recover):
     project.bash("cp -r src /tmp/keep").bash("rm -rf src").prompt("Oh no, where did it go?")
     project.bash("cp -r /tmp/keep src").write("after.txt", "later work\n")

@@ -200,6 +200,7 @@ def test_a_script_that_cannot_run_flags_what_it_writes(original, recover):
 def test_no_bash_flags_what_the_commands_could_have_changed(original, recover):
     original.write("a", "a\n").write("b", "b\n").write("c", "c\n").write("d", "d\n")
     original.bash("sed -i s/a/A/ a && chmod +x b && echo new > e").bash("mv c f").read("b")
+    original.write("lib/g", "g\n").bash("cp -r lib copy")
     result = recover(original, "--no-bash")
     assert result.is_honest_about(original.truth())
     assert "d" not in result.flagged

@@ -16,6 +16,9 @@ from replaybox.replay.scene import Scene
 from replaybox.replay.shell import Shell, Tactics
 from replaybox.replay.state import Doubt
 
+_DESTROYS = re.compile(
+    r"\brm +-\w*[rR]|\bgit (reset --hard|clean|filter-|(checkout|restore)( --)? \.)"
+)
 _MAX_OPEN = 4  # questions that one output is tried against
 _ONLY_ADDS = frozenset(["add", "commit", "push", "tag", "init", "config", "remote", "mv"])
 
@@ -128,7 +131,14 @@ class Commands:
         prints = reach.of_command(scene, text, event.cwd)
         reason = f"`{brief(text, 60)}` may have changed it, and {what}"
         doubt = Doubt(evidence.index, reason, lasting=bool(re.search(r"\b(chmod|ln) ", text)))
-        reach.flag(scene, prints, doubt, event.cwd, succeeded=event.status is Status.OK)
+        if _DESTROYS.search(text) and event.status is not Status.FAILED:
+            covered = [
+                p for p in scene.space.files(scene.state.root) if any(f.covers(p) for f in prints)
+            ]
+            self._losses.suppose(evidence.index, covered, f"`{brief(text)}`")
+        began = event.status is not Status.FAILED or len(parse(text).parts) > 1
+        prints += reach.of_copies(scene, event, parse(text))
+        reach.flag(scene, prints, doubt, event.cwd, succeeded=began)
 
     def _probe(self, index: int, event: Bash, text: str, script: Script) -> None:
         """Run a read-only command under each open possibility, and see which gives its output."""

@@ -114,6 +114,19 @@ class Losses:
         self.review(before)
         scene.state.candidates.append(candidate)
 
+    def suppose(self, index: int, paths: list[str], reason: str) -> None:
+        """A destructive command was not run, so only the reaction to it can show a loss."""
+        scene = self._scene
+        if not (scene.options.find_loss and scene.options.cutoff is None and paths):
+            return
+        if self._alarm(index, look_back=False):
+            tree = scene.space.snapshot()
+            lost = self._of_tree({path: tree[path] for path in paths})
+            total, names = len(self._of_tree(tree)), sorted(map(scene.name, paths))
+            reason += ", which was not run here; at most"
+            candidate = Candidate(index, self._keep(tree), reason, total, names, sorted(lost))
+            scene.state.candidates.append(replace(candidate, alarm=True, supposed=True))
+
     def review(self, tree: Mapping[str, Entry] | None = None) -> None:
         """See which losses have been made up, and how much work has been done since."""
         waiting = [c for c in self._scene.state.candidates if not c.made_up and _notable(c)]
@@ -126,6 +139,9 @@ class Losses:
             lost = set(candidate.lines)
             back = lost & (present | self._in_history(repository, candidate.paths, ()))
             history = candidate.repository and not self._has_history(repository, candidate)
+            if candidate.supposed:
+                candidate.later = max(candidate.later, len(present - lost) - candidate.total)
+                continue
             candidate.made_up = len(back) >= MADE_UP * len(lost) and not history
             candidate.later = max(candidate.later, len(present) - (candidate.total - len(lost)))
 

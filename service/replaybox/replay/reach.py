@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Sequence
 from replaybox.logs.events import Bash, View
 from replaybox.plan.footprint import Footprint, footprint, script_footprints
 from replaybox.plan.programs import FORMAT_WORDS, INTERPRETERS, WRITE_WORDS
-from replaybox.plan.shell import parse
+from replaybox.plan.shell import Script, parse
 from replaybox.plan.words import names
 from replaybox.replay.ledger import conversation, disposable
 from replaybox.replay.scene import Scene
@@ -95,6 +95,23 @@ def of_command(scene: Scene, command: str, cwd: str) -> list[Footprint]:
         return whole
     whole.remove(plain)
     return whole + of_call(scene, programs[0].argv, cwd, command)
+
+
+def of_copies(scene: Scene, event: Bash, script: Script) -> list[Footprint]:
+    """The files that moving or copying a whole folder would have made."""
+    prints = []
+    for part in script.parts:
+        argv = part.argv[1:] if part.program == "git" else part.argv
+        words = [word for word in argv[1:] if not word.startswith("-")]
+        if argv[:1] in (("mv",), ("cp",)) and len(words) == 2:
+            base = posixpath.join(event.cwd, part.cwd or "")
+            old, new = (posixpath.normpath(posixpath.join(base, word)) for word in words)
+            if scene.space.kind(old) == "dir":
+                new += f"/{posixpath.basename(old)}" * (scene.space.kind(new) == "dir")
+                prints.append(
+                    Footprint(creates=tuple(new + p[len(old) :] for p in scene.space.files(old)))
+                )
+    return prints
 
 
 def unnoticed(scene: Scene, index: int, event: Bash) -> set[str]:

@@ -98,6 +98,7 @@ class Candidate(Record):
     swept: bool = True  # not each file was named
     asked: bool = False
     alarm: bool = False
+    supposed: bool = False  # the step was skipped, so the lines are still there
     made_up: bool = False
     later: int = 0  # the most lines of new work seen since
 
