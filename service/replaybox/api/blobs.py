@@ -1,21 +1,23 @@
 """BlobService."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import grpc
 
 from replaybox.api import requests
 from replaybox.api.calls import Calls
-from replaybox.api.limits import LIMITS, within
+from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError
 from replaybox.jobs.inputs import missing
+from replaybox.settings import Settings
 from replaybox.store.uploads import Blob, Uploads
 from replaybox.v1 import blobs_pb2 as pb
 from replaybox.v1.blobs_pb2_grpc import BlobServiceServicer
 
 
 class BlobService(BlobServiceServicer):
-    def __init__(self, call: Calls, uploads: Uploads) -> None:
+    def __init__(self, call: Calls, uploads: Uploads, settings: Settings) -> None:
+        self._most = settings.max_upload_bytes
         self._call = call
         self._uploads = uploads
 
@@ -35,9 +37,17 @@ class BlobService(BlobServiceServicer):
         self, request_iterator: Iterable[pb.UploadBlobsRequest], context: grpc.ServicerContext
     ) -> pb.UploadBlobsResponse:
         with self._call(context) as owner:
-            blobs = (_blob(blob) for request in request_iterator for blob in request.blobs)
-            count, size = self._uploads.add(owner, blobs)
+            count, size = self._uploads.add(owner, self._blobs(request_iterator))
             return pb.UploadBlobsResponse(blob_count=count, size_bytes=size)
+
+    def _blobs(self, stream: Iterable[pb.UploadBlobsRequest]) -> Iterator[Blob]:
+        total = 0
+        for request in stream:
+            for blob in map(_blob, request.blobs):
+                # The store inflates a blob no further than its stated size.
+                total += max(blob.size, len(blob.data))
+                within(total, self._most, "Bytes in an upload", or_raise("max_upload_bytes"))
+                yield blob
 
 
 def _blob(given: pb.Blob) -> Blob:

@@ -1,6 +1,6 @@
 """What surrounds every call: who makes it, and how its errors reach them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import grpc
@@ -10,11 +10,14 @@ from replaybox.core.errors import BadInputError, LimitError, ReplayboxError, San
 from replaybox.jobs.model import Failure, sendable
 from replaybox.jobs.run import Log, describe, origin
 from replaybox.store.errors import StoreError
+from replaybox.store.tokens import LOCAL_CALLER, Tokens
 
-LOCAL_CALLER = "local"  # everyone who can reach a loopback port or the private socket
+Identify = Callable[[grpc.ServicerContext], str]
 
 # An error's reason decides if it is listed, and otherwise its class.
 CODES: dict[str | type[Exception], StatusCode] = {
+    "TOKEN_MISSING": StatusCode.UNAUTHENTICATED,
+    "TOKEN_INVALID": StatusCode.UNAUTHENTICATED,
     "RECOVERY_NOT_FOUND": StatusCode.NOT_FOUND,
     "CHECKPOINT_NOT_FOUND": StatusCode.NOT_FOUND,
     "REQUEST_ID_REUSED": StatusCode.ALREADY_EXISTS,
@@ -37,15 +40,42 @@ CODES: dict[str | type[Exception], StatusCode] = {
 _MESSAGE_CHARACTERS = 400
 
 
+def token_holders(tokens: Tokens) -> Identify:
+    """Callers of a port. The store is asked each time, so a revocation holds from the next call."""
+
+    def identify(context: grpc.ServicerContext) -> str:
+        header = dict(context.invocation_metadata()).get("authorization")
+        if header is None:
+            if not tokens.exist():
+                return LOCAL_CALLER
+            raise BadInputError(
+                "This server needs a token. Ask its operator for one, and give it with "
+                "--token-file, REPLAYBOX_TOKEN or the header `authorization: Bearer TOKEN`.",
+                reason="TOKEN_MISSING",
+            )
+        scheme, _, secret = str(header).strip().partition(" ")
+        if scheme.lower() == "bearer" and (caller := tokens.caller(secret.strip())):
+            return caller
+        raise BadInputError(
+            "The bearer token is unknown to this server, or was revoked. "
+            "Ask its operator for a new one.",
+            reason="TOKEN_INVALID",
+        )
+
+    return identify
+
+
 class Calls:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, identify: Identify, count_error: Callable[[str], None]) -> None:
         self._log = log
+        self._identify = identify
+        self._count_error = count_error
 
     @contextmanager
     def __call__(self, context: grpc.ServicerContext) -> Iterator[str]:
         """Yields the caller, and ends the call with the right status if the block raises."""
         try:
-            yield LOCAL_CALLER
+            yield self._identify(context)
         except grpc.RpcError:
             raise  # the caller hung up
         except Exception as error:
@@ -53,7 +83,11 @@ class Calls:
                 self._log("call failed", where=origin(error))
             failure = describe(error)
             keys: list[str | type] = [failure.reason, *type(error).__mro__]
-            _abort(context, next(CODES[key] for key in keys if key in CODES), failure)
+            code = next(CODES[key] for key in keys if key in CODES)
+            self._count_error(code.name)
+            if code in (StatusCode.UNAUTHENTICATED, StatusCode.RESOURCE_EXHAUSTED):
+                self._log("call refused", reason=failure.reason, peer=context.peer())
+            _abort(context, code, failure)
 
 
 def _abort(context: grpc.ServicerContext, code: StatusCode, failure: Failure) -> None:

@@ -6,9 +6,10 @@ from functools import cache
 import grpc
 
 from replaybox.api.calls import Calls
-from replaybox.api.limits import LIMITS
+from replaybox.api.limits import stated
 from replaybox.jobs.health import Check
 from replaybox.jobs.model import sendable
+from replaybox.settings import Settings
 from replaybox.v1 import info_pb2 as pb
 from replaybox.v1.info_pb2_grpc import InfoServiceServicer
 
@@ -21,7 +22,8 @@ def _version() -> str:
 
 
 class InfoService(InfoServiceServicer):
-    def __init__(self, call: Calls, checks: Callable[[], list[Check]]) -> None:
+    def __init__(self, call: Calls, checks: Callable[[], list[Check]], settings: Settings) -> None:
+        self._limits = stated(settings)
         self._call = call
         self._checks = checks
 
@@ -37,4 +39,4 @@ class InfoService(InfoServiceServicer):
                 )
                 for name, status, text in (self._checks() if request.run_checks else [])
             ]
-            return pb.GetServerInfoResponse(version=_version(), limits=LIMITS, checks=checks)
+            return pb.GetServerInfoResponse(version=_version(), limits=self._limits, checks=checks)

@@ -1,6 +1,7 @@
 """The sizes that requests must stay within."""
 
 from replaybox.core.errors import LimitError
+from replaybox.settings import Settings
 from replaybox.v1 import info_pb2
 
 LIMITS = info_pb2.Limits(
@@ -11,6 +12,20 @@ LIMITS = info_pb2.Limits(
     max_manifest_bytes=128 << 20,
     max_baseline_file_bytes=1 << 30,
 )
+
+
+def stated(settings: Settings) -> info_pb2.Limits:
+    limits = info_pb2.Limits(
+        max_upload_bytes=settings.max_upload_bytes,
+        max_files=settings.max_files,
+        max_tree_bytes=settings.max_tree_bytes,
+    )
+    limits.MergeFrom(LIMITS)
+    return limits
+
+
+def or_raise(setting: str) -> str:
+    return f"Send less, or raise REPLAYBOX_{setting.upper()} where the service runs."
 
 
 def within(amount: int, limit: int, what: str, advice: str) -> None:

@@ -14,6 +14,7 @@ from replaybox.jobs.model import Recovery
 from replaybox.jobs.outputs import read_report, stream_tarball
 from replaybox.jobs.recoveries import Recoveries
 from replaybox.jobs.tarball import pieces
+from replaybox.settings import Settings
 from replaybox.store.states import ACTIVE
 from replaybox.store.store import Store
 from replaybox.v1 import recovery_pb2 as pb
@@ -21,7 +22,10 @@ from replaybox.v1.recovery_pb2_grpc import RecoveryServiceServicer
 
 
 class RecoveryService(RecoveryServiceServicer):
-    def __init__(self, call: Calls, store: Store, recoveries: Recoveries) -> None:
+    def __init__(
+        self, call: Calls, store: Store, recoveries: Recoveries, settings: Settings
+    ) -> None:
+        self._settings = settings
         self._call = call
         self._store = store
         self._recoveries = recoveries
@@ -33,7 +37,7 @@ class RecoveryService(RecoveryServiceServicer):
             recovery = self._recoveries.create(
                 owner,
                 requests.spec(request.spec),
-                requests.inputs(request.spec, self._store.uploads, owner),
+                requests.inputs(request.spec, self._store.uploads, owner, self._settings),
                 requests.request_id(request.request_id),
             )
             return pb.CreateRecoveryResponse(recovery=_recovery(recovery))

@@ -1,22 +1,27 @@
 """Requests, checked and turned into the values that jobs use."""
 
+import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC
 from typing import Literal
 
 from google.protobuf.message import DecodeError
+from google.protobuf.proto import parse_length_prefixed
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from replaybox.api.limits import LIMITS, within
+from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError
 from replaybox.jobs.inputs import require
 from replaybox.jobs.model import Amendment, BaselineInput, Chunks, InputFile, Inputs, Override, Spec
 from replaybox.replay.options import Options
+from replaybox.settings import Settings
 from replaybox.store.uploads import Uploads
 from replaybox.v1 import blobs_pb2, recovery_pb2
 
 _HASH = re.compile(r"[0-9a-f]{64}")
+_ENTRY_TAG = b"\n"  # what precedes each entry of a serialized Manifest
 _KINDS: dict[int, tuple[Literal["file", "dir", "link"], int]] = {
     blobs_pb2.ENTRY_KIND_UNSPECIFIED: ("file", 0o644),
     blobs_pb2.ENTRY_KIND_FILE: ("file", 0o644),
@@ -85,8 +90,31 @@ def amendment(given: recovery_pb2.ResumeRecoveryRequest) -> Amendment:
     )
 
 
-def inputs(given: recovery_pb2.RecoverySpec, uploads: Uploads, owner: str) -> Inputs:
-    logs = [file for file in _manifest(given.logs, uploads, owner) if file.kind == "file"]
+def inputs(
+    given: recovery_pb2.RecoverySpec, uploads: Uploads, owner: str, settings: Settings
+) -> Inputs:
+    found = _inputs(given, uploads, owner, settings)
+    within(
+        _size(found.chunks()),
+        settings.max_upload_bytes,
+        "Bytes in the logs and the baseline",
+        or_raise("max_upload_bytes"),
+    )
+    return found
+
+
+def tree(file: blobs_pb2.File, uploads: Uploads, owner: str, settings: Settings) -> list[InputFile]:
+    """A manifest of files that a sandbox is to hold."""
+    files = _manifest(file, uploads, owner, settings)
+    size = sum(_size(each.chunks) for each in files)
+    within(size, settings.max_tree_bytes, "Bytes in the tree", or_raise("max_tree_bytes"))
+    return files
+
+
+def _inputs(
+    given: recovery_pb2.RecoverySpec, uploads: Uploads, owner: str, settings: Settings
+) -> Inputs:
+    logs = [file for file in _manifest(given.logs, uploads, owner, settings) if file.kind == "file"]
     if not logs:
         raise BadInputError("The request names no log. Put at least one in the logs manifest.")
     if not given.HasField("baseline"):
@@ -94,16 +122,16 @@ def inputs(given: recovery_pb2.RecoverySpec, uploads: Uploads, owner: str) -> In
     baseline = given.baseline
     if baseline.WhichOneof("source") is None:
         raise BadInputError("The baseline is empty. Give it a tree or a bundle, or leave it out.")
-    tree = _manifest(baseline.tree, uploads, owner) if baseline.HasField("tree") else None
-    bundle = _chunks(baseline.bundle) if tree is None else None
-    for file in tree or [InputFile(b"bundle", bundle or [])]:
+    files = tree(baseline.tree, uploads, owner, settings) if baseline.HasField("tree") else None
+    bundle = _chunks(baseline.bundle) if files is None else None
+    for file in files or [InputFile(b"bundle", bundle or [])]:
         within(
             _size(file.chunks),
             LIMITS.max_baseline_file_bytes,
             f"Bytes in the baseline's {_shown(file.path)}",
             "Use a baseline without it.",
         )
-    return Inputs(logs, BaselineInput(tree, bundle, baseline.revision, baseline.verbatim))
+    return Inputs(logs, BaselineInput(files, bundle, baseline.revision, baseline.verbatim))
 
 
 def _time(given: Timestamp) -> float:
@@ -147,31 +175,50 @@ def _bad_manifest(path: bytes, fault: str) -> BadInputError:
     return BadInputError(f"In a manifest, {_shown(path)} {fault}.", reason="BAD_MANIFEST")
 
 
-def _manifest(file: blobs_pb2.File, uploads: Uploads, owner: str) -> list[InputFile]:
+def _manifest(
+    file: blobs_pb2.File, uploads: Uploads, owner: str, settings: Settings
+) -> list[InputFile]:
     """The entries in order of path, with every parent folder."""
     chunks = _chunks(file)
     within(_size(chunks), LIMITS.max_manifest_bytes, "Bytes in a manifest", "Send fewer files.")
     found = require(uploads, owner, chunks)
-    try:
-        manifest = blobs_pb2.Manifest.FromString(
-            b"".join(uploads.read(found[name]) for name, _ in chunks)
-        )
-    except DecodeError:
-        raise BadInputError(
-            "A manifest cannot be decoded. Upload a serialized replaybox.v1.Manifest.",
-            reason="BAD_MANIFEST",
-        ) from None
     files: dict[bytes, InputFile] = {}
-    for entry in manifest.entries:
+    spelt, advice = 0, or_raise("max_files")
+
+    def add(new: InputFile) -> None:
+        nonlocal spelt
+        files[new.path] = new
+        spelt += len(new.path)  # one deep path implies thousands of long ones
+        within(len(files), settings.max_files, "Files and folders", advice)
+        within(spelt, LIMITS.max_manifest_bytes, "Bytes of paths", "Send fewer files.")
+
+    for entry in _entries(b"".join(uploads.read(found[name]) for name, _ in chunks)):
         if entry.path in files:
             raise _bad_manifest(entry.path, "is listed twice")
-        files[entry.path] = _entry(entry)
+        add(_entry(entry))
     for path in list(files):
         while (path := path.rpartition(b"/")[0]) and path not in files:
-            files[path] = InputFile(path, [], "dir", 0o755)
+            add(InputFile(path, [], "dir", 0o755))
         if path and files[path].kind != "dir":
             raise _bad_manifest(path, "has entries under it, but is not a folder")
     return [files[path] for path in sorted(files)]
+
+
+def _entries(manifest: bytes) -> Iterator[blobs_pb2.ManifestEntry]:
+    """One at a time, so that too many are refused before they fill the memory."""
+    stream = io.BytesIO(manifest)
+    with suppress(DecodeError, ValueError, OverflowError):
+        while (tag := stream.read(1)) == _ENTRY_TAG:
+            entry = parse_length_prefixed(blobs_pb2.ManifestEntry, stream)
+            if entry is None:
+                break
+            yield entry
+        if not tag:
+            return
+    raise BadInputError(
+        "A manifest cannot be decoded. Upload a serialized replaybox.v1.Manifest.",
+        reason="BAD_MANIFEST",
+    )
 
 
 def _entry(entry: blobs_pb2.ManifestEntry) -> InputFile:

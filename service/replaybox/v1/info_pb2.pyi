@@ -115,6 +115,9 @@ class Limits(_message.Message):
     MAX_FIND_DIGESTS_FIELD_NUMBER: _builtins.int
     MAX_MANIFEST_BYTES_FIELD_NUMBER: _builtins.int
     MAX_BASELINE_FILE_BYTES_FIELD_NUMBER: _builtins.int
+    MAX_UPLOAD_BYTES_FIELD_NUMBER: _builtins.int
+    MAX_FILES_FIELD_NUMBER: _builtins.int
+    MAX_TREE_BYTES_FIELD_NUMBER: _builtins.int
     chunk_bytes: _builtins.int
     """Where to cut files. Other cuts work, but share no blobs with uploads that cut here."""
     max_blob_bytes: _builtins.int
@@ -127,6 +130,12 @@ class Limits(_message.Message):
     """The largest serialized `Manifest`."""
     max_baseline_file_bytes: _builtins.int
     """The largest file of a baseline, and the largest bundle."""
+    max_upload_bytes: _builtins.int
+    """The most bytes, uncompressed, in one UploadBlobs call, and in one recovery's logs and baseline."""
+    max_files: _builtins.int
+    """The most files and folders in a manifest or a checkpoint."""
+    max_tree_bytes: _builtins.int
+    """The most bytes of files in a tree that is sent or checkpointed."""
     def __init__(
         self,
         *,
@@ -136,10 +145,13 @@ class Limits(_message.Message):
         max_find_digests: _builtins.int = ...,
         max_manifest_bytes: _builtins.int = ...,
         max_baseline_file_bytes: _builtins.int = ...,
+        max_upload_bytes: _builtins.int = ...,
+        max_files: _builtins.int = ...,
+        max_tree_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk_bytes", b"chunk_bytes", "max_baseline_file_bytes", b"max_baseline_file_bytes", "max_blob_bytes", b"max_blob_bytes", "max_find_digests", b"max_find_digests", "max_manifest_bytes", b"max_manifest_bytes", "max_message_bytes", b"max_message_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk_bytes", b"chunk_bytes", "max_baseline_file_bytes", b"max_baseline_file_bytes", "max_blob_bytes", b"max_blob_bytes", "max_files", b"max_files", "max_find_digests", b"max_find_digests", "max_manifest_bytes", b"max_manifest_bytes", "max_message_bytes", b"max_message_bytes", "max_tree_bytes", b"max_tree_bytes", "max_upload_bytes", b"max_upload_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
