@@ -8,8 +8,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from replaybox.core.errors import BadInputError
 from replaybox.settings import Settings, load_settings
+from replaybox.v1 import recovery_pb2 as pb
 from tests.api.served import eventually, served
-from tests.api.wire import refused, write
+from tests.api.wire import bash, refused, write
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -49,6 +50,13 @@ def test_readiness_follows_docker_and_the_store(tmp_path):
         (server.home / "packs").rename(tmp_path / "packs")
         (server.home / "packs").touch()
         eventually(lambda: server.http("/ready") == (503, "not ready: store\n"))
+
+
+def test_a_missing_runtime_fails_the_job_instead_of_falling_back(tmp_path):
+    with served(tmp_path, runtime="no-such-runtime", max_attempts=1) as server:
+        api = server.wire()
+        job = api.create(api.spec([bash("echo 1 > a")]))
+        assert "no-such-runtime" in api.wait(job, pb.RECOVERY_STATE_FAILED).failure.message
 
 
 def test_variables_override_the_file(tmp_path, monkeypatch):

@@ -1,15 +1,14 @@
 """Whole recoveries, with the real engine and real containers."""
 
 import subprocess
-import sys
 import time
 
 import grpc
 import pytest
 
 from replaybox.v1 import recovery_pb2 as pb
-from tests.api.test_server import SERVE
 from tests.api.wire import Wire, bash, hosted, refused, write
+from tests.crash.rig import Server
 
 STEPS = [bash(f"echo {n} >> count") for n in range(120)]
 COUNT = "".join(f"{n}\n" for n in range(120)).encode()
@@ -130,13 +129,11 @@ def test_leaving_an_embedded_server_stops_its_own_jobs_only(tmp_path):
         finish(api, job)
 
 
-def test_a_killed_servers_job_can_be_resumed_at_once(home):
-    with subprocess.Popen([sys.executable, "-c", SERVE], stdout=subprocess.PIPE, text=True) as run:
-        try:
-            with grpc.insecure_channel(run.stdout.readline().strip()) as channel:
-                job = spinning(Wire(channel))
-        finally:
-            run.kill()
-    with hosted(home / "replaybox") as api:
+def test_a_killed_servers_job_can_be_resumed_at_once(tmp_path):
+    with Server(tmp_path) as server, grpc.insecure_channel(server.address) as channel:
+        job = spinning(Wire(channel))
+        server.process.kill()
+    with hosted(server.home) as api:
+        assert api.get(job).state == pb.RECOVERY_STATE_INTERRUPTED
         finish(api, job)
     assert not containers(job)
