@@ -71,7 +71,9 @@ def test_files_refs_and_commits_are_reported_and_the_original_stays(cli, project
         assert archive.extractfile("node_modules/big").read() == secret
         assert ".git/hooks/pre-commit" not in archive.getnames()
     assert snapshot(project) == original
-    assert sum(path.stat().st_size for path in (home / "replaybox").rglob("*")) < 1 << 20
+    stored = b"".join(p.read_bytes() for p in (home / "replaybox").rglob("*") if p.is_file())
+    assert stored
+    assert secret[:64] not in stored
 
 
 def test_the_summary_of_a_worktree_that_is_wiped_out(cli, project, tmp_path):
@@ -86,10 +88,14 @@ def test_the_summary_of_a_worktree_that_is_wiped_out(cli, project, tmp_path):
 def test_a_recovery_is_at_its_original_path():
     with Client() as client:
         job = client.wait(client.start(source_roots=[ROOT], claude_dir=CASE / "claude").id)
-        head = client.report(job.id)["commits"][-1]["id"]
+        files = sorted(client.report(job.id)["files"])
+        assert files
         for checkpoint in (None, job.checkpoints):
-            done = client.exec("pwd; git rev-parse HEAD", recovery=job.id, checkpoint=checkpoint)
-            assert done.stdout.decode().split() == [ROOT, head]
+            done = client.exec(
+                "pwd; find . -type f -printf '%P\\n'", recovery=job.id, checkpoint=checkpoint
+            )
+            root, *found = done.stdout.decode().split()
+            assert (root, sorted(found)) == (ROOT, files)
             assert not done.paths
         with pytest.raises(BadInputError, match="no checkpoint 99"):
             client.exec("true", recovery=job.id, checkpoint=99)

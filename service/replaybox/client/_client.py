@@ -265,8 +265,8 @@ class Client:
         words = ["bash", "-c", command] if isinstance(command, str) else command
         spec = execution_pb2.ExecutionSpec(
             argv=map(os.fsencode, words),
-            recovery_id=recovery,
-            checkpoint=checkpoint,
+            recovery_id=recovery or "",
+            checkpoint=checkpoint or 0,
             image=image.strip(),
             author=_user.default_author(str(folder or "")),
             return_tree=output is not None,

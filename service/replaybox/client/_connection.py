@@ -69,7 +69,9 @@ class Connection:
         def gives_up(state: tenacity.RetryCallState) -> bool:
             nonlocal began
             assert state.outcome
-            patient = self._reached and not _reason(state.outcome.exception())
+            reason = _reason(state.outcome.exception())
+            self._reached |= bool(reason)
+            patient = self._reached and reason in ("", "STOPPING")
             if began is None:
                 # A watch may have been quiet for hours before it broke.
                 began = time.monotonic() if self._reached else state.start_time
