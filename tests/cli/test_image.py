@@ -3,9 +3,8 @@ import re
 
 import pytest
 
-from replaybox.api.server import _hosted
 from replaybox.client import BadInputError, Client
-from replaybox.settings import Settings
+from tests.api.served import served
 from tests.logbuilder import Log
 
 
@@ -34,12 +33,8 @@ def test_bad_names_are_explained(cli, logged):
     assert "replaybox image list" in refused.stderr
 
 
-def test_a_server_takes_only_the_images_that_it_allows(logged, home):
-    settings = Settings(home=home / "store", images="unbuilt, other")
-    with (
-        _hosted(settings, "127.0.0.1:0", lambda *_, **__: None, None) as port,
-        Client(f"127.0.0.1:{port}") as client,
-    ):
+def test_a_server_takes_only_the_images_that_it_allows(logged, tmp_path):
+    with served(tmp_path, images="unbuilt, other") as server, Client(server.address) as client:
         for image, reason in (("m4", "IMAGE_NOT_ALLOWED"), ("unbuilt", "IMAGE_NOT_FOUND")):
             with pytest.raises(BadInputError) as refused:
                 client.start(source_roots=["/home/dev/app"], image=image)

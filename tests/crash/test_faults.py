@@ -161,3 +161,16 @@ def test_a_tree_past_a_limit_fails_until_the_limit_is_raised(tmp_path, monkeypat
     with Client() as client:
         client.resume(job)
         assert len(finished(client, job, tmp_path)) == 31
+
+
+def test_deleting_a_recovery_removes_its_logs(tmp_path, home):
+    def stored():
+        return sum(path.stat().st_size for path in (home / "replaybox").rglob("*.pack"))
+
+    options = rig.save_logs(tmp_path / "claude", [write("a", "1\n")], os.urandom(100_000))
+    with Client() as client:
+        jobs = [client.wait(client.start(**options).id).id for _ in range(2)]
+        client.delete(jobs[0])
+        assert stored() > 100_000
+        client.delete(jobs[1])
+        assert stored() < 500  # the listing of the logs

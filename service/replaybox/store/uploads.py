@@ -62,7 +62,7 @@ class Uploads:
 
     def find(self, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
         """Where each of these blobs is, leaving out those that this owner never sent."""
-        found = {}
+        found: dict[str, Location] = {}
         for some in _among(owner, hashes):
             found |= {location.hash: location for location in self._where(some)}
         return found
