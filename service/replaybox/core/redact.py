@@ -1,0 +1,72 @@
+"""Takes secrets out of text that is about to leave the machine. Best effort: it knows shapes."""
+
+from dataclasses import dataclass
+
+import re2
+
+_NAME = r"[\w.-]*(?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|credential"
+_NAME += r"|private[_-]?key)[\w.-]*"
+_VALUE = r"""(?:"([^"\n]{4,})"|'([^'\n]{4,})'|([^\s"'`$(<;&|,][^\s"'`;&|,]{3,}))"""
+
+# Where a pattern has groups, the one that matched is the secret; else all of the match is.
+# RE2 takes linear time on any input, which a log may be.
+_RULES = [
+    re2.compile(pattern.encode())
+    for pattern in (
+        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)",
+        r"\b(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|npm_"
+        r"|pypi-|hf_|rbx_|dop_v1_|shpat_|SG\.|AIza|ya29\.|AGE-SECRET-KEY-)[\w.-]{16,}",
+        r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+        r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+        r"hooks\.slack\.com/services/([\w/]+)",
+        r"://[^\s/:@]*:([^\s/@]+)@",
+        r"(?i)\b(?:bearer|basic|authorization: *token) +([\w.~+/=-]{12,})",
+        r"""\bcurl\b[^\n]*? (?:-u|--user) *["']?[^\s:]+:([^\s"']+)""",
+        r"\bmysql\w*\b[^\n]*? -p([^\s\"']+)",
+        rf"""(?i){_NAME}["']? *[=:] *{_VALUE}""",
+        rf"(?i) --{_NAME} +{_VALUE}",
+        rf"\b\w*_(?:KEY|PASS|PWD|DSN)={_VALUE}",
+    )
+]
+
+
+@dataclass(frozen=True)
+class Redacted:
+    text: str
+    secrets: tuple[tuple[int, int, str], ...]  # where each placeholder is in `text`, and for what
+
+    def restore(self, substring: str) -> str | None:
+        """The original of a part of `text`; None if it is no part, or cuts a placeholder."""
+        start = self.text.find(substring)
+        if start < 0:
+            return None
+        end, pieces = start + len(substring), []
+        for first, last, secret in self.secrets:
+            if first < start < last or first < end < last:
+                return None
+            if start <= first and last <= end:
+                pieces += [self.text[start:first], secret]
+                start = last
+        return "".join([*pieces, self.text[start:end]])
+
+
+def redact(text: str) -> Redacted:
+    data = text.encode(errors="replace")
+    spans = sorted(
+        match.span(match.lastindex or 0) for rule in _RULES for match in rule.finditer(data)
+    )
+    merged: list[list[int]] = []
+    for start, end in spans:
+        if merged and start <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], end)
+        else:
+            merged.append([start, end])
+
+    pieces, secrets, done, length = [], [], 0, 0
+    for number, (start, end) in enumerate(merged, 1):
+        plain, placeholder = data[done:start].decode(), f"__SECRET_{number}__"
+        length += len(plain) + len(placeholder)
+        secrets.append((length - len(placeholder), length, data[start:end].decode()))
+        pieces += [plain, placeholder]
+        done = end
+    return Redacted("".join([*pieces, data[done:].decode()]), tuple(secrets))
