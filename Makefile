@@ -8,7 +8,7 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: test test-crash test-deploy demo lint setup image fuzz
+.PHONY: score-model test test-crash test-deploy demo lint setup image fuzz
 
 # Most tests start the command, which takes three times as long without cached bytecode.
 test: image
@@ -20,6 +20,11 @@ test-crash: image
 # Builds the server image and starts deploy/compose.yaml. Needs Compose, openssl and grpcurl.
 test-deploy: image
 	$(BIN)/pytest tests/deploy/check_compose.py
+
+# Sends the corpus's commands to Anthropic, and needs ANTHROPIC_API_KEY.
+CORPUS ?= tests/corpus/recorded
+score-model: image
+	$(BIN)/python -m tests.model.compare $(CORPUS)
 
 demo: $(INSTALLED)
 	rm -rf .demo

@@ -45,6 +45,10 @@ class Settings(BaseSettings):
     retention_days: float = Field(default=30, ge=0, allow_inf_nan=False)
     drain_seconds: float = Field(default=20, ge=0, allow_inf_nan=False)
 
+    model: str = "claude-sonnet-4-6"
+    model_context_tokens: int = Field(default=200_000, ge=50_000)
+    model_retries: int = Field(default=4, ge=0)
+
     images: str = ""
     runtime: str | None = None
     sandbox_memory: Size = ByteSize(4 * _GIB)

@@ -51,7 +51,7 @@ class ExecutionService(execution_pb2_grpc.ExecutionServiceServicer):
         with self._call(context) as owner:
             from replaybox.jobs.execution import Execution  # slow to import
 
-            settings = self._service._settings
+            settings = self._service.settings
             limits = CopyLimits(settings.max_files, settings.max_tree_bytes, _MAX_FILE)
             execution = Execution(self._service, owner, settings.home, limits)
             # Callbacks run on gRPC's one polling thread, which must not wait for Docker.

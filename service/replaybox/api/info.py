@@ -7,6 +7,7 @@ import grpc
 
 from replaybox.api.calls import Calls
 from replaybox.api.limits import stated
+from replaybox.jobs.advice import obstacle
 from replaybox.jobs.health import Check
 from replaybox.jobs.model import sendable
 from replaybox.settings import Settings
@@ -39,4 +40,9 @@ class InfoService(InfoServiceServicer):
                 )
                 for name, status, text in (self._checks() if request.run_checks else [])
             ]
-            return pb.GetServerInfoResponse(version=_version(), limits=self._limits, checks=checks)
+            return pb.GetServerInfoResponse(
+                version=_version(),
+                limits=self._limits,
+                checks=checks,
+                model_classifier_problem=obstacle(),
+            )

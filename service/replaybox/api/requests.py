@@ -14,7 +14,16 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError
 from replaybox.jobs.inputs import require
-from replaybox.jobs.model import Amendment, BaselineInput, Chunks, InputFile, Inputs, Override, Spec
+from replaybox.jobs.model import (
+    Amendment,
+    BaselineInput,
+    Chunks,
+    Classifier,
+    InputFile,
+    Inputs,
+    Override,
+    Spec,
+)
 from replaybox.replay.options import Options
 from replaybox.settings import Settings
 from replaybox.store.uploads import Uploads
@@ -75,9 +84,25 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
         untried=_overrides(given.overrides),
         no_bash=given.no_bash,
         image=given.image,
+        classifier=_classifier(given) if given.HasField("model_classifier") else None,
         dry_run=given.dry_run,
         debug=given.debug,
     )
+
+
+def _classifier(spec: recovery_pb2.RecoverySpec) -> Classifier:
+    given = spec.model_classifier
+    if spec.no_bash:
+        raise BadInputError("--no-bash leaves the model nothing to decide. Drop one of the two.")
+    if given.refresh_cache and given.cached_only:
+        raise BadInputError(
+            "--override-classifier-cache asks about every batch, and --skip-uncached-tail about "
+            "none. Drop one of the two."
+        )
+    intents = [intent.strip() for intent in given.intents if intent.strip()]
+    within(len(intents), 20, "Custom intents", "Join some.")
+    within(max(map(len, intents), default=0), 2000, "Characters in an intent", "Shorten it.")
+    return Classifier(intents, given.refresh_cache, given.cached_only)
 
 
 def amendment(given: recovery_pb2.ResumeRecoveryRequest) -> Amendment:

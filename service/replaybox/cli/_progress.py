@@ -10,6 +10,7 @@ from replaybox.client import Progress
 _LABELS = {
     "uploading": "Sending the logs",
     "reading": "Reading the logs",
+    "classifying": "Asking the model",
     "building_image": "Building the sandbox image (first use only)",
 }
 

@@ -46,6 +46,7 @@ def decisions(report: Report, *, listed: bool) -> Iterator[str]:
     tally = ", ".join(f"{count} {action}" for action, count in actions.most_common())
     yield f"Dry run of {_plural(len(decided), 'event')}: {tally or 'none'}. Nothing was run."
     yield from _window(report)
+    yield from _model(report)
     yield from _warnings(report)
 
 
@@ -67,6 +68,7 @@ def _counts(report: Report) -> Iterator[str]:
         start = f", from event {events['first']}" if events["first"] else ""
         yield f"  Events   {done} of {events['total']} replayed{start}"
     yield from _window(report)
+    yield from _model(report)
     if report.get("id"):
         yield f"  Job      {report['id']}"
 
@@ -77,6 +79,16 @@ def _window(report: Report) -> Iterator[str]:
         yield f"  Start    {local_time(window['start'])}"
     if window.get("cutoff"):
         yield f"  Cutoff   {local_time(window['cutoff'])}"
+
+
+def _model(report: Report) -> Iterator[str]:
+    if used := report.get("classifier"):
+        batches, tokens = used["batches"], used["tokens"]
+        read = tokens["input"] + tokens["cache_write"] + tokens["cache_read"]
+        yield (
+            f"  Model    batches: {batches['cached']} cached, {batches['live']} live; tokens: "
+            f"{read:,} in ({tokens['cache_read']:,} at the cached price), {tokens['output']:,} out"
+        )
 
 
 def _loss(report: Report) -> Iterator[str]:

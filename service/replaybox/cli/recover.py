@@ -72,6 +72,29 @@ def _baseline(typed: str) -> tuple[Path, str]:
     metavar="NAME",
     help="Run commands in an image that `replaybox image build` made.",
 )
+@click.option(
+    "--enable-llm-classifier",
+    "llm_classifier",
+    is_flag=True,
+    help="Let Claude decide which commands to replay. Sends redacted log text to Anthropic.",
+)
+@click.option(
+    "--custom-intent",
+    "intents",
+    type=_flags.text,
+    multiple=True,
+    metavar="TEXT",
+    help="An aim for the model, besides restoring git history. Repeatable.",
+)
+@click.option(
+    "--override-classifier-cache",
+    "refresh_classifier_cache",
+    is_flag=True,
+    help="Ask the model again, and store its answers.",
+)
+@click.option(
+    "--skip-uncached-tail", is_flag=True, help="Replay only what the model has already decided."
+)
 @click.option("--dry-run", is_flag=True, help="Only print what would be done with each event.")
 @_flags.replay
 @_server.options

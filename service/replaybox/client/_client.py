@@ -89,6 +89,10 @@ class Client:
         strict_reads: bool = False,
         no_bash: bool = False,
         image: str = "",
+        llm_classifier: bool = False,
+        intents: Sequence[str] = (),
+        refresh_classifier_cache: bool = False,
+        skip_uncached_tail: bool = False,
         skip: Iterable[int] = (),
         execute: Mapping[int, str | None] | None = None,
         dry_run: bool = False,
@@ -104,6 +108,16 @@ class Client:
             raise TypeError("source_roots and logs_dirs are lists of paths")
         if not isinstance(cutoff, datetime) and cutoff not in ("auto", "none"):
             raise TypeError('cutoff is a datetime, "auto" or "none"')
+        if isinstance(intents, str):
+            raise TypeError("intents is a list of texts")
+        if not llm_classifier and (intents or refresh_classifier_cache or skip_uncached_tail):
+            raise BadInputError(
+                "--custom-intent, --override-classifier-cache and --skip-uncached-tail are for "
+                "the model. Add --enable-llm-classifier, which sends log text to its provider."
+            )
+        classifier = pb.ModelClassifier(
+            intents=intents, refresh_cache=refresh_classifier_cache, cached_only=skip_uncached_tail
+        )
         inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline)
         spec = pb.RecoverySpec(
             source_roots=inputs.roots,
@@ -121,6 +135,7 @@ class Client:
             baseline=pb.Baseline(revision=revision, verbatim=verbatim) if inputs.baseline else None,
             no_bash=no_bash,
             image=image.strip(),
+            model_classifier=classifier if llm_classifier else None,
             dry_run=dry_run,
             debug=debug,
         )
@@ -129,6 +144,10 @@ class Client:
         if start:
             spec.options.start_time.FromDatetime(start.astimezone())
         server = self._connection
+        if llm_classifier and not skip_uncached_tail:
+            info = server.call(server.info.GetServerInfo, info_pb2.GetServerInfoRequest())
+            if info.model_classifier_problem:
+                raise BadInputError(info.model_classifier_problem, reason="CLASSIFIER_UNAVAILABLE")
         _inputs.upload(server, inputs, spec, on_progress)
         request = pb.CreateRecoveryRequest(spec=spec, request_id=str(uuid.uuid4()))
         return _values.recovery(server.call(server.recoveries.CreateRecovery, request).recovery)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from replaybox.core.errors import BadInputError, LimitError
 from replaybox.core.tree import Content, Entry, Tree, subtree
 from replaybox.jobs.model import Recovery
-from replaybox.jobs.outputs import _source
+from replaybox.jobs.outputs import source_tree
 from replaybox.sandbox.frames import is_normal
 from replaybox.store.errors import explained
 from replaybox.store.manifests import Manifests, to_path
@@ -120,7 +120,7 @@ def _check(path: str, entry: Entry, tree: Tree) -> None:
 
 def recovered(store: Store, recovery: Recovery, number: int, content: Content) -> tuple[Tree, str]:
     """The project of checkpoint `number`, or for 0 of the result, and its original path."""
-    manifest, root = _source(store, recovery, number)
+    manifest, root = source_tree(store, recovery, number)
     tree = Manifests(content).load(manifest)
     if root is not None:
         return subtree(tree, root), root

@@ -45,6 +45,12 @@ class Override(msgspec.Struct, frozen=True):
     command: str | None = None
 
 
+class Classifier(msgspec.Struct, frozen=True):
+    intents: list[str] = []
+    refresh: bool = False
+    cached_only: bool = False
+
+
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
     roots: list[str]
     options: Options = msgspec.field(default_factory=Options)
@@ -54,6 +60,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     untried: dict[int, Override] = {}
     no_bash: bool = False
     image: str = ""
+    classifier: Classifier | None = None
     dry_run: bool = False
     debug: bool = False
     version: Literal[1] = 1
@@ -79,6 +86,7 @@ class Phase(StrEnum):
     UNSPECIFIED = "unspecified"
     READING = "reading"
     PLANNING = "planning"
+    CLASSIFYING = "classifying"
     BUILDING_IMAGE = "building_image"
     REPLAYING = "replaying"
     FINISHING = "finishing"

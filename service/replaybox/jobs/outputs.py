@@ -32,7 +32,7 @@ def stream_tarball(
     store: Store, recovery: Recovery, number: int, *, gzip: bool, offset: int, etag: str
 ) -> Iterator[tuple[bytes, str]]:
     """Pieces of checkpoint `number`, or for 0 of the result, each with the tarball's etag."""
-    manifest, root = _source(store, recovery, number)
+    manifest, root = source_tree(store, recovery, number)
     current = hashlib.sha256(repr((manifest, root, gzip)).encode()).hexdigest()[:32]
     if etag not in ("", current):
         raise BadInputError(
@@ -51,7 +51,7 @@ def stream_tarball(
             yield piece, current
 
 
-def _source(store: Store, recovery: Recovery, number: int) -> tuple[str, str | None]:
+def source_tree(store: Store, recovery: Recovery, number: int) -> tuple[str, str | None]:
     """A manifest, and where the project is in it unless it holds the project alone."""
     job = recovery.job
     has = f"checkpoints 1 to {job.checkpoints}" if job.checkpoints else "no checkpoint"

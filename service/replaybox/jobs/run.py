@@ -5,8 +5,9 @@ import json
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,14 @@ import msgspec
 from replaybox.core.errors import BadInputError, LimitError, ReplayboxError, SandboxError
 from replaybox.core.execution import Layout, Sandbox
 from replaybox.core.tree import Content, Tree
+from replaybox.jobs.advice import consult, with_advice
 from replaybox.jobs.inputs import InputReader
 from replaybox.jobs.journal import Journal
 from replaybox.jobs.model import Failure, Halt, Inputs, Phase, Recovery, Status, sendable
-from replaybox.replay.options import Result, Saved
+from replaybox.replay.options import Options, Result, Saved
 from replaybox.sandbox import Docker
 from replaybox.settings import Settings
+from replaybox.store.answers import Answers
 from replaybox.store.contents import JobContent
 from replaybox.store.errors import LeaseLostError, StoreError, despite_full_disk, disk_full
 from replaybox.store.manifests import Manifests, to_bytes, to_path
@@ -30,7 +33,8 @@ from replaybox.store.store import Store
 
 if TYPE_CHECKING:
     from replaybox.logs.timeline import Timeline
-    from replaybox.plan.plan import Plan
+    from replaybox.plan.model.classifier import Advice
+    from replaybox.plan.plan import Decision, Plan
 
 Log = Callable[..., object]  # an event and its fields, never text from a log
 
@@ -108,17 +112,36 @@ class Run:
         )
         with closing(timeline):
             self._check()
-            plan = self._plan(timeline)
+            advice, options = self._consult(timeline), self._spec.options
+            plan = self._plan(timeline, advice.decisions if advice else {})
+            if advice and advice.uncached_from is not None:
+                options = msgspec.structs.replace(options, until_index=advice.uncached_from)
             if self._spec.dry_run:
                 from replaybox.replay.dryrun import dry_run
 
-                report, tree = dry_run(timeline, plan, self._spec.options, self._trace), None
+                report, tree = dry_run(timeline, plan, options, self._trace), None
             else:
-                result = self._replay(timeline, plan, reader, content)
+                result = self._replay(timeline, plan, options, reader, content)
                 report, tree = result.report, result.tree
+        if advice:
+            report = with_advice(report, advice, self._settings.model)
         return self._finish(content, report, tree)
 
-    def _plan(self, timeline: "Timeline") -> "Plan":
+    def _consult(self, timeline: "Timeline") -> "Advice | None":
+        if (wanted := self._spec.classifier) is None:
+            return None
+        from replaybox.replay.dryrun import chosen_events
+
+        def progress(done: int, total: int) -> None:
+            self._check()
+            self._journal.progress(Phase.CLASSIFYING, done, total)
+
+        job, end = self._job, chosen_events(timeline, self._spec.options).stop
+        answers = Answers(self._store.database, job.owner, job.id, own_only=wanted.refresh)
+        say = partial(self._journal.say, "info")
+        return consult(timeline, wanted, self._settings, answers, end, progress, say)
+
+    def _plan(self, timeline: "Timeline", advice: "Mapping[int, Decision]") -> "Plan":
         from replaybox.plan.plan import Overrides, make_plan
 
         self._journal.progress(Phase.PLANNING, 0, len(timeline))
@@ -129,7 +152,7 @@ class Run:
         )
         accepted = self._spec.overrides
         try:
-            plan = make_plan(timeline, overrides, no_bash=self._spec.no_bash)
+            plan = make_plan(timeline, overrides, no_bash=self._spec.no_bash, advice=advice)
             accepted = forced
         finally:
             if self._spec.untried:
@@ -138,7 +161,12 @@ class Run:
         return plan
 
     def _replay(
-        self, timeline: "Timeline", plan: "Plan", reader: InputReader, content: JobContent
+        self,
+        timeline: "Timeline",
+        plan: "Plan",
+        options: Options,
+        reader: InputReader,
+        content: JobContent,
     ) -> Result:
         from replaybox.replay.engine import Replay
 
@@ -157,7 +185,7 @@ class Run:
             replay = Replay(
                 timeline,
                 plan,
-                self._spec.options,
+                options,
                 content,
                 self._open_sandbox,
                 baseline=reader.baseline(content),

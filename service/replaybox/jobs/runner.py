@@ -9,6 +9,7 @@ import msgspec
 
 from replaybox.core.errors import SandboxError
 from replaybox.core.metrics import Metrics
+from replaybox.jobs import advice
 from replaybox.jobs.model import KIND, Failure, Spec, Status
 from replaybox.jobs.queue import FairQueue, Ticket
 from replaybox.jobs.run import Log, Run, origin
@@ -54,6 +55,8 @@ class Runner:
         """Refuse at once what no run could do."""
         if spec.image:
             self._docker.require_toolchain(spec.image)
+        if spec.classifier:
+            advice.require(spec.classifier)
 
     @contextmanager
     def admission(self, owner: str) -> Iterator[None]:

@@ -44,7 +44,7 @@ class Service:
     def __init__(
         self, settings: Settings, log: Log, metrics: Metrics | None = None, *, embedded: bool
     ) -> None:
-        self._settings = settings
+        self.settings = settings
         self._log = log
         self._embedded = embedded
         self.store = open_store(settings.home)
@@ -72,12 +72,12 @@ class Service:
             self._repeat("collect", self._tidy, _COLLECT_SECONDS)
 
     def checks(self) -> list[Check]:
-        return check_health(self.store, self._settings.home, self.docker)
+        return check_health(self.store, self.settings.home, self.docker)
 
     def drain(self) -> None:
         """Start no more jobs, give a server's running ones time to end, and hand back the rest."""
         self._stopping.set()
-        self.runner.close(0 if self._embedded else self._settings.drain_seconds)
+        self.runner.close(0 if self._embedded else self.settings.drain_seconds)
 
     def close(self) -> None:
         self._stopping.set()
@@ -90,7 +90,7 @@ class Service:
         self.store.close()
 
     def _tidy(self) -> None:
-        for job in tidy(self.store, self._settings, embedded=self._embedded):
+        for job in tidy(self.store, self.settings, embedded=self._embedded):
             self._log("job expired", job=job)
 
     def _repeat(self, name: str, chore: Callable[[], None], seconds: float) -> None:

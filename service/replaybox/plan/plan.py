@@ -55,7 +55,14 @@ class Plan:
         return self.decided.get(index) or _by_kind(self.timeline, index)
 
 
-def make_plan(timeline: Events, overrides: Overrides, *, no_bash: bool = False) -> Plan:
+def make_plan(
+    timeline: Events,
+    overrides: Overrides,
+    *,
+    no_bash: bool = False,
+    advice: Mapping[int, Decision] | None = None,
+) -> Plan:
+    """Overrides come before the model's `advice`, and that before the rules."""
     heads = timeline.heads
     _validate(timeline, overrides)
     decided: dict[int, Decision] = {}
@@ -71,8 +78,11 @@ def make_plan(timeline: Events, overrides: Overrides, *, no_bash: bool = False) 
     # Cuts follow the rules alone, so checkpoints and cached decisions outlive a change of flags.
     batches = _cut(len(heads), commands, commits)
 
+    decided.update(advice or {})
     for index in overrides.skip:
-        changes = (decided.get(index) or _by_kind(timeline, index)).action == "execute"
+        changes = index in commands or (
+            index not in decided and _by_kind(timeline, index).action == "execute"
+        )
         decided[index] = Decision("skip", "--override-skip", "override", effectful=changes)
     if no_bash:
         decided.update(dict.fromkeys(commands - overrides.skip, _NO_BASH))

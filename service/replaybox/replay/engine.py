@@ -42,7 +42,7 @@ class Replay:
         trace: Callable[[str], None] | None = None,
     ) -> None:
         chosen = chosen_events(timeline, options)
-        _refuse_nothing(timeline, chosen)
+        _refuse_nothing(timeline, chosen, options)
         state = decode(saved.state, State) if saved else State(_first_root(timeline), chosen.start)
         space = Workspace(
             saved.tree if saved else {}, content, lambda: open_sandbox(_layout(timeline), content)
@@ -220,7 +220,13 @@ class Replay:
             apply_file_call(evidence, call)
 
 
-def _refuse_nothing(timeline: Timeline, chosen: range) -> None:
+def _refuse_nothing(timeline: Timeline, chosen: range, options: Options) -> None:
+    if not chosen and options.until_index is not None:
+        raise BadInputError(
+            "None of the model's decisions on these events is cached, so nothing is left to "
+            "replay. Drop --skip-uncached-tail.",
+            reason="NO_EVENTS",
+        )
     if not chosen:
         first, last = (report.iso(timeline.heads[index].time) for index in (0, -1))
         raise BadInputError(

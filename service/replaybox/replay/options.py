@@ -16,6 +16,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     find_loss: bool = True  # without a cutoff, end before the loss point
     start: float | None = None
     from_index: int = 0
+    until_index: int | None = None  # drop this event and all later ones
     stop_on_halt: bool = False
     strict: bool = False
     strict_reads: bool = False

@@ -6,6 +6,7 @@ from contextlib import suppress
 from sqlalchemy import bindparam, delete, exists, func, select, update
 
 from replaybox.store import schema
+from replaybox.store.answers import expire_answers
 from replaybox.store.errors import LeaseLostError, StoreError
 from replaybox.store.schema import needs, upload_packs, uploads
 from replaybox.store.store import Store
@@ -24,6 +25,8 @@ def expire(store: Store, days: float, *, embedded_too: bool) -> list[str]:
             with suppress(LeaseLostError):  # it was resumed meanwhile
                 store.delete(job)
                 expired.append(job.id)
+    if days:
+        expire_answers(store.database, before)
     return expired
 
 

@@ -14,7 +14,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -127,4 +127,14 @@ tokens = Table(
     Column("hash", Text, primary_key=True),  # the hex SHA-256 of the token
     Column("created", BigInteger, nullable=False),
     Column("revoked", BigInteger),
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
+    Column("job", Text, nullable=False),  # that paid for it, which it outlives
+    Column("created", BigInteger, nullable=False),
 )

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17replaybox/v1/info.proto\x12\x0creplaybox.v1\"*\n\x14GetServerInfoRequest\x12\x12\n\nrun_checks\x18\x01 \x01(\x08\"s\n\x15GetServerInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12$\n\x06limits\x18\x02 \x01(\x0b\x32\x14.replaybox.v1.Limits\x12#\n\x06\x63hecks\x18\x03 \x03(\x0b\x32\x13.replaybox.v1.Check\"\xec\x01\n\x06Limits\x12\x13\n\x0b\x63hunk_bytes\x18\x01 \x01(\x03\x12\x16\n\x0emax_blob_bytes\x18\x02 \x01(\x03\x12\x19\n\x11max_message_bytes\x18\x03 \x01(\x03\x12\x18\n\x10max_find_digests\x18\x04 \x01(\x03\x12\x1a\n\x12max_manifest_bytes\x18\x05 \x01(\x03\x12\x1f\n\x17max_baseline_file_bytes\x18\x06 \x01(\x03\x12\x18\n\x10max_upload_bytes\x18\x07 \x01(\x03\x12\x11\n\tmax_files\x18\x08 \x01(\x03\x12\x16\n\x0emax_tree_bytes\x18\t \x01(\x03\"P\n\x05\x43heck\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06status\x18\x02 \x01(\x0e\x32\x19.replaybox.v1.CheckStatus\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t*s\n\x0b\x43heckStatus\x12\x1c\n\x18\x43HECK_STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x43HECK_STATUS_OK\x10\x01\x12\x18\n\x14\x43HECK_STATUS_WARNING\x10\x02\x12\x17\n\x13\x43HECK_STATUS_FAILED\x10\x03\x32l\n\x0bInfoService\x12]\n\rGetServerInfo\x12\".replaybox.v1.GetServerInfoRequest\x1a#.replaybox.v1.GetServerInfoResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17replaybox/v1/info.proto\x12\x0creplaybox.v1\"*\n\x14GetServerInfoRequest\x12\x12\n\nrun_checks\x18\x01 \x01(\x08\"\x95\x01\n\x15GetServerInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12$\n\x06limits\x18\x02 \x01(\x0b\x32\x14.replaybox.v1.Limits\x12#\n\x06\x63hecks\x18\x03 \x03(\x0b\x32\x13.replaybox.v1.Check\x12 \n\x18model_classifier_problem\x18\x04 \x01(\t\"\xec\x01\n\x06Limits\x12\x13\n\x0b\x63hunk_bytes\x18\x01 \x01(\x03\x12\x16\n\x0emax_blob_bytes\x18\x02 \x01(\x03\x12\x19\n\x11max_message_bytes\x18\x03 \x01(\x03\x12\x18\n\x10max_find_digests\x18\x04 \x01(\x03\x12\x1a\n\x12max_manifest_bytes\x18\x05 \x01(\x03\x12\x1f\n\x17max_baseline_file_bytes\x18\x06 \x01(\x03\x12\x18\n\x10max_upload_bytes\x18\x07 \x01(\x03\x12\x11\n\tmax_files\x18\x08 \x01(\x03\x12\x16\n\x0emax_tree_bytes\x18\t \x01(\x03\"P\n\x05\x43heck\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06status\x18\x02 \x01(\x0e\x32\x19.replaybox.v1.CheckStatus\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t*s\n\x0b\x43heckStatus\x12\x1c\n\x18\x43HECK_STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x43HECK_STATUS_OK\x10\x01\x12\x18\n\x14\x43HECK_STATUS_WARNING\x10\x02\x12\x17\n\x13\x43HECK_STATUS_FAILED\x10\x03\x32l\n\x0bInfoService\x12]\n\rGetServerInfo\x12\".replaybox.v1.GetServerInfoRequest\x1a#.replaybox.v1.GetServerInfoResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,16 +33,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_INFOSERVICE'].methods_by_name['GetServerInfo']._loaded_options = None
   _globals['_INFOSERVICE'].methods_by_name['GetServerInfo']._serialized_options = b'\220\002\001'
-  _globals['_CHECKSTATUS']._serialized_start=523
-  _globals['_CHECKSTATUS']._serialized_end=638
+  _globals['_CHECKSTATUS']._serialized_start=558
+  _globals['_CHECKSTATUS']._serialized_end=673
   _globals['_GETSERVERINFOREQUEST']._serialized_start=41
   _globals['_GETSERVERINFOREQUEST']._serialized_end=83
-  _globals['_GETSERVERINFORESPONSE']._serialized_start=85
-  _globals['_GETSERVERINFORESPONSE']._serialized_end=200
-  _globals['_LIMITS']._serialized_start=203
-  _globals['_LIMITS']._serialized_end=439
-  _globals['_CHECK']._serialized_start=441
-  _globals['_CHECK']._serialized_end=521
-  _globals['_INFOSERVICE']._serialized_start=640
-  _globals['_INFOSERVICE']._serialized_end=748
+  _globals['_GETSERVERINFORESPONSE']._serialized_start=86
+  _globals['_GETSERVERINFORESPONSE']._serialized_end=235
+  _globals['_LIMITS']._serialized_start=238
+  _globals['_LIMITS']._serialized_end=474
+  _globals['_CHECK']._serialized_start=476
+  _globals['_CHECK']._serialized_end=556
+  _globals['_INFOSERVICE']._serialized_start=675
+  _globals['_INFOSERVICE']._serialized_end=783
 # @@protoc_insertion_point(module_scope)

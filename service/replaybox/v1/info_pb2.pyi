@@ -78,8 +78,11 @@ class GetServerInfoResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     CHECKS_FIELD_NUMBER: _builtins.int
+    MODEL_CLASSIFIER_PROBLEM_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The release, such as "0.1.0"."""
+    model_classifier_problem: _builtins.str
+    """Why the server cannot ask a model, with the fix. Empty if it can."""
     @_builtins.property
     def limits(self) -> Global___Limits:
         """What requests must stay within."""
@@ -94,10 +97,11 @@ class GetServerInfoResponse(_message.Message):
         version: _builtins.str = ...,
         limits: Global___Limits | None = ...,
         checks: _abc.Iterable[Global___Check] | None = ...,
+        model_classifier_problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checks", b"checks", "limits", b"limits", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checks", b"checks", "limits", b"limits", "model_classifier_problem", b"model_classifier_problem", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

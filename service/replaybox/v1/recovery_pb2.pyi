@@ -107,6 +107,8 @@ class _PhaseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Phase.ValueType
     """Replaying; the unit is an event."""
     PHASE_FINISHING: _Phase.ValueType  # 5
     """Giving verdicts and storing the result."""
+    PHASE_CLASSIFYING: _Phase.ValueType  # 6
+    """Asking the model; the unit is a batch."""
 
 class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper):
     """The parts of a run. They may repeat, and more may be added."""
@@ -123,6 +125,8 @@ PHASE_REPLAYING: Phase.ValueType  # 4
 """Replaying; the unit is an event."""
 PHASE_FINISHING: Phase.ValueType  # 5
 """Giving verdicts and storing the result."""
+PHASE_CLASSIFYING: Phase.ValueType  # 6
+"""Asking the model; the unit is a batch."""
 Global___Phase: _TypeAlias = Phase  # noqa: Y015
 
 class _MessageKind:
@@ -188,6 +192,7 @@ class RecoverySpec(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     DEBUG_FIELD_NUMBER: _builtins.int
     IMAGE_FIELD_NUMBER: _builtins.int
+    MODEL_CLASSIFIER_FIELD_NUMBER: _builtins.int
     no_bash: _builtins.bool
     """Run no command, and flag what the skipped ones could have changed."""
     dry_run: _builtins.bool
@@ -220,6 +225,12 @@ class RecoverySpec(_message.Message):
     def baseline(self) -> Global___Baseline:
         """What survived. Unset starts from nothing."""
 
+    @_builtins.property
+    def model_classifier(self) -> Global___ModelClassifier:
+        """Set to let a model decide which commands to replay. That sends redacted log text to the
+        model's provider. Unset leaves it to the rules.
+        """
+
     def __init__(
         self,
         *,
@@ -232,14 +243,47 @@ class RecoverySpec(_message.Message):
         dry_run: _builtins.bool = ...,
         debug: _builtins.bool = ...,
         image: _builtins.str = ...,
+        model_classifier: Global___ModelClassifier | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "logs", b"logs", "options", b"options"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "logs", b"logs", "model_classifier", b"model_classifier", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "image", b"image", "logs", b"logs", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "image", b"image", "logs", b"logs", "model_classifier", b"model_classifier", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecoverySpec: _TypeAlias = RecoverySpec  # noqa: Y015
+
+@_typing.final
+class ModelClassifier(_message.Message):
+    """How the model is asked. Its decisions are cached for each caller."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INTENTS_FIELD_NUMBER: _builtins.int
+    REFRESH_CACHE_FIELD_NUMBER: _builtins.int
+    CACHED_ONLY_FIELD_NUMBER: _builtins.int
+    refresh_cache: _builtins.bool
+    """Ask again about batches that are cached, and store the new answers."""
+    cached_only: _builtins.bool
+    """Ask nothing, and end the replay at the first batch that is not cached."""
+    @_builtins.property
+    def intents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Aims besides restoring the git history: up to 20, of up to 2,000 characters each."""
+
+    def __init__(
+        self,
+        *,
+        intents: _abc.Iterable[_builtins.str] | None = ...,
+        refresh_cache: _builtins.bool = ...,
+        cached_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached_only", b"cached_only", "intents", b"intents", "refresh_cache", b"refresh_cache"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelClassifier: _TypeAlias = ModelClassifier  # noqa: Y015
 
 @_typing.final
 class ReplayOptions(_message.Message):

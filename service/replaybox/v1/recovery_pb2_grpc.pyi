@@ -44,6 +44,7 @@ class RecoveryServiceStub:
     INVALID_ARGUMENT (BAD_INPUT, BAD_DIGEST, BAD_MANIFEST): the request is malformed.
     FAILED_PRECONDITION (BLOBS_MISSING): upload what is missing, then call again.
     INVALID_ARGUMENT (IMAGE_NOT_ALLOWED, IMAGE_NOT_FOUND): choose another image, or none.
+    FAILED_PRECONDITION (CLASSIFIER_UNAVAILABLE): see `model_classifier_problem`.
     ALREADY_EXISTS (REQUEST_ID_REUSED): the request id was used for a different request.
     RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`.
     """
@@ -113,6 +114,7 @@ class RecoveryServiceAsyncStub(RecoveryServiceStub):
     INVALID_ARGUMENT (BAD_INPUT, BAD_DIGEST, BAD_MANIFEST): the request is malformed.
     FAILED_PRECONDITION (BLOBS_MISSING): upload what is missing, then call again.
     INVALID_ARGUMENT (IMAGE_NOT_ALLOWED, IMAGE_NOT_FOUND): choose another image, or none.
+    FAILED_PRECONDITION (CLASSIFIER_UNAVAILABLE): see `model_classifier_problem`.
     ALREADY_EXISTS (REQUEST_ID_REUSED): the request id was used for a different request.
     RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`.
     """
@@ -185,6 +187,7 @@ class RecoveryServiceServicer(metaclass=_abc_1.ABCMeta):
         INVALID_ARGUMENT (BAD_INPUT, BAD_DIGEST, BAD_MANIFEST): the request is malformed.
         FAILED_PRECONDITION (BLOBS_MISSING): upload what is missing, then call again.
         INVALID_ARGUMENT (IMAGE_NOT_ALLOWED, IMAGE_NOT_FOUND): choose another image, or none.
+        FAILED_PRECONDITION (CLASSIFIER_UNAVAILABLE): see `model_classifier_problem`.
         ALREADY_EXISTS (REQUEST_ID_REUSED): the request id was used for a different request.
         RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`.
         """

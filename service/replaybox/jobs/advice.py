@@ -1,0 +1,90 @@
+"""Asks the model about a job's commands, with the server's key and the caller's cache."""
+
+import importlib.util
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from replaybox.core.errors import BadInputError
+from replaybox.jobs.model import Classifier
+from replaybox.settings import Settings
+from replaybox.store.answers import Answers
+
+if TYPE_CHECKING:
+    from replaybox.logs.timeline import Timeline
+    from replaybox.plan.model.classifier import Advice
+
+_KEY = "ANTHROPIC_API_KEY"
+
+
+def obstacle(*, needs_key: bool = True) -> str:
+    """Why the model classifier cannot be used here; empty if it can."""
+    if not all(map(importlib.util.find_spec, ("anthropic", "re2"))):
+        return (
+            "The model classifier is not installed where the service runs. "
+            "Install it there with: pip install 'replaybox[llm]'"
+        )
+    if needs_key and not os.environ.get(_KEY, "").strip():
+        return (
+            f"The model classifier needs {_KEY}, set where the service runs. "
+            "Set it, or leave out --enable-llm-classifier to use the rules."
+        )
+    return ""
+
+
+def require(classifier: Classifier) -> None:
+    if problem := obstacle(needs_key=not classifier.cached_only):
+        raise BadInputError(problem, reason="CLASSIFIER_UNAVAILABLE")
+
+
+def consult(
+    timeline: "Timeline",
+    classifier: Classifier,
+    settings: Settings,
+    answers: Answers,
+    end: int,
+    progress: Callable[[int, int], None],
+    say: Callable[[str], None],
+) -> "Advice":
+    require(classifier)  # the job may have been made under other settings
+    from replaybox.plan.model.classifier import ModelOptions, classify
+    from replaybox.plan.plan import Overrides, make_plan
+
+    options = ModelOptions(
+        model=settings.model,
+        api_key=os.environ.get(_KEY, "").strip(),
+        base_url=os.environ.get("ANTHROPIC_BASE_URL") or None,
+        intents=tuple(classifier.intents),
+        cached_only=classifier.cached_only,
+        context_tokens=settings.model_context_tokens,
+        max_retries=settings.model_retries,
+    )
+    rules = make_plan(timeline, Overrides())
+    return classify(timeline, rules, options, answers, end=end, progress=progress, say=say)
+
+
+def with_advice(report: dict[str, Any], advice: "Advice", model: str) -> dict[str, Any]:
+    notes = list(report.get("notes", []))
+    if advice.fallbacks:
+        notes.append(
+            f"The model gave no valid answer for {len(advice.fallbacks)} command(s), "
+            "so the rules decided those."
+        )
+    if advice.uncached_from is not None:
+        notes.append(
+            f"Events from {advice.uncached_from} on were left out, since the model's decisions on "
+            "them are not cached. Drop --skip-uncached-tail to replay them."
+        )
+    classifier = {
+        "model": model,
+        "batches": {"cached": advice.cached, "live": advice.live},
+        "tokens": {
+            "input": advice.input_tokens,
+            "output": advice.output_tokens,
+            "cache_read": advice.cache_read_tokens,
+            "cache_write": advice.cache_write_tokens,
+        },
+        "fallbacks": [{"event": at, "reason": why} for at, why in sorted(advice.fallbacks.items())],
+        "uncached_from": advice.uncached_from,
+    }
+    return report | {"classifier": classifier, "notes": notes}
