@@ -35,6 +35,12 @@ def test_filtering_a_standins_output_is_no_halt(recover):
     assert recover(log, "--strict").report["halts"] == []
 
 
+def test_a_chosen_part_is_not_held_to_the_status_of_the_whole(recover):
+    log = Log(ROOT).bash("touch a && make test", "failed", exit_code=2)
+    result = recover(log, "--strict", "--override-execute", "0=touch a")
+    assert result.verdicts == {"a": "replayed"}
+
+
 def test_a_package_script_really_runs(original, recover):
     original.tool("npm", NPM)
     original.write("package.json", '{"scripts": {"gen": "node gen.js > out.txt"}}\n')

@@ -3,6 +3,8 @@
 import itertools
 import re
 
+from msgspec.structs import replace
+
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.plan import Decision
 from replaybox.plan.shell import Script, git_call, parse
@@ -28,6 +30,22 @@ def brief(command: str, width: int = 80) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def _part_of(event: Bash, text: str) -> Bash:
+    """A part is not held to the status and effects that the whole command had."""
+    status = Status.OK if event.status in (Status.FAILED, Status.DENIED) else event.status
+    output = event.output if "git" in text and "commit" in text else ""
+    return replace(
+        event,
+        command=text,
+        status=status,
+        by_user=True,
+        output=output,
+        output_whole=bool(output),
+        diffs=None,
+        stale=(),
+    )
+
+
 class Commands:
     def __init__(self, scene: Scene, losses: Losses) -> None:
         self._scene, self._losses = scene, losses
@@ -37,7 +55,9 @@ class Commands:
         text = decision.command or event.script or event.command
         script = parse(text)
         if decision.action == "execute":
-            self.execute(evidence, event, text, script)
+            self.execute(
+                evidence, _part_of(event, text) if decision.command else event, text, script
+            )
             if decision.command:
                 rest = event.command.replace(decision.command, ":", 1)
                 self._skipped(evidence, event, rest, "was left out")
