@@ -51,6 +51,7 @@ class Settings(BaseSettings):
 
     images: str = ""
     runtime: str | None = None
+    warm_containers: int = Field(default=2, ge=0, le=32)
     sandbox_memory: Size = ByteSize(4 * _GIB)
     sandbox_disk: Size = ByteSize(4 * _GIB)
     sandbox_cpus: Amount = 4.0
