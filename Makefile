@@ -8,7 +8,7 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: score-model test test-crash test-deploy demo lint setup image fuzz
+.PHONY: bench score-model test test-crash test-deploy demo lint setup image fuzz
 
 # Most tests start the command, which takes three times as long without cached bytecode.
 test: image
@@ -25,6 +25,16 @@ test-deploy: image
 CORPUS ?= tests/corpus/recorded
 score-model: image
 	$(BIN)/python -m tests.model.compare $(CORPUS)
+
+# BENCH names the parts to run, as in `make bench BENCH=logs`. Needs 7 GB of temporary space.
+PEER := .tools/peer
+bench: image $(PEER)/bin/claude-file-recovery
+	$(BIN)/python -m compileall -q service
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m bench $(BENCH)
+
+$(PEER)/bin/claude-file-recovery:
+	$(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/python -m pip install --quiet claude-file-recovery==0.2.0
 
 demo: $(INSTALLED)
 	rm -rf .demo
