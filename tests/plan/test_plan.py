@@ -121,4 +121,5 @@ def test_batches_end_at_a_commit_and_stretch_where_nothing_runs():
     batches = make_plan(Events(events), Overrides()).batches
     assert [batch.stop for batch in batches] == [61, 161, 20_161, 20_900, 21_000]
     assert [index for batch in batches for index in batch] == list(range(21_000))
-    assert make_plan(Events(events), Overrides(frozenset({60})), no_bash=True).batches == batches
+    assert make_plan(Events(events), Overrides(frozenset({60}))).batches == batches
+    assert len(make_plan(Events(events), Overrides(), no_bash=True).batches) == 2

@@ -50,6 +50,7 @@ class Plan:
     decided: Mapping[int, Decision]  # every command and every override
     batches: Sequence[range]
     runs_commands: bool
+    commits: Collection[int]  # the commands that may have made one
 
     def decision(self, index: int) -> Decision:
         return self.decided.get(index) or _by_kind(self.timeline, index)
@@ -75,8 +76,8 @@ def make_plan(
             if decision.action == "execute" and _commits(event):
                 commits.add(index)
     commands = {index for index, decision in decided.items() if decision.action == "execute"}
-    # Cuts follow the rules alone, so checkpoints and cached decisions outlive a change of flags.
-    batches = _cut(len(heads), commands, commits)
+    # Cuts follow the rules alone, so that checkpoints and cached decisions outlive overrides.
+    batches = _cut(len(heads), (), ()) if no_bash else _cut(len(heads), commands, commits)
 
     decided.update(advice or {})
     for index in overrides.skip:
@@ -89,14 +90,14 @@ def make_plan(
     for index, command in overrides.execute.items():
         decided[index] = Decision("execute", "--override-execute", "override", command)
     runs = any(d.action == "execute" and heads[i].kind is Bash for i, d in decided.items())
-    return Plan(timeline, decided, batches, runs)
+    return Plan(timeline, decided, batches, runs, commits)
 
 
 def _by_kind(timeline: Events, index: int) -> Decision:
-    kind = timeline.heads[index].kind
-    if kind in _FILE_CALLS:
-        return _FILE_DECISIONS[timeline[index].status]
-    return _PROMPT if kind is Prompt else _EVIDENCE
+    head = timeline.heads[index]
+    if head.kind in _FILE_CALLS:
+        return _FILE_DECISIONS[head.status or timeline[index].status]
+    return _PROMPT if head.kind is Prompt else _EVIDENCE
 
 
 def _commits(event: Bash) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -22,7 +23,13 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
 def classify(event: Bash) -> Decision:
     if event.status is Status.DENIED:
         return Decision("skip", "it was denied and never ran")
-    script = parse(event.script or event.command)
+    command = event.script or event.command
+    judge = _judge if len(command) > 1000 else _judge_again
+    return judge(command, event.status is Status.UNKNOWN)
+
+
+def _judge(command: str, unanswered: bool) -> Decision:
+    script = parse(command)
     if not script.understood:
         return Decision("execute", "its syntax is unusual, so it may change files")
     serving = False
@@ -34,9 +41,12 @@ def classify(event: Bash) -> Decision:
             return Decision("execute", _why(part))
     if serving:
         return Decision("skip", "it only serves, watches or stops a process")
-    if event.status is Status.UNKNOWN:
+    if unanswered:
         return Decision("skip", "it only reads, and has no result to check")
     return Decision("check", "it only reads")
+
+
+_judge_again = lru_cache(maxsize=4096)(_judge)
 
 
 def read_only(part: Part) -> bool:

@@ -117,6 +117,12 @@ class Commands:
         calls = [git_call(part) for part in script.parts if part.argv and not part.captured]
         if all(call and call.subcommand in _ONLY_ADDS for call in calls):
             return
+        before = trial.attempt.before
+        if not any(
+            "/.git/" in path or (path in before and (new is None or new.size < before[path].size))
+            for path, new in trial.attempt.outcome.changes.items()
+        ):
+            return
         if any(call.sink for call in trial.attempt.standins) and trial.unstable:
             return  # a stand-in's silence may have done it
         moved = any(
@@ -149,6 +155,8 @@ class Commands:
     def _skipped(self, evidence: Evidence, event: Bash, text: str, what: str) -> None:
         scene = self._scene
         prints = reach.of_command(scene, text, event.cwd)
+        if not any(one.paths or one.creates or one.restores for one in prints):
+            return
         reason = f"`{brief(text, 60)}` may have changed it, and {what}"
         doubt = Doubt(evidence.index, reason, lasting=bool(re.search(r"\b(chmod|ln) ", text)))
         if _DESTROYS.search(text) and event.status is not Status.FAILED:

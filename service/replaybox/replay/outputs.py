@@ -18,6 +18,7 @@ from replaybox.replay.printed import final_parts, sections, shown_files
 from replaybox.replay.shell import Attempt
 from replaybox.replay.state import Doubt
 
+_TELLING = frozenset("ls cat head tail wc find stat sed git".split())
 _NOT_THERE = re.compile(
     r"^(?:ls|cat|head|tail|wc|find|stat): (?:cannot (?:access|open|statx?) )?"
     r"['‘]?(.+?)['’]?(?: for reading)?: (?:open: )?No such file or directory$",
@@ -30,8 +31,9 @@ _LONG_ROW = re.compile(
 
 def check_output(evidence: Evidence, event: Bash, script: Script) -> None:
     scene = evidence.scene
-    final = final_parts(script)
-    if not final or event.background:
+    if event.background or _TELLING.isdisjoint(part.program for part in script.parts):
+        return
+    if not (final := final_parts(script)):
         return
     gone = [
         scene.space.resolve(place_of(event, part, word))
@@ -39,17 +41,10 @@ def check_output(evidence: Evidence, event: Bash, script: Script) -> None:
         for part in final
         if part.cwd is not None and word in part.argv and word not in part.expanding
     ]
-    calls = [part for part in final if part.program == "git" and part.cwd == ""]
-    if (
-        (
-            calls
-            and "fatal: not a git repository (or any" in event.output
-            and "-C" not in calls[0].argv
-        )
-        and (repository := scene.repository(event.cwd))
-        and "cd " not in event.command
-    ):
-        gone.append(f"{repository.work}/.git")
+    here = any(p.program == "git" and p.cwd == "" and "-C" not in p.argv for p in final)
+    if here and "fatal: not a git repository (or any" in event.output:
+        if "cd " not in event.command and (repository := scene.repository(event.cwd)):
+            gone.append(f"{repository.work}/.git")
     evidence.vanished([path for path in gone if scene.inside(path)], "a command's output")
 
     for path, text in shown_files(event, script):
@@ -82,6 +77,8 @@ def check_output(evidence: Evidence, event: Bash, script: Script) -> None:
 def check_client_diffs(evidence: Evidence, event: Bash, attempt: Attempt | None) -> None:
     """Compare with what the client saw the command do."""
     scene = evidence.scene
+    if not (event.diffs or event.stale):
+        return
     diffs = [diff for diff in event.diffs or () if not evidence.overtaken(diff.path)]
     evidence.vanished([d.path for d in diffs if d.kind == "deleted"], "the client's diff")
     for diff in diffs:

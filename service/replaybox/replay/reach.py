@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Container, Iterable, Sequence
+from functools import lru_cache
 
 from replaybox.logs.events import Bash, View
 from replaybox.plan.footprint import Footprint, footprint, script_footprints
@@ -83,10 +84,17 @@ def _of_code(code: str, argv: Sequence[str], cwd: str, named: Footprint) -> Foot
     return Footprint(tuple(f"{cwd}/*{posixpath.basename(w)}" for w in words)) if words else None
 
 
+def _footprints(command: str, cwd: str, root: str) -> Sequence[Footprint]:
+    return (_cached if len(command) < 1000 else script_footprints)(command, cwd, root=root)
+
+
+_cached = lru_cache(maxsize=4096)(script_footprints)  # the same few commands recur all day
+
+
 def of_command(scene: Scene, command: str, cwd: str) -> list[Footprint]:
     """The footprints of a whole command that did not run."""
     script = parse(command)
-    whole = script_footprints(command, cwd, root=scene.state.root)
+    whole = list(_footprints(command, cwd, scene.state.root))
     programs = [p for p in script.parts if p.program.rstrip("0123456789.") in INTERPRETERS]
     if len(programs) != 1 or programs[0].cwd != "" or not script.understood:
         return whole

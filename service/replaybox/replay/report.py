@@ -138,7 +138,8 @@ def _commits(scene: Scene, end: int) -> list[Json]:
             )
 
     known = {record.logged[:7] for record in state.made}
-    for event, printed in scene.clues.printed.items() if scene.plan.decided else ():
+    committed = state.made or scene.plan.commits  # else the logs need not be searched for clues
+    for event, printed in scene.clues.printed.items() if committed else ():
         head = scene.timeline.heads[event]
         for line in (
             printed if scene.events.start <= event < end and scene.inside(head.path) else ()

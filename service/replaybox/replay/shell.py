@@ -148,6 +148,9 @@ class Shell:
         lenient = "empty" if event.commit or "] " in event.output else "yes"
         env = {
             "PATH": ":".join(folders),
+            # Only the encoding matters, and loading all of a locale slows every process.
+            "LANG": "C",
+            "LC_CTYPE": "C.UTF-8",
             "USER": posixpath.basename(machine.home),
             "TZ": f"<{zone_text(zone)}>{zone_text(-zone)[:3]}:{abs(zone) % 60:02}",
             "BASH_ENV": f"{STANDINS}/handlers.sh",
