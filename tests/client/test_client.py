@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from replaybox.client import BadInputError, Client, _upload
+from replaybox.client import BadInputError, Client
+from replaybox.store import uploads
 
 CASE = Path(__file__).parents[1] / "corpus/recorded/basic"
 ROOT = "/home/dev/projects/todo-cli"
@@ -34,13 +35,13 @@ def test_a_recovery_from_start_to_deletion(tmp_path):
 
 
 def test_a_grown_file_sends_only_its_tail(tmp_path, monkeypatch):
-    sent, compress = [], _upload.zstd.compress
+    sent, verify = [], uploads._verify
 
-    def counting(data, **options):
-        sent.append(len(data))
-        return compress(data, **options)
+    def counting(blob):
+        sent.append(blob.size)
+        verify(blob)
 
-    monkeypatch.setattr(_upload.zstd, "compress", counting)
+    monkeypatch.setattr(uploads, "_verify", counting)
     big = tmp_path / "survivor/big"
     big.parent.mkdir()
     big.write_bytes(os.urandom(20 << 20))

@@ -3,7 +3,18 @@ import copy
 import pytest
 
 from replaybox.core.errors import BadInputError
-from replaybox.logs.events import Absence, Bash, Edit, Prompt, Rewind, Snapshot, Status, View, Write
+from replaybox.logs.events import (
+    Absence,
+    Bash,
+    Edit,
+    FileCall,
+    Prompt,
+    Rewind,
+    Snapshot,
+    Status,
+    View,
+    Write,
+)
 from tests.logbuilder import START, Log
 from tests.logs.helpers import CORPUS, ROOT, corpus_case, events_of, only, timeline_of
 
@@ -16,6 +27,7 @@ def test_heads_agree_with_events_and_nothing_is_lost(case):
     for head, event in zip(timeline.heads, timeline, strict=True):
         assert (head.kind, head.time) == (type(event), event.time)
         assert head.path == getattr(event, "path", getattr(event, "cwd", ""))
+        assert head.status == (event.status if isinstance(event, FileCall) else None)
     assert not [damage for damage in timeline.damage if damage.lost]
 
 

@@ -98,6 +98,9 @@ def test_changed_bytes_are_never_returned(store, folder):
     digest = content.put(b"right")
     (pack,) = folder.rglob("*.pack")
     pack.write_bytes(pack.read_bytes().replace(b"right", b"wrong"))
+    assert content.get(digest) == b"right"  # from memory
+    for number in range(9):
+        content.put(bytes([number]) * (1 << 20))
     with closing(content), pytest.raises(StoreError, match="damaged"):
         content.get(digest)
 

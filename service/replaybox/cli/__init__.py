@@ -1,5 +1,7 @@
 """The `replaybox` command. Each subcommand's module is imported only when it runs."""
 
+import atexit
+import gc
 import importlib
 
 import click
@@ -39,6 +41,9 @@ class _Commands(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> object:
+        # Imports and logs make many objects and few cycles, and none needs collecting at the exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except ReplayboxError as error:

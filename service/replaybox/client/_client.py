@@ -67,7 +67,8 @@ class Client:
             from replaybox.api.server import embedded
             from replaybox.settings import load_settings
 
-            connection = Connection(self._resources.enter_context(embedded(load_settings())))
+            address = self._resources.enter_context(embedded(load_settings()))
+            connection = Connection(address, hosted=True)
         self._resources.callback(connection.channel.close)
         return connection
 

@@ -42,7 +42,10 @@ class Connection:
         token: str | None = None,
         ca_cert: Path | None = None,
         insecure: bool = False,
+        *,
+        hosted: bool = False,
     ) -> None:
+        self.hosted = hosted  # the server is in this process
         self._address = address
         self._tls = uses_tls(address, ca_cert)
         self._metadata = bearer(token, address, protected=self._tls or insecure) if token else ()

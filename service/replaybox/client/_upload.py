@@ -21,10 +21,10 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 12 << 20
 _BATCH_CHUNKS = 1000
-_MESSAGE_BYTES = 1 << 20
-_IN_FLIGHT = 3  # with the batch being filled, this bounds memory
+_MESSAGE_BYTES = 256 << 10  # larger buffers cost more in page faults than they save in calls
+_IN_FLIGHT = 2  # with the batch being filled, this bounds memory
 
 
 class Uploader:
@@ -107,8 +107,15 @@ class Uploader:
         def messages(missing: list[blobs_pb2.Digest]) -> Iterator[blobs_pb2.UploadBlobsRequest]:
             message, size = blobs_pb2.UploadBlobsRequest(), 0
             for digest in missing:
-                data = zstd.compress(batch[digest.hash], level=1)
-                message.blobs.add(digest=digest, compression=blobs_pb2.COMPRESSION_ZSTD, data=data)
+                data = batch[digest.hash]
+                # With no network to cross, compressing only costs time.
+                if self._connection.hosted:
+                    message.blobs.add(digest=digest, data=data)
+                else:
+                    data = zstd.compress(data, level=1)
+                    message.blobs.add(
+                        digest=digest, compression=blobs_pb2.COMPRESSION_ZSTD, data=data
+                    )
                 size += len(data)
                 if size >= _MESSAGE_BYTES:
                     yield message

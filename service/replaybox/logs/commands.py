@@ -126,7 +126,8 @@ def _output(
         if text.rstrip().endswith("</system-reminder>"):
             text = ("\n" + text).rpartition("\n<system-reminder>")[0][1:] or text
         output = _REMARK.sub("", text)
-    cut = saved_at or len(output) >= _OUTPUT_LIMIT or _CUT.search(output)
+    marked = "[" in output and "truncated" in output and _CUT.search(output)
+    cut = saved_at or len(output) >= _OUTPUT_LIMIT or marked
     return output.rstrip(), not cut
 
 

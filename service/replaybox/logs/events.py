@@ -165,6 +165,7 @@ class Head(Value, frozen=True):
     kind: type[Event]
     time: float
     path: str  # the file; the working directory of a Bash event; else empty
+    status: Status | None = None  # of a file call; None for any other event
 
 
 class Damage(Value, frozen=True):

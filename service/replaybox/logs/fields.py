@@ -21,7 +21,8 @@ def maybe(value: object, key: str) -> str | None:
 
 
 def items(value: object, key: str) -> list[Any]:
-    return get(value, key, list[Any]())
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, list) else []
 
 
 def strings(value: object, key: str) -> list[str]:

@@ -35,14 +35,15 @@ def tool_of(details: object) -> str:
 
 
 def hunks_of(listed: list[Any]) -> tuple[Hunk, ...]:
-    return tuple(
-        Hunk(get(hunk, "oldStart", 0), get(hunk, "newStart", 0), tuple(strings(hunk, "lines")))
-        for hunk in listed
-    )
+    return tuple(map(_hunk, listed))
+
+
+def _hunk(hunk: object) -> Hunk:
+    return Hunk(get(hunk, "oldStart", 0), get(hunk, "newStart", 0), tuple(strings(hunk, "lines")))
 
 
 def file_call(entry: Entry, given: object, details: object, text: str, base: Any) -> FileCall:
-    status = _status(entry)
+    status = status_of(entry)
     if entry.kind == "Write":
         return _write(entry, given, details, text, status, base)
     if entry.kind == "NotebookEdit":
@@ -59,7 +60,8 @@ def file_call(entry: Entry, given: object, details: object, text: str, base: Any
     )
 
 
-def _status(entry: Entry) -> Status:
+def status_of(entry: Entry) -> Status:
+    """Final for an edit. The payload of a Write or NotebookEdit may still show a failure."""
     result = entry.result
     if result is None:
         return Status.DENIED if entry.declined else Status.UNKNOWN

@@ -12,6 +12,7 @@ from replaybox.core.errors import LimitError
 from replaybox.logs.entries import (
     ANSWERED,
     CALLED,
+    SEARCH_TOOLS,
     STARTED,
     TOOLS,
     Entry,
@@ -82,6 +83,7 @@ class _Scanner:
         self.calls: dict[str, Entry] = {}
         self.replies: dict[str, tuple[str | None, str]] = {}  # each agent's last reply and call
         self.user_command: Entry | None = None
+        self.inside: dict[str, bool] = {}  # whether each working directory is in the project
 
     def note(self, flaw: Flaw) -> None:
         if flaw.path:
@@ -157,8 +159,9 @@ class _Scanner:
             self.cwd,
             self.branch,
             self.turn,
-            payload=payload,
-            compactions=self.compactions,
+            "",
+            payload,
+            self.compactions,
         )
         if path:
             entry.path = self.roots.resolve(path, self.cwd)
@@ -206,7 +209,8 @@ class _Scanner:
         return entry
 
     def _command(self, command: str, cwd: str) -> None:
-        here = self.roots.holds(cwd)
+        if (here := self.inside.get(cwd)) is None:
+            here = self.inside[cwd] = self.roots.holds(cwd)
         named = not here and self.roots.named_in(command, cwd)
         self.log.names_root |= named
         if "worktree" in command and (here or named):
@@ -230,8 +234,12 @@ class _Scanner:
             result.error = text_of(loads(block.content))[:200]
         result.details = self.put(details)
         # The numbered text of a Read only repeats these details.
-        if call.kind != "Read" or bytes(memoryview(details)[:22]) != b'{"type":"text","file":':
-            result.text = self.put(block.content)
+        if call.kind == "Read" and bytes(memoryview(details)[:22]) == b'{"type":"text","file":':
+            return
+        # So does the text of a search.
+        if call.kind in SEARCH_TOOLS and bytes(memoryview(details)[:1]) == b"{":
+            return
+        result.text = self.put(block.content)
 
     def _said(self, record: Record, text: str) -> None:
         self.compactions += bool(record.is_compact_summary)

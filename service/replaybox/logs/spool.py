@@ -1,7 +1,7 @@
 """Payloads kept on disk between the scan of the logs and their use."""
 
+import os
 import tempfile
-import threading
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -9,16 +9,15 @@ from msgspec import Raw
 
 Span: TypeAlias = tuple[int, int]
 EMPTY: Span = (0, 0)
-_BUFFER = 1 << 16
+_BUFFER = 1 << 20
 
 
 class Spool:
-    """An unnamed file that is first written and then read."""
+    """An unnamed file that is written, flushed and then read."""
 
     def __init__(self, directory: Path | str | None) -> None:
         self._file: IO[bytes] = tempfile.TemporaryFile(dir=directory, buffering=_BUFFER)  # noqa: SIM115
         self._size = 0
-        self._lock = threading.Lock()
 
     def put(self, data: bytes | Raw) -> Span:
         start = self._size
@@ -26,12 +25,12 @@ class Spool:
         self._size = start + size
         return start, size
 
+    def flush(self) -> None:
+        self._file.flush()
+
     def get(self, span: Span) -> bytes:
-        if not span[1]:
-            return b""
-        with self._lock:
-            self._file.seek(span[0])
-            return self._file.read(span[1])
+        start, size = span
+        return os.pread(self._file.fileno(), size, start) if size else b""
 
     def close(self) -> None:
         self._file.close()

@@ -16,7 +16,7 @@ from replaybox.logs.commands import bash
 from replaybox.logs.entries import FILE_TOOLS, SEARCH_TOOLS, Entry, Log
 from replaybox.logs.events import Damage, Event, Head
 from replaybox.logs.fields import get, maybe, text_of
-from replaybox.logs.file_calls import file_call, tool_of
+from replaybox.logs.file_calls import file_call, status_of, tool_of
 from replaybox.logs.limits import UNLIMITED, LogLimits
 from replaybox.logs.machine import machine_of
 from replaybox.logs.merge import damage_of, merge, originals_first
@@ -73,6 +73,7 @@ def read_timeline(
                     lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
                     logs.append(scan(name, lines, project, spool.put, limits, count))
                 count += len(logs[-1].entries) + len(logs[-1].flaws)
+        spool.flush()
         kept = originals_first(concerning(logs, project))
         if kept and (timeline := Timeline(files, kept, project, spool)):
             return timeline
@@ -108,10 +109,7 @@ class Timeline:
         self._backups = Backups(logs, merged, roots, files)
         self._abandoned: dict[str, tuple[int, ...]] = {}
         self._entries = self._arrange(logs, merged)
-        self.heads: Sequence[Head] = [
-            Head(kind := _KINDS[e.kind], e.time, e.cwd if kind is events.Bash else e.path)
-            for e in self._entries
-        ]
+        self.heads: Sequence[Head] = list(map(self._head, self._entries))
         self.roots: tuple[str, ...] = tuple(roots.spellings)
         self.machine = machine_of(logs, self.roots)
 
@@ -177,6 +175,12 @@ class Timeline:
             return self._roots.resolve(folder[1])
         return entry.path if _NO_FILE.match(error) else ""
 
+    def _head(self, entry: Entry) -> Head:
+        kind, status = _KINDS[entry.kind], None
+        if entry.kind in FILE_TOOLS:
+            status = status_of(entry) if kind is events.Edit else self._event(entry).status
+        return Head(kind, entry.time, entry.cwd if kind is events.Bash else entry.path, status)
+
     def _event(self, entry: Entry) -> Event:
         kind, result, read = entry.kind, entry.result, self._spool.get
         base: dict[str, Any] = {
@@ -197,11 +201,14 @@ class Timeline:
             return events.Absence(**base, path=entry.path)
         if kind in ("snapshot", "backup"):
             return events.Snapshot(**base, backups=self._backups.of(entry, read(entry.payload)))
-        given = loads(read(entry.payload))
         if kind in ("notice", "mention"):
-            return views.attached_view(entry, given, base)
-        text = text_of(loads(read(result.text))) if result else ""
+            return views.attached_view(entry, loads(read(entry.payload)), base)
         details = loads(read(result.details)) if result else None
+        given, text = None, ""
+        if not views.details_suffice(kind, details):
+            given = loads(read(entry.payload))
+            if result and kind != "Edit":
+                text = text_of(loads(read(result.text)))
         if kind in FILE_TOOLS:
             return file_call(entry, given, details, text, base)
         if kind == "Read":

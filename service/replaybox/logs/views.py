@@ -4,7 +4,7 @@ import re
 from typing import Any, Literal
 
 from replaybox.logs.edits import BOM
-from replaybox.logs.entries import Entry
+from replaybox.logs.entries import SEARCH_TOOLS, Entry
 from replaybox.logs.events import View, Window
 from replaybox.logs.fields import get, maybe, strings
 
@@ -15,6 +15,13 @@ _CUT_NOTE = re.compile(r"truncat|partial|showing lines", re.IGNORECASE)
 _DEFAULT_LINES = 2000
 _OLD_LINE_LIMIT = 2000
 _SURELY_UNDER_CAP = 25_000  # characters; the cap is as many tokens
+
+
+def details_suffice(tool: str, details: object) -> bool:
+    """Whether the call's input and the text of its result would add nothing."""
+    if not isinstance(details, dict):
+        return False
+    return "file" in details if tool == "Read" else tool in SEARCH_TOOLS
 
 
 def read_view(entry: Entry, given: object, details: object, text: str, base: Any) -> View:
@@ -134,7 +141,8 @@ def _view(
     lossy: bool,
     base: Any,
 ) -> View:
-    content = content.replace("\r\n", "\n")
+    if "\r" in content:  # a search for one character is many times quicker than for two
+        content = content.replace("\r\n", "\n")
     if start == 1:
         content = content.removeprefix(BOM)
     whole = start == 1 and content.count("\n") + 1 == total

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from replaybox.store.errors import damaged
 from replaybox.store.packs import Packs, PackWriter
 
 _Listing = list[tuple[str, int, int]]  # digest, start, length
+_RECENT_BYTES = 8 << 20
 
 
 class Pack(NamedTuple):
@@ -33,6 +35,9 @@ class JobContent:
         self._lock = threading.Lock()
         self._open: PackWriter | None = None
         self._listing: _Listing = []
+        # A replay reads most files back soon after it wrote them.
+        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        self._recent_bytes = 0
         self._index = {
             digest: (pack.name, start, length)
             for pack in recorded
@@ -47,9 +52,19 @@ class JobContent:
                 start = self._open.append(data)
                 self._index[digest] = (self._open.name, start, len(data))
                 self._listing.append((digest, start, len(data)))
+                self._remember(digest, data)
         return digest
 
+    def _remember(self, digest: str, data: bytes) -> None:
+        if len(data) <= _RECENT_BYTES // 8:
+            self._recent[digest] = bytes(data)
+            self._recent_bytes += len(data)
+            while self._recent_bytes > _RECENT_BYTES:
+                self._recent_bytes -= len(self._recent.popitem(last=False)[1])
+
     def get(self, digest: str) -> bytes:
+        if (data := self._recent.get(digest)) is not None:
+            return data
         name, start, length = self._index[digest]
         data = self._packs.read(name, start, length)
         if hashlib.sha256(data).hexdigest() != digest:

@@ -72,11 +72,18 @@ class FilePacks:
     def read(self, name: str, start: int, length: int) -> bytes:
         with explained(self._root):
             try:
-                with open(f"{self._root}/{name}", "rb") as file:
-                    file.seek(start)
-                    data = file.read(length)
+                descriptor = os.open(f"{self._root}/{name}", os.O_RDONLY)
             except FileNotFoundError:
                 raise damaged(f"{name} is gone") from None
+            try:
+                data = os.pread(descriptor, length, start)
+                # The kernel hands over at most 2 GiB at a time.
+                while len(data) < length and (
+                    more := os.pread(descriptor, length - len(data), start + len(data))
+                ):
+                    data += more
+            finally:
+                os.close(descriptor)
         if len(data) != length:
             raise damaged(f"{name} is cut short")
         return data
