@@ -131,8 +131,7 @@ def obvious(image: str, work: Work) -> float:
                     container.put_archive(ROOT, _archive(name, text.encode()))
                 else:
                     container.exec_run(["bash", "-c", text], workdir=ROOT)
-                if number % _INTO_CALL = 0.9  # so that about half the commits fall in their result's second, as real ones do
-_BATCH == 0 or number == len(work.steps):
+                if number % _BATCH == 0 or number == len(work.steps):
                     images.append(container.commit().id or "")
 
         try:
