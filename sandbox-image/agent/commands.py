@@ -66,7 +66,7 @@ class Runner:
         try:
             subject, status = f"cannot enter {request['cwd']}", 1
             try:
-                os.chdir(request["cwd"])
+                os.chdir(os.path.join("/", request["cwd"]))
                 subject, status = request["argv"][0], 126
                 pid = self._spawn(request["argv"], request["env"], source, writers[0], writers[-1])
             except (OSError, ValueError) as error:
@@ -74,8 +74,6 @@ class Runner:
                 emit(2, f"replaybox: {subject}: {why}\n".encode(errors="replace"))
                 missing = status == 126 and isinstance(error, FileNotFoundError)
                 return {"exit_code": 127 if missing else status}
-            finally:
-                os.chdir("/")
             return self._watch(pid, readers, request["seconds"], request["grace"], emit)
         finally:
             for descriptor in (source, *readers, *writers):

@@ -10,6 +10,8 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from .wire import CHUNK
@@ -21,10 +23,13 @@ MAX_TIME = (1 << 63) - 1  # `touch -d` can go further than the host stores
 
 Entry = tuple[str, int, int, int, str, str]  # kind, mode, mtime_ns, size, digest, target
 Stamp = tuple[int, int, int] | None  # None: too new to trust, so look again at the next scan
+Listing = tuple[list[str], list[Stamp], list[str], list[str]]  # names, stamps, paths, subfolders
+
+_STAMP = attrgetter("st_ctime_ns", "st_ino", "st_size")
 
 
 def _stamp(info: os.stat_result, now: int) -> Stamp:
-    return (info.st_ctime_ns, info.st_ino, info.st_size) if info.st_ctime_ns < now else None
+    return _STAMP(info) if info.st_ctime_ns < now else None
 
 
 def _now() -> int:
@@ -63,7 +68,6 @@ def _erase(folder: str, name: str) -> None:
     for argv in (["chmod", "-Rf", "u+rwx", "--", name], ["rm", "-rf", "--", name]):
         if argv[0] == "rm" or not os.path.islink(name):
             os.waitpid(os.posix_spawn(f"/bin/{argv[0]}", argv, {}), 0)
-    os.chdir("/")
 
 
 class Files:
@@ -74,6 +78,16 @@ class Files:
         self._index: dict[str, tuple[Stamp, Entry]] = {}
         self._size = 0  # by length, so that sparse files and hard links count in full
         self._modes: dict[str, int] = {}  # folders that are owed a mode when the work is done
+        self._settled: dict[str, Listing] = {}  # folders whose children all match the index
+
+    def _near(self, path: str) -> str:
+        """Enter the path's mount, and name it from there.
+
+        On a FUSE root, resolving an absolute path costs far more than the call that takes it.
+        """
+        mount = next(each for each in self._mounts if f"{path}/".startswith(f"{each}/"))
+        os.fchdir(self._roots[mount])
+        return path[len(mount) + 1 :] or "."
 
     @contextmanager
     def _unlocking(self) -> Iterator[None]:
@@ -81,12 +95,12 @@ class Files:
             yield
         finally:
             for path in sorted(self._modes, reverse=True):
-                os.chmod(path, self._modes[path])
+                os.chmod(self._near(path), self._modes[path])
             self._modes.clear()
 
     def _unlock(self, folder: str, mode: int) -> None:
         if mode & 0o700 != 0o700 and folder not in self._modes:
-            os.chmod(folder, mode | 0o700)
+            os.chmod(self._near(folder), mode | 0o700)
             self._modes[folder] = mode
 
     def _record(self, path: str, stamp: Stamp, entry: Entry) -> None:
@@ -95,6 +109,8 @@ class Files:
         self._size += entry[3]
 
     def _forget(self, path: str) -> None:
+        self._settled.pop(path, None)
+        self._settled.pop(path.rpartition("/")[0], None)
         if known := self._index.pop(path, None):
             self._size -= known[1][3]
 
@@ -108,7 +124,7 @@ class Files:
             for path, _ in rows:
                 self._forget(path)
             for path, info in suspects.items():
-                entry, known = _describe(path, info), self._index.get(path)
+                entry, known = _describe(self._near(path), info), self._index.get(path)
                 # A folder's time moves with its content, which is reported by itself.
                 compared = 2 if entry[0] == "dir" else len(entry)
                 if known is None or known[1][:compared] != entry[:compared]:
@@ -117,36 +133,61 @@ class Files:
         return rows, dropped
 
     def _walk(self) -> tuple[set[str], dict[str, os.stat_result], bool]:
-        seen, suspects, dropped = set(), {}, False
-        index = self._index
-        # Names resolve from open descriptors: on a FUSE root, each absolute path costs far more
-        # than the stat itself.
+        seen: set[str] = set()
+        suspects: dict[str, os.stat_result] = {}
+        dropped = False
         for mount, root in self._roots.items():
             if os.stat(root).st_mode & 0o700 != 0o700:
                 os.chmod(root, 0o755)
             folders = [mount]
             while folders:
                 folder = folders.pop()
-                room = PATH_MAX - len(os.fsencode(folder)) - 1
                 opened = os.open(folder[len(mount) + 1 :] or ".", os.O_RDONLY, dir_fd=root)
-                for name in os.listdir(opened):
-                    if room <= NAME_MAX and len(os.fsencode(name)) >= room:
-                        _erase(folder, name)
-                        dropped = True
-                        continue
-                    path, info = f"{folder}/{name}", os.lstat(name, dir_fd=opened)
-                    kind = info.st_mode & 0o170000
-                    if kind == stat.S_IFDIR:
-                        self._unlock(path, stat.S_IMODE(info.st_mode))
-                        folders.append(path)
-                    elif kind != stat.S_IFREG and kind != stat.S_IFLNK:
-                        continue
-                    seen.add(path)
-                    known = index.get(path)
-                    if known is None or known[0] != (info.st_ctime_ns, info.st_ino, info.st_size):
-                        suspects[path] = info
+                listing = self._settled.get(folder)
+                # Every child is still looked at, but in a loop that runs no Python. A folder
+                # that is no suspect has gained and lost no name.
+                listed = listing and folder != mount and folder not in suspects
+                names = listing[0] if listing and listed else os.listdir(opened)
+                infos = list(map(partial(os.lstat, dir_fd=opened), names))
                 os.close(opened)
+                if not listing or listing[0] != names or listing[1] != list(map(_STAMP, infos)):
+                    listing, erased = self._compare(folder, names, infos, suspects)
+                    dropped |= erased
+                seen.update(listing[2])
+                folders += listing[3]
         return seen, suspects, dropped
+
+    def _compare(
+        self,
+        folder: str,
+        names: list[str],
+        infos: list[os.stat_result],
+        suspects: dict[str, os.stat_result],
+    ) -> tuple[Listing, bool]:
+        """Add the children that differ from the index to `suspects`. True if one was erased."""
+        listing: Listing = (names, list(map(_STAMP, infos)), [], [])
+        room = PATH_MAX - len(os.fsencode(folder)) - 1
+        before, erased = len(suspects), False
+        for name, info, stamp in zip(names, infos, listing[1], strict=True):
+            if room <= NAME_MAX and len(os.fsencode(name)) >= room:
+                _erase(folder, name)
+                erased = True
+                continue
+            path, kind = f"{folder}/{name}", stat.S_IFMT(info.st_mode)
+            if kind == stat.S_IFDIR:
+                self._unlock(path, stat.S_IMODE(info.st_mode))
+                listing[3].append(path)
+            elif kind != stat.S_IFREG and kind != stat.S_IFLNK:
+                continue
+            listing[2].append(path)
+            known = self._index.get(path)
+            if known is None or known[0] != stamp:
+                suspects[path] = info
+        if len(suspects) == before and len(listing[2]) == len(names):
+            self._settled[folder] = listing
+        else:
+            self._settled.pop(folder, None)
+        return listing, erased
 
     def _shed(self, seen: set[str], suspects: dict[str, os.stat_result], overflowed: bool) -> bool:
         """Delete what grew most until the rest fits, so that the next command has room."""
@@ -172,7 +213,7 @@ class Files:
         with self._unlocking():
             for path in paths:
                 self._reach(os.path.dirname(path), create=False)
-                yield from _read(path, self._index[path][1][1])
+                yield from _read(self._near(path), self._index[path][1][1])
                 yield b""
 
     def _reach(self, folder: str, *, create: bool) -> bool:
@@ -187,7 +228,7 @@ class Files:
                 self._unlock(path, known[1][1])
             elif create:
                 self._remove(path)
-                os.mkdir(path)
+                os.mkdir(self._near(path))
                 self._record(path, None, ("dir", 0o755, 0, 0, "", ""))
             else:
                 return False
@@ -198,7 +239,7 @@ class Files:
         while pending:
             path = pending.pop()
             try:
-                os.unlink(path)
+                os.unlink(self._near(path))
             except FileNotFoundError:
                 pass
             except IsADirectoryError:
@@ -208,7 +249,7 @@ class Files:
                 pending += (child.path for child in os.scandir(path))
             self._forget(path)
         for path in reversed(folders):
-            os.rmdir(path)
+            os.rmdir(self._near(path))
 
     def apply(self, rows: list[Any], blob: Callable[[], Iterator[bytes]]) -> None:
         """Rows come in the order to apply them, and each file's blob follows in that order."""
@@ -227,7 +268,7 @@ class Files:
                 raise failure
             for path, entry in rows:
                 if entry and entry[0] == "dir" and entry[2] and path in self._index:
-                    os.utime(path, ns=(entry[2], entry[2]))
+                    os.utime(self._near(path), ns=(entry[2], entry[2]))
 
     def _apply(self, path: str, entry: Entry | None, chunks: Iterator[bytes]) -> None:
         if path in self._mounts:
@@ -248,12 +289,12 @@ class Files:
         self._reach(os.path.dirname(path), create=True)
         self._remove(path)
         if kind == "link":
-            os.symlink(target, path)
+            os.symlink(target, self._near(path))
         else:
             self._write(path, mode, chunks)
         if mtime_ns:
-            os.utime(path, ns=(mtime_ns, mtime_ns), follow_symlinks=False)
-        info = os.lstat(path)
+            os.utime(self._near(path), ns=(mtime_ns, mtime_ns), follow_symlinks=False)
+        info = os.lstat(self._near(path))
         size, digest, target = (0, "", target) if kind == "link" else (info.st_size, digest, "")
         made = (kind, stat.S_IMODE(info.st_mode), info.st_mtime_ns, size, digest, target)
         self._record(path, _stamp(info, _now()), made)
@@ -261,7 +302,7 @@ class Files:
     def _write(self, path: str, mode: int, chunks: Iterator[bytes]) -> None:
         room = self._capacity - self._size
         try:
-            with open(path, "xb") as file:
+            with open(self._near(path), "xb") as file:
                 for chunk in chunks:
                     room -= len(chunk)
                     if room < 0:
@@ -270,4 +311,4 @@ class Files:
         except OSError:
             self._remove(path)
             raise
-        os.chmod(path, mode)
+        os.chmod(self._near(path), mode)

@@ -21,7 +21,8 @@ class Counter:
 
 class Gauges:
     def __init__(self, mounts: list[str], memory: int, disk: int) -> None:
-        self._mounts, self._memory, self._disk = mounts, memory, disk
+        self._mounts = [os.open(mount, os.O_RDONLY) for mount in mounts]
+        self._memory, self._disk = memory, disk
         self._resident = Counter(("memory.stat", b"anon"), ("memory/memory.stat", b"rss"))
         self._kills = Counter(
             ("memory.events", b"oom_kill"), ("memory/memory.oom_control", b"oom_kill")

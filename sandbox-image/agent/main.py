@@ -17,11 +17,12 @@ def _write_passwd(user: str, home: str) -> None:
         passwd.write(f"{user}:x:{os.getuid()}:{os.getgid()}::{home}:/bin/bash\n{image.read()}")
 
 
-def _take_notes(path: str) -> bytes:
+def _take_notes(folder: int, name: str) -> bytes:
     notes = b""
     with suppress(OSError):  # a command may have removed the file or put something in its place
-        if stat.S_ISREG(os.lstat(path).st_mode):
-            with open(path, "r+b") as file:
+        info = os.lstat(name, dir_fd=folder)
+        if stat.S_ISREG(info.st_mode) and info.st_size:
+            with open(os.open(name, os.O_RDWR, dir_fd=folder), "r+b") as file:
                 notes = file.read(CHUNK)
                 file.truncate(0)
     return notes
@@ -44,6 +45,8 @@ def main() -> None:
     files = Files(setup["mounts"], setup["disk"])
     _write_passwd(setup["user"], setup["home"])
     open(setup["notes"], "x").close()
+    scratch, notes_name = os.path.split(setup["notes"])
+    notes_folder = os.open(scratch, os.O_RDONLY)
     files.apply(home_rows, wire.blob)
     wire.reply({})
 
@@ -63,7 +66,7 @@ def main() -> None:
                 request, wire.blob(), partial(_emit, wire, bool(request.get("live")))
             )
             wire.send(DATA, b"")
-            if notes := _take_notes(setup["notes"]):
+            if notes := _take_notes(notes_folder, notes_name):
                 wire.send(DATA, notes)
             wire.send(DATA, b"")
             changes, dropped = files.scan(overflowed=reply.get("limit") == "disk")

@@ -24,6 +24,12 @@ def containers(job):
     return subprocess.run(command, capture_output=True, check=True).stdout.split()
 
 
+def assert_containers_go(job):
+    deadline = time.monotonic() + 30
+    while containers(job):
+        assert time.monotonic() < deadline
+
+
 def spinning(api):
     """A job that has one checkpoint and is inside a command that never ends."""
     job = api.create(api.spec([*STEPS, SPIN, write("last", "end\n")]))
@@ -100,7 +106,7 @@ def test_a_halt_delivers_its_tree_and_outlives_a_mistyped_override(api):
     api.resume(job, overrides=skip(len(STEPS)))
     api.wait(job)
     assert api.files(job) == {"count": COUNT}
-    assert not containers(job)
+    assert_containers_go(job)
 
 
 @pytest.mark.parametrize("same_server", [True, False])
@@ -111,9 +117,7 @@ def test_cancel_ends_a_command(api, tmp_path, same_server):
     with hosted(tmp_path / "store") as other:
         (api if same_server else other).jobs.CancelRecovery(pb.CancelRecoveryRequest(id=job))
     api.wait(job, pb.RECOVERY_STATE_CANCELLED)
-    deadline = time.monotonic() + 30
-    while containers(job):
-        assert time.monotonic() < deadline
+    assert_containers_go(job)
     finish(api, job)
 
 

@@ -42,7 +42,7 @@ def test_a_full_disk_fails_the_job_and_leaves_it_resumable(tmp_path):
         with pytest.raises(ReplayboxError, match="Free some space") as caught:
             client.wait(job)
         assert caught.value.reason == "DISK_FULL"
-        assert not rig.containers(f"replaybox.job={job}")
+        rig.until(lambda: not rig.containers(f"replaybox.job={job}"), 30, 0.1)
         filler.unlink()
         client.resume(job)
         assert finished(client, job, tmp_path) == rig.expected()

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from replaybox.core.errors import LimitError
@@ -50,3 +52,23 @@ def test_a_tree_past_the_disk_limit_is_refused(box, sh, blobs):
     with pytest.raises(LimitError, match="32 MiB"):
         box.apply({"/work/a": file(blobs, bytes(33 << 20)), "/work/b": file(blobs, b"b")})
     assert sh("echo on").output == b"on\n"
+
+
+def test_scans_add_up_to_what_find_sees(box, sh, blobs):
+    chance, tree = random.Random(1), {}
+    steps = (
+        *("mkdir -p {0}", "mkdir -p {0}/a {0}/b", "rm -rf {0}", "mv -T {0} {1}", "ln {0} {1}"),
+        *("echo {2} > {0}", "echo {2} 1<> {0}", "chmod 7{2} {0}", "cp -a {0} {1}", "sleep .01"),
+    )
+    for _ in range(150):
+        one, two = ("/".join(chance.choices("abc", k=chance.randint(1, 3))) for _ in range(2))
+        script = ";".join(chance.sample(steps, 3)).format(one, two, chance.choice((44, 55, 50)))
+        listing = (
+            "find /work -mindepth 1 -printf '%p %m ' -type f -exec cat {} ';' -o -printf '\\n'"
+        )
+        outcome = sh(f"({script}) 2>/dev/null; {listing}")
+        tree = {path: entry for path, entry in (tree | outcome.changes).items() if entry}
+        assert sorted(outcome.output.decode().splitlines()) == sorted(
+            f"{path} {entry.mode:o} {blobs.get(entry.digest, b'').decode().strip()}"
+            for path, entry in tree.items()
+        )

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import docker
 import pytest
@@ -69,3 +70,26 @@ def test_no_docker_names_the_fix(monkeypatch, tmp_path):
     with pytest.raises(SandboxError, match="Start it") as caught:
         Docker("test").check()
     assert caught.value.reason == "NO_DOCKER"
+
+
+def test_warm_containers_serve_once_and_none_is_left(blobs, tmp_path):
+    engine, label = Docker(str(tmp_path)), f"replaybox.owner={tmp_path}"
+    engine.image(print)
+    warm = engine.warm(LAYOUT, 3)
+    assert warm.take(blobs) is None
+    try:
+        warm.refill()
+        for thread in threading.enumerate():
+            if thread.name == "warm":
+                thread.join()
+        *_, oldest = labelled(label)
+        oldest.kill()
+        for _ in range(2):
+            with closing(warm.take(blobs)) as box:
+                assert box.run(Command(("mkdir", "/tmp/used"), "/", 30)).exit_code == 0
+        assert warm.take(blobs) is None
+        warm.refill()
+    finally:
+        warm.close()
+        engine.await_removals()
+    assert labelled(label) == []

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from dulwich.config import ConfigFile
 
 from replaybox.core.errors import BadInputError, LimitError, SandboxError
-from replaybox.core.execution import Command, Layout, Outcome, Sandbox
+from replaybox.core.execution import Command, Outcome, Sandbox
 from replaybox.core.tree import Entry, Tree, subtree
 from replaybox.jobs import execution_tree
 from replaybox.jobs.execution_effects import Effect, Notice, effects
@@ -168,16 +168,21 @@ class Execution:
                 service.store, recovery, request.checkpoint, stored
             )
             toolchain = toolchain or recovery.spec.image
-        home = execution_tree.home_for(root)
+        layout = execution_tree.layout_for(root)
         before = {f"{root}/{path}": entry for path, entry in project.items()}
         before[root] = Entry("dir", 0o755)
         if request.author:
-            before[f"{home}/.gitconfig"] = self._identity(request.author)
+            before[f"{layout.home}/.gitconfig"] = self._identity(request.author)
         after = dict(before)
 
-        image = service.docker.image(self._notice, toolchain)
-        self._check()
-        self._sandbox = service.docker.open(Layout(home, (root,)), self._content, image=image)
+        if root == COPY_ROOT and not toolchain:
+            self._sandbox = service.warm.take(self._content)
+            # Last of all, since starting a container would slow this command down.
+            self._resources.callback(service.warm.refill)
+        if self._sandbox is None:
+            image = service.docker.image(self._notice, toolchain)
+            self._check()
+            self._sandbox = service.docker.open(layout, self._content, image=image)
         with closing(self._sandbox) as sandbox:
             self._check()
             sandbox.apply(before)

@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from replaybox.core.errors import BadInputError, LimitError
+from replaybox.core.execution import Layout
 from replaybox.core.tree import Content, Entry, Tree, subtree
 from replaybox.jobs.model import Recovery
 from replaybox.jobs.outputs import source_tree
@@ -128,7 +129,11 @@ def recovered(store: Store, recovery: Recovery, number: int, content: Content) -
     return tree, to_path(last.root) if last else COPY_ROOT
 
 
-def home_for(root: str) -> str:
+def layout_for(root: str) -> Layout:
+    return Layout(_home_for(root), (root,))
+
+
+def _home_for(root: str) -> str:
     """The home folder that the project's path implies, and never one inside the project."""
     if match := _HOME.match(root):
         return match[0]

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from replaybox.core.errors import ReplayboxError
 from replaybox.core.metrics import Metrics
+from replaybox.jobs.execution_tree import COPY_ROOT, layout_for
 from replaybox.jobs.health import Check, check_health
 from replaybox.jobs.recoveries import Recoveries
 from replaybox.jobs.run import Log, describe, origin
@@ -62,6 +63,8 @@ class Service:
             settings.runtime or None,
             settings.images.replace(",", " ").split(),
         )
+        count = 0 if embedded else settings.warm_containers
+        self.warm = self.docker.warm(layout_for(COPY_ROOT), count)
         self.runner = Runner(self.store, self.docker, settings, log, metrics, served=not embedded)
         self.recoveries = Recoveries(self.store, self.runner)
         self._stopping = threading.Event()
@@ -78,16 +81,19 @@ class Service:
         """Start no more jobs, give a server's running ones time to end, and hand back the rest."""
         self._stopping.set()
         self.runner.close(0 if self._embedded else self.settings.drain_seconds)
+        self.warm.close()
 
     def close(self) -> None:
         self._stopping.set()
         self.runner.close()
+        self.warm.close()
         for chore in self._chores:
             chore.join(_JOIN_SECONDS)
         if self._embedded:
             with suppress(ReplayboxError):
                 self._tidy()
         self.store.close()
+        self.docker.await_removals()
 
     def _tidy(self) -> None:
         for job in tidy(self.store, self.settings, embedded=self._embedded):

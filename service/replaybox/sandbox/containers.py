@@ -1,15 +1,16 @@
 """Start, remove and sweep containers. Every restriction on them is set here."""
 
 import secrets
+import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import Any
 
 from docker.errors import APIError, DockerException
 from docker.types import LogConfig, Ulimit
 
 from replaybox.core.execution import SCRATCH, Command, Layout
-from replaybox.core.tree import Content
 from replaybox.sandbox import creator
 from replaybox.sandbox.channel import Channel
 from replaybox.sandbox.daemon import Daemon, transient, translated
@@ -44,31 +45,40 @@ class Containers:
         self, daemon: Daemon, owner: str, limits: SandboxLimits, runtime: str | None
     ) -> None:
         self._api, self._owner, self._limits, self._runtime = daemon.api, owner, limits, runtime
+        self._vacant: dict[tuple[str, str], bool] = {}  # by image and path
+        self._removals: set[threading.Thread] = set()
+        self._lock = threading.Lock()
 
-    def open(self, layout: Layout, content: Content, image: str, job: str) -> Session:
+    def open(self, layout: Layout, image: str, job: str) -> Session:
         def find_vacant(paths: list[str]) -> set[str]:
-            probe = self._start("/tmp", ["/tmp"], content, image, job)
-            try:
-                answers = probe.run(Command(("sh", "-c", _VACANT, "sh", *paths), "/", 60)).output
-            finally:
-                probe.close()
-            return {path for path, bit in zip(paths, answers, strict=False) if bit == ord("1")}
+            if new := [path for path in paths if (image, path) not in self._vacant]:
+                with closing(self._start("/tmp", ["/tmp"], image, job)) as probe:
+                    answers = probe.run(Command(("sh", "-c", _VACANT, "sh", *new), "/", 60)).output
+                for path, bit in zip(new, answers, strict=False):
+                    self._vacant[image, path] = bit == ord("1")
+            return {path for path in paths if self._vacant.get((image, path))}
 
-        return self._start(layout.home, plan_mounts(layout, find_vacant), content, image, job)
+        return self._start(layout.home, plan_mounts(layout, find_vacant), image, job)
 
-    def _start(
-        self, home: str, mounts: list[str], content: Content, image: str, job: str
-    ) -> Session:
+    def _start(self, home: str, mounts: list[str], image: str, job: str) -> Session:
         with translated("start the sandbox"):
             connection, cleanup = self._launch(mounts, image, job)
-        return Session(
-            Channel(connection),
-            cleanup.close,
-            home=home,
-            mounts=mounts,
-            content=content,
-            limits=self._limits,
-        )
+        remove = partial(self._discard, cleanup)
+        return Session(Channel(connection), remove, home=home, mounts=mounts, limits=self._limits)
+
+    def _discard(self, cleanup: ExitStack, wait: bool) -> None:
+        if not wait:
+            # Not a daemon, so the process outlives it. An exiting interpreter may refuse a thread.
+            removal = threading.Thread(target=cleanup.close, name="remove", daemon=False)
+            with self._lock, suppress(RuntimeError):
+                removal.start()
+                self._removals = {removal, *(each for each in self._removals if each.is_alive())}
+                return
+        cleanup.close()
+
+    def await_removals(self) -> None:
+        for removal in self._removals:
+            removal.join()
 
     @transient
     def _launch(self, mounts: list[str], image: str, job: str) -> tuple[Any, ExitStack]:

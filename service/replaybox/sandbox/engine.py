@@ -9,6 +9,7 @@ from replaybox.core.execution import Layout, Sandbox
 from replaybox.core.tree import Content
 from replaybox.sandbox.limits import SandboxLimits
 from replaybox.sandbox.toolchains import Toolchain, checked_packages
+from replaybox.sandbox.warm import Warm
 
 if TYPE_CHECKING:
     from replaybox.sandbox.containers import Containers
@@ -31,6 +32,7 @@ class Docker:
         self.reached = False  # whether the engine has ever answered
         self._allowed = allowed
         self._limits, self._runtime = limits, runtime
+        self._used: set[Containers] = set()
 
     @cached_property
     def _daemon(self) -> "Daemon":
@@ -48,7 +50,9 @@ class Docker:
     def _containers(self) -> "Containers":
         from replaybox.sandbox.containers import Containers
 
-        return Containers(self._daemon, self.owner, self._limits, self._runtime)
+        containers = Containers(self._daemon, self.owner, self._limits, self._runtime)
+        self._used.add(containers)  # two threads that come first each make one
+        return containers
 
     def check(self) -> str:
         """The engine's version, or a `SandboxError` with the reason NO_DOCKER."""
@@ -87,7 +91,18 @@ class Docker:
     def open(
         self, layout: Layout, content: Content, *, image: str | None = None, job: str = ""
     ) -> Sandbox:
-        return self._containers.open(layout, content, image or self.image(lambda _: None), job)
+        session = self._containers.open(layout, image or self.image(lambda _: None), job)
+        session.assign(content)
+        return session
+
+    def warm(self, layout: Layout, count: int) -> Warm:
+        """A stock of sandboxes on the standard image, empty until its first `refill`."""
+        return Warm(count, lambda: self._containers.open(layout, self._images.tag, ""))
+
+    def await_removals(self) -> None:
+        """Return when the containers of all closed sandboxes are gone."""
+        for containers in list(self._used):
+            containers.await_removals()
 
     def sweep(self) -> None:
         """Remove this owner's containers that no live process uses."""

@@ -29,20 +29,22 @@ def _clock_env(clock: float) -> dict[str, str]:
 
 
 class Session:
+    _content: Content
+
     def __init__(
         self,
         channel: Channel,
-        remove: Callable[[], None],
+        remove: Callable[[bool], None],
         *,
         home: str,
         mounts: list[str],
-        content: Content,
         limits: SandboxLimits,
     ) -> None:
+        """`remove` is told whether to wait until the container is gone."""
         self._channel, self._remove = channel, remove
-        self._mounts, self._content, self._limits = mounts, content, limits
+        self._mounts, self._limits = mounts, limits
         self._closing = threading.Lock()
-        self._closed = False
+        self._closed = self._busy = False
         name = posixpath.basename(home)
         user = name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "user"
         self._env = {"PATH": PATH, "HOME": home, "USER": user, "LANG": "C.UTF-8"}
@@ -65,11 +67,20 @@ class Session:
         """An exchange cut short leaves the stream out of step, so it ends the container."""
         if self._closed:
             raise SandboxError("The sandbox is closed. Resume to use a fresh one.")
+        self._busy = True
         try:
             yield
         except BaseException:
             self.close()
             raise
+        self._busy = False
+
+    def assign(self, content: Content) -> None:
+        """Give it its user's content, and make sure that the agent still answers."""
+        self._content = content
+        with self._exchange():
+            self._channel.send(frames.request({"op": "apply"}))
+            self._channel.reply()
 
     def writable(self, path: str) -> bool:
         return inside(path, self._mounts) and frames.is_normal(path)
@@ -167,8 +178,9 @@ class Session:
         self._channel.reply()
 
     def close(self) -> None:
+        """A command in progress is dead on return. An idle container goes in the background."""
         with self._closing:
             if not self._closed:
                 self._closed = True
                 self._channel.hang_up()
-                self._remove()
+                self._remove(self._busy)
