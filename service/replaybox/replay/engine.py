@@ -20,6 +20,7 @@ from replaybox.replay.disarm import disarm
 from replaybox.replay.dryrun import chosen_events, classify_line, decision_row
 from replaybox.replay.evidence import Evidence
 from replaybox.replay.filecalls import apply_file_call, is_redacted
+from replaybox.replay.journal import Journal
 from replaybox.replay.ledger import disposable
 from replaybox.replay.loss import Losses, worth_telling
 from replaybox.replay.options import Baseline, Options, Result, Saved
@@ -48,6 +49,7 @@ class Replay:
             saved.tree if saved else {}, content, lambda: open_sandbox(_layout(timeline), content)
         )
         self._baseline = baseline
+        self._journal = Journal()
         self._halt: Halt | None = None
         self._batch_ends = [batch.stop for batch in plan.batches]
         self._rewound = {
@@ -84,6 +86,7 @@ class Replay:
             if self._baseline:
                 baselines.start_from(scene, self._baseline)
             scene.state.started = True
+            self._journal.record(scene, -1)
         start = scene.state.position
         end = min(self._batch_ends[bisect.bisect_right(self._batch_ends, start)], scene.events.stop)
         for index in range(start, end):
@@ -92,6 +95,7 @@ class Replay:
             progress(index + 1, scene.events.stop)
         else:
             self._losses.review()
+        self._journal.flush(self._scene)
         state = self._scene.state
         return Saved(scene.space.snapshot(), encode(state), state.root, state.position)
 
@@ -163,6 +167,8 @@ class Replay:
             baselines.remember_versions(scene, join, index)
             if index + 1 == join.event:
                 baselines.bring_in(scene, join)
+        if scene.space.touched:
+            self._journal.record(scene, index)
         return True
 
     def _step(self, index: int) -> None:

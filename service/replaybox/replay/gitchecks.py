@@ -66,7 +66,8 @@ def _verify(scene: Scene, repository: Repository, record: Made) -> None:
         doubt = note.doubt
         staged = doubt and any(at >= doubt.event and within(path, p) for at, p in scene.state.adds)
         if (doubt is None or staged) and _is_committed(scene, repository, record.id, path):
-            scene.ledger.lift(path)
+            if doubt:
+                scene.ledger.lift(path)
             scene.ledger.confirm(path, reason, record.event)
 
 

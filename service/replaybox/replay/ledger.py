@@ -60,6 +60,7 @@ class Ledger:
         """A step that was not reproduced may have changed the file."""
         note = self.notes.setdefault(path, Note(doubt.event, "", "seen"))
         note.exact, note.sketch = False, None
+        self._space.touched.add(path)
         if not note.missing:
             lasting = doubt.lasting or (note.doubt is not None and note.doubt.lasting)
             note.doubt = replace(doubt, lasting=lasting)
@@ -78,6 +79,7 @@ class Ledger:
 
     def lift(self, path: str) -> None:
         self.notes[path].doubt = None
+        self._space.touched.add(path)
         self._close_questions(path)
         if entry := self._space.entry(path):
             self._state.tainted.pop(entry.digest, None)
@@ -88,6 +90,7 @@ class Ledger:
         if note is None or not note.missing:
             note = Note(doubt.event, doubt.reason, "seen", missing=True, doubt=doubt)
             self.notes[path] = note
+            self._space.touched.add(path)
             self._state.inherited |= within(path, self._state.root) and not doubt.program
         note.sketch = note.sketch or Sketch()
         return note.sketch
@@ -100,7 +103,8 @@ class Ledger:
             self.lacks(path, doubt)
 
     def forget(self, path: str) -> None:
-        self.notes.pop(path, None)
+        if self.notes.pop(path, None):
+            self._space.touched.add(path)
         self._close_questions(path)
 
     def under(self, folder: str) -> list[str]:

@@ -144,6 +144,7 @@ class State(Record):
     guessed: list[str] = field(default_factory=list)  # digests that it holds
     inherited_tips: list[str] = field(default_factory=list)  # the baseline's commits end here
     join: Join | None = None
+    journal: list[str] = field(default_factory=list)  # digests of its chunks
     candidates: list[Candidate] = field(default_factory=list)
 
 

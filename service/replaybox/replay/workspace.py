@@ -40,6 +40,7 @@ class Workspace:
         self._open = open_sandbox
         self._sandbox: Sandbox | None = None
         self._mirrored: Tree = {}
+        self.touched: set[str] = set()  # since the journal last looked
         self.rewritten = bool(tree)  # files have new inodes, which git's index has not seen
 
     @property
@@ -54,6 +55,10 @@ class Workspace:
             digest = self.content.put(data)
             self._tree[path] = Entry("file", draft.mode, draft.mtime_ns, len(data), digest)
         return self._tree.get(path)
+
+    def draft(self, path: str) -> tuple[Entry | None, bytes]:
+        """The entry, and the content if it has no digest yet."""
+        return self._tree.get(path), self._drafts.get(path, b"")
 
     def kind(self, path: str) -> str | None:
         entry = self._tree.get(path)
@@ -99,12 +104,15 @@ class Workspace:
         # The real clock, as commands stamp their files with it too, and make compares the two.
         self._tree[path] = Entry("file", mode or old.mode, time.time_ns())
         self._drafts[path] = data
+        self.touched.add(path)
 
     def place(self, path: str, entry: Entry | None) -> None:
         if self.kind(path) == "dir" and (entry is None or entry.kind != "dir"):
             for child in self.under(path):
                 del self._tree[child]
                 self._drafts.pop(child, None)
+                self.touched.add(child)
+        self.touched.add(path)
         self._drafts.pop(path, None)
         if entry is None:
             self._tree.pop(path, None)
@@ -130,6 +138,7 @@ class Workspace:
         return dict(self.tree)
 
     def restore(self, snapshot: Mapping[str, Entry]) -> None:
+        self.touched.update(difference(self._tree, snapshot))
         self._drafts.clear()
         self._tree = dict(snapshot)
         self.rewritten = True
@@ -140,6 +149,7 @@ class Workspace:
         if changes := difference(self._mirrored, self.tree):
             self._sandbox.apply(changes)
         outcome = self._sandbox.run(command)
+        self.touched.update(outcome.changes)
         for path, entry in outcome.changes.items():
             if entry is None:
                 self._tree.pop(path, None)

@@ -1,0 +1,62 @@
+"""Opens a stopped recovery for reading: its report, its versions of each file, and its events."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from replaybox.history.versions import Versions
+from replaybox.jobs.inputs import InputReader
+from replaybox.jobs.model import Inputs
+from replaybox.jobs.outputs import read_report, source_tree
+from replaybox.jobs.service import Service
+from replaybox.logs.limits import LogLimits
+from replaybox.logs.timeline import Timeline, read_timeline
+from replaybox.replay.state import State, decode
+
+
+class Past:
+    """Each part is read when it is first asked for."""
+
+    def __init__(self, service: Service, owner: str, prefix: str, stack: ExitStack) -> None:
+        self._service, self._stack = service, stack
+        self.recovery = service.recoveries.get(owner, prefix)
+        source_tree(service.store, self.recovery, 0)  # refuses one that has no result
+        self.content = stack.enter_context(closing(service.store.content(self.recovery.job.id)))
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        report: dict[str, Any] = json.loads(read_report(self._service.store, self.recovery))
+        return report
+
+    @cached_property
+    def state(self) -> State:
+        """As the replay ended, which is past the loss point if there is one."""
+        job = self.recovery.job
+        last = self._service.store.records.checkpoint(job.id, job.checkpoints)
+        assert last is not None
+        return decode(self.content.get(last.state), State)
+
+    @cached_property
+    def versions(self) -> Versions:
+        return Versions(self.content, self.state.journal)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        store, job, given = self._service.store, self.recovery.job, self._service.settings
+        inputs = msgspec.msgpack.decode(store.records.inputs(job.id), type=Inputs)
+        logs = InputReader(store.uploads, job.owner, inputs, lambda: None).logs()
+        limits = LogLimits(given.max_line_bytes, given.max_nesting, given.max_events)
+        timeline = read_timeline(
+            logs, self.recovery.spec.roots, spool_dir=given.home, limits=limits
+        )
+        return self._stack.enter_context(closing(timeline))
+
+
+@contextmanager
+def open_past(service: Service, owner: str, prefix: str) -> Iterator[Past]:
+    with ExitStack() as stack:
+        yield Past(service, owner, prefix, stack)
