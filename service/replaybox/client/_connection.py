@@ -51,12 +51,12 @@ class Connection:
         self._metadata = bearer(token, address, protected=self._tls or insecure) if token else ()
         self._reached = False
         self.channel = open_channel(address, ca_cert)
-        self.blobs = self._signed(blobs_pb2_grpc.BlobServiceStub(self.channel))
-        self.executions = self._signed(execution_pb2_grpc.ExecutionServiceStub(self.channel))
-        self.info = self._signed(info_pb2_grpc.InfoServiceStub(self.channel))
-        self.recoveries = self._signed(recovery_pb2_grpc.RecoveryServiceStub(self.channel))
+        self.blobs = self.signed(blobs_pb2_grpc.BlobServiceStub(self.channel))
+        self.executions = self.signed(execution_pb2_grpc.ExecutionServiceStub(self.channel))
+        self.info = self.signed(info_pb2_grpc.InfoServiceStub(self.channel))
+        self.recoveries = self.signed(recovery_pb2_grpc.RecoveryServiceStub(self.channel))
 
-    def _signed(self, stub: T) -> T:
+    def signed(self, stub: T) -> T:
         # gRPC's call credentials work only over TLS, and loopback needs none.
         for name, method in vars(stub).items():
             setattr(stub, name, partial(method, metadata=self._metadata))

@@ -1,0 +1,323 @@
+"""The connection, and the calls on recoveries that the rest of the client builds on."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar
+
+from replaybox.client import _copy, _download, _execution, _inputs, _user, _values
+from replaybox.client._connection import DEADLINE_SECONDS, Connection
+from replaybox.client._errors import BadInputError, ReplayboxError
+from replaybox.client._execution import Execution
+from replaybox.client._inputs import StrPath, local_path
+from replaybox.client._unpack import Unpacked
+from replaybox.client._values import Check, Checkpoint, Progress, Recovery
+from replaybox.v1 import execution_pb2, info_pb2
+from replaybox.v1 import recovery_pb2 as pb
+
+Stub = TypeVar("Stub")
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+class Calls:
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: str | None = None,
+        ca_cert: StrPath | None = None,
+        insecure: bool = False,
+    ) -> None:
+        """`tls://HOST:PORT`, or a `ca_cert` to trust, turns on TLS.
+
+        Without TLS, a token leaves this machine only if `insecure` is set.
+        """
+        self._address, self._token, self._insecure = address, token, insecure
+        self._ca_cert = local_path(ca_cert) if ca_cert else None
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+        self.__dict__.pop("_connection", None)
+
+    @cached_property
+    def _connection(self) -> Connection:
+        """Made on first use, so that input refused before then creates no store."""
+        if self._address:
+            connection = Connection(self._address, self._token, self._ca_cert, self._insecure)
+        else:
+            from replaybox.api.server import embedded
+            from replaybox.settings import load_settings
+
+            address = self._resources.enter_context(embedded(load_settings()))
+            connection = Connection(address, hosted=True)
+        self._resources.callback(connection.channel.close)
+        return connection
+
+    def start(
+        self,
+        *,
+        source_roots: Sequence[StrPath] = (),
+        claude_dir: StrPath | None = None,
+        logs_dirs: Sequence[StrPath] = (),
+        baseline: StrPath | None = None,
+        revision: str = "",
+        verbatim: bool = False,
+        author: str = "",
+        cutoff: datetime | Literal["auto", "none"] = "auto",
+        start: datetime | None = None,
+        from_index: int = 0,
+        stop_on_halt: bool = False,
+        strict: bool = False,
+        strict_reads: bool = False,
+        no_bash: bool = False,
+        image: str = "",
+        llm_classifier: bool = False,
+        intents: Sequence[str] = (),
+        refresh_classifier_cache: bool = False,
+        skip_uncached_tail: bool = False,
+        skip: Iterable[int] = (),
+        execute: Mapping[int, str | None] | None = None,
+        dry_run: bool = False,
+        debug: bool = False,
+        reuse: bool = False,
+        on_progress: Callable[[Progress], None] = _ignore,
+    ) -> Recovery:
+        """Upload the logs and queue a recovery. The options are those of `replaybox recover`.
+
+        `revision` picks a commit of `baseline`; `verbatim` says that `baseline` is exactly the
+        state at the first event. A time without a zone is local. With `reuse`, an earlier
+        recovery that was started so, from the same files and options, is returned as it stands.
+        """
+        if isinstance(source_roots, str) or isinstance(logs_dirs, str):
+            raise TypeError("source_roots and logs_dirs are lists of paths")
+        if not isinstance(cutoff, datetime) and cutoff not in ("auto", "none"):
+            raise TypeError('cutoff is a datetime, "auto" or "none"')
+        if isinstance(intents, str):
+            raise TypeError("intents is a list of texts")
+        if not llm_classifier and (intents or refresh_classifier_cache or skip_uncached_tail):
+            raise BadInputError(
+                "--custom-intent, --override-classifier-cache and --skip-uncached-tail are for "
+                "the model. Add --enable-llm-classifier, which sends log text to its provider."
+            )
+        classifier = pb.ModelClassifier(
+            intents=intents, refresh_cache=refresh_classifier_cache, cached_only=skip_uncached_tail
+        )
+        inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline)
+        spec = pb.RecoverySpec(
+            source_roots=inputs.roots,
+            options=pb.ReplayOptions(
+                author=author,
+                default_author=_user.default_author(inputs.roots[0]),
+                zone_hint=_user.zone_hint(),
+                ignore_loss=cutoff == "none",
+                from_index=from_index,
+                stop_on_halt=stop_on_halt,
+                strict=strict,
+                strict_reads=strict_reads,
+            ),
+            overrides=_overrides(skip, execute),
+            baseline=pb.Baseline(revision=revision, verbatim=verbatim) if inputs.baseline else None,
+            no_bash=no_bash,
+            image=image.strip(),
+            model_classifier=classifier if llm_classifier else None,
+            dry_run=dry_run,
+            debug=debug,
+        )
+        if isinstance(cutoff, datetime):
+            spec.options.cutoff_time.FromDatetime(cutoff.astimezone())
+        if start:
+            spec.options.start_time.FromDatetime(start.astimezone())
+        server = self._connection
+        if llm_classifier and not skip_uncached_tail:
+            info = server.call(server.info.GetServerInfo, info_pb2.GetServerInfoRequest())
+            if info.model_classifier_problem:
+                raise BadInputError(info.model_classifier_problem, reason="CLASSIFIER_UNAVAILABLE")
+        _inputs.upload(server, inputs, spec, on_progress)
+        # Should equal specs ever serialize differently, that only costs another recovery.
+        fingerprint = hashlib.sha256(spec.SerializeToString(deterministic=True)).hexdigest()
+        request_id = fingerprint if reuse else str(uuid.uuid4())
+        request = pb.CreateRecoveryRequest(spec=spec, request_id=request_id)
+        return _values.recovery(server.call(server.recoveries.CreateRecovery, request).recovery)
+
+    def wait(self, id: str, *, on_progress: Callable[[Progress], None] = _ignore) -> Recovery:
+        """Return the recovery once it has stopped, or raise the error that it failed with."""
+        server, request, job = self._connection, pb.WatchRecoveryRequest(id=id), pb.Recovery()
+
+        def tell(news: str) -> None:
+            on_progress(Progress(phase="reconnecting", messages=(news,)))
+
+        for update in server.stream(lambda: server.recoveries.WatchRecovery(request), tell):
+            request.cursor, job = update.cursor, update.recovery
+            on_progress(_values.progress(update))
+        if job.state == pb.RECOVERY_STATE_FAILED:
+            error = BadInputError if job.failure.bad_input else ReplayboxError
+            raise error(job.failure.message, reason=job.failure.reason)
+        return _values.recovery(job)
+
+    def _replayed(self, **options: Any) -> Recovery:
+        """A finished recovery with these options of `start`."""
+        job = self.start(reuse=True, **options)
+        if job.state in ("failed", "cancelled", "interrupted"):
+            job = self.resume(job.id)
+        return self.wait(job.id, on_progress=options.get("on_progress", _ignore))
+
+    def _stub(self, kind: Callable[[Any], Stub]) -> Stub:
+        return self._connection.signed(kind(self._connection.channel))
+
+    def resume(
+        self,
+        id: str,
+        *,
+        skip: Iterable[int] = (),
+        execute: Mapping[int, str | None] | None = None,
+        stop_on_halt: bool | None = None,
+        strict: bool | None = None,
+        strict_reads: bool | None = None,
+        debug: bool | None = None,
+    ) -> Recovery:
+        """Queue a stopped recovery again. An option left as None keeps its value."""
+        request = pb.ResumeRecoveryRequest(
+            id=id,
+            request_id=str(uuid.uuid4()),
+            overrides=_overrides(skip, execute),
+            stop_on_halt=stop_on_halt,
+            strict=strict,
+            strict_reads=strict_reads,
+            debug=debug,
+        )
+        server = self._connection
+        return _values.recovery(server.call(server.recoveries.ResumeRecovery, request).recovery)
+
+    def get(self, id: str) -> Recovery:
+        server, request = self._connection, pb.GetRecoveryRequest(id=id)
+        return _values.recovery(server.call(server.recoveries.GetRecovery, request).recovery)
+
+    def recoveries(self) -> Iterator[Recovery]:
+        """Newest first."""
+        server, request = self._connection, pb.ListRecoveriesRequest()
+        while True:
+            page = server.call(server.recoveries.ListRecoveries, request)
+            yield from map(_values.recovery, page.recoveries)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def checkpoints(self, id: str) -> Iterator[Checkpoint]:
+        """Oldest first."""
+        server, request = self._connection, pb.ListCheckpointsRequest(id=id)
+        while True:
+            page = server.call(server.recoveries.ListCheckpoints, request)
+            yield from map(_values.checkpoint, page.checkpoints)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def cancel(self, id: str) -> Recovery:
+        """Stop a recovery. It can be resumed."""
+        server, request = self._connection, pb.CancelRecoveryRequest(id=id)
+        return _values.recovery(server.call(server.recoveries.CancelRecovery, request).recovery)
+
+    def delete(self, id: str) -> None:
+        server = self._connection
+        server.call(server.recoveries.DeleteRecovery, pb.DeleteRecoveryRequest(id=id))
+
+    def report(self, id: str) -> dict[str, Any]:
+        server, request = self._connection, pb.GetReportRequest(id=id)
+
+        def fetch() -> bytes:
+            pieces = server.recoveries.GetReport(request, timeout=DEADLINE_SECONDS)
+            return b"".join(piece.data for piece in pieces)
+
+        report: dict[str, Any] = json.loads(server.retry(fetch))
+        return report
+
+    def download(
+        self,
+        id: str,
+        *,
+        target: StrPath | None = None,
+        output: StrPath | None = None,
+        checkpoint: int | None = None,
+        replace: bool = False,
+    ) -> Unpacked | None:
+        """Unpack the result, or a checkpoint, into `target`, save it as `output`, or both.
+
+        With `replace`, what is already at either path moves to a backup beside it.
+        Returns None if there is no target.
+        """
+        return _download.download(
+            self._connection,
+            pb.DownloadTarballRequest(id=id, checkpoint=checkpoint or 0),
+            None if target is None else local_path(target),
+            None if output is None else local_path(output),
+            replace,
+        )
+
+    def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        dir: StrPath | None = None,
+        recovery: str | None = None,
+        checkpoint: int | None = None,
+        output: StrPath | None = None,
+        timeout: float | None = None,
+        stdin: bytes = b"",
+        image: str = "",
+        on_stdout: Callable[[bytes], object] | None = None,
+        on_stderr: Callable[[bytes], object] | None = None,
+        on_notice: Callable[[str], object] = _ignore,
+    ) -> Execution:
+        """Run a command on a copy of `dir` or of a recovery's project, or else in an empty folder.
+
+        A string is a line for bash. A command that fails, or meets a limit, raises nothing.
+        `output` is a new file for the resulting tree, as a gzipped tar.
+        """
+        if dir is not None and recovery is not None:
+            raise BadInputError("Give a folder or a recovery, not both.")
+        if recovery == "" or not (timeout is None or 0 < timeout < 1e10):
+            raise BadInputError("The recovery's id is empty, or the timeout is out of range.")
+        folder = None if dir is None else local_path(dir)
+        words = ["bash", "-c", command] if isinstance(command, str) else command
+        spec = execution_pb2.ExecutionSpec(
+            argv=map(os.fsencode, words),
+            recovery_id=recovery or "",
+            checkpoint=checkpoint or 0,
+            image=image.strip(),
+            author=_user.default_author(str(folder or "")),
+            return_tree=output is not None,
+        )
+        if timeout:
+            spec.timeout.FromNanoseconds(round(timeout * 1e9))
+        copy = _copy.scan(folder) if folder else _copy.Copy()
+        saved = None if output is None else local_path(output)
+        return _execution.execute(
+            self._connection, spec, copy, stdin, saved, on_stdout, on_stderr, on_notice
+        )
+
+    def checks(self) -> tuple[Check, ...]:
+        """Try the parts of the server that a recovery needs."""
+        server, request = self._connection, info_pb2.GetServerInfoRequest(run_checks=True)
+        return tuple(map(_values.check, server.call(server.info.GetServerInfo, request).checks))
+
+
+def _overrides(skip: Iterable[int], execute: Mapping[int, str | None] | None) -> list[pb.Override]:
+    return [pb.Override(event=event, action=pb.OVERRIDE_ACTION_SKIP) for event in set(skip)] + [
+        pb.Override(event=event, action=pb.OVERRIDE_ACTION_EXECUTE, command=command)
+        for event, command in (execute or {}).items()
+    ]
