@@ -158,3 +158,18 @@ def test_a_command_that_timed_out_stops_where_it_did(recover):
     log = Log(ROOT, version="1.0.128")
     log.bash("touch a; sleep 300; touch b", "Command timed out after 2m 0.0s", 1, seconds=120)
     assert recover(log).files.keys() == {"a"}
+
+
+def test_a_session_that_makes_the_projects_folder(record, recover):
+    original = record(start_dir="/home/dev")
+    original.hand("rmdir app", cwd="/home/dev")
+    original.bash("mkdir app && cd app && echo a > a")
+    assert recover(original, "--strict").is_exactly(original.truth())
+
+
+def test_a_project_that_was_moved_to_the_given_root(record, recover):
+    original = record(root="/home/dev/old").bash("git init -q").write("a", "a\n")
+    original.bash("git add a && git commit -qm One").bash("mv old app", cwd="/home/dev")
+    original.root = ROOT
+    original.new_session().bash("echo b >> a").commit("Two")
+    assert recover(original).is_exactly(original.truth())

@@ -171,3 +171,10 @@ def test_other_peoples_commits_make_their_files_doubtful(original, recover, comm
     result = recover(original.bash(command))
     assert result.is_honest_about(original.truth())
     assert ("b" in result.flagged) == ("reset" in command)
+
+
+def test_autocrlf_is_inferred_from_its_warning(original, recover):
+    original.hand("git config --global core.autocrlf true")
+    original.bash("git init -q").write("a", "a\n").write("b", "b\r\n").commit("One")
+    original.bash("rm a && git checkout a")
+    assert recover(original).is_exactly(original.truth())

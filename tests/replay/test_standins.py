@@ -240,3 +240,26 @@ def test_windows_commands_reach_the_project_by_any_spelling(recover):
 def test_the_reach_of_a_script_that_is_not_at_hand(recover, command, flagged):
     log = Log(ROOT).write("a.py", "a\n").write("b.md", "b\n").bash(command)
     assert recover(log).flagged == flagged
+
+
+@pytest.mark.parametrize("call", ["sudo python3 g.py", "uv run g.py", "poetry run python g.py"])
+def test_a_wrapper_leads_to_the_real_program(recover, call):
+    log = Log(ROOT).write("g.py", "open('made', 'w').write('x')\n").bash(call)
+    assert recover(log).verdicts == {"g.py": "replayed", "made": "replayed"}
+
+
+def test_what_a_script_that_cannot_run_would_have_made_is_missing(recover):
+    log = Log(ROOT).write("g.py", "import yaml\nopen('out/a.txt', 'w')\n").bash("python3 g.py")
+    assert recover(log).verdicts == {"g.py": "replayed", "out/a.txt": "missing"}
+
+
+def test_a_signed_commit_is_rebuilt_unsigned(recover):
+    log = Log(ROOT).bash("git init -q").write("a", "a\n")
+    log.bash("git add -A && git commit -S -m One && git tag -s v1 -m v1", "[main abcdef1] One")
+    assert recover(log).git("log", "--format=%s", "v1") == "One"
+
+
+@pytest.mark.parametrize("root", ["/app", "/root", "/tmp/app"])
+def test_a_root_in_an_unusual_place(recover, root):
+    log = Log(root).write("/etc/app.conf", "x\n").write("a", "a\n").bash("cp a b && git init -q")
+    assert recover(log).verdicts == {"a": "replayed", "b": "replayed"}

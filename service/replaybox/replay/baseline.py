@@ -53,6 +53,7 @@ _FILE_CALLS = (Write, Edit, NotebookEdit)
 
 def start_from(scene: Scene, baseline: Baseline) -> None:
     space, state = scene.space, scene.state
+    space.make_folder(state.root)
     for name, entry in sorted((baseline.tree or {}).items()):
         space.place(f"{state.root}/{name}", entry)
     if baseline.bundle:

@@ -71,6 +71,7 @@ class Commands:
 
     def execute(self, evidence: Evidence, event: Bash, text: str, script: Script) -> None:
         scene, index = self._scene, evidence.index
+        ground.ensure_root(scene, event, script)
         ground.ensure_repository(scene, index, event, script)
         attempts = Attempts(scene, self.history, index, event, text, script)
         trial = attempts.run()

@@ -81,7 +81,6 @@ class Replay:
         """Replay to the end of the current batch, or to a halt."""
         scene = self._scene
         if not scene.state.started:
-            scene.space.make_folder(scene.state.root)
             scene.state.inherited = bool(scene.events.start) and self._baseline is None
             if self._baseline:
                 baselines.start_from(scene, self._baseline)

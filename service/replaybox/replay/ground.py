@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from replaybox.logs.events import Bash
+from replaybox.logs.events import Bash, Status
 from replaybox.plan.rules import read_only
 from replaybox.plan.shell import Script, git_call
 from replaybox.replay.effects import place_of
@@ -38,7 +38,11 @@ def follow_root(scene: Scene, path: str) -> None:
 def follow_move(scene: Scene, attempt: Attempt) -> bool:
     """Notice that a command moved the whole project."""
     old = scene.state.root
-    if old in attempt.after or not (held := [p for p in attempt.changed if within(p, old)]):
+    if (
+        old in attempt.after
+        or old not in attempt.before
+        or not (held := [p for p in attempt.changed if within(p, old)])
+    ):
         return False
     tail = held[0][len(old) :]
     for path in attempt.after:
@@ -59,6 +63,20 @@ def _change_root(scene: Scene, new: str) -> None:
     state.originals = {new + path[len(old) :]: entry for path, entry in state.originals.items()}
     state.root = new
     scene.remark(f"The project moved from {old} to {new}.")
+
+
+def ensure_root(scene: Scene, event: Bash, script: Script) -> None:
+    """A session in another folder may find the project's folder there, or be about to make it."""
+    root, parts = scene.state.root, script.parts
+    makes = any(
+        p.program in ("mkdir", "mv", "cp") or {"clone", "worktree"} & {*p.argv} for p in parts
+    )
+    used = (
+        place_of(event, part, word) for part in parts for word in (*part.argv[1:], *part.writes)
+    )
+    if not scene.space.kind(root) and not makes and event.status is Status.OK:
+        if not scene.state.candidates and any(within(path, root) for path in used):
+            scene.space.make_folder(root)
 
 
 def ensure_worktree(scene: Scene, index: int, path: str) -> None:

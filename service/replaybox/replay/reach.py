@@ -27,6 +27,11 @@ _WRITES = re.compile(
 )
 _WALKS = re.compile(r"glob|walk|readdir|listdir|iterdir", re.IGNORECASE)
 _LITERAL = re.compile(r"""['"`]([\w./ -]+\.\w{1,8})['"`]""")
+_NAME = r"""['"]([\w./-]+)['"]"""
+_TARGET = re.compile(
+    rf"""open\({_NAME}, *['"][wax]|Path\({_NAME}\)\.write_"""
+    rf"|(?:writeFile(?:Sync)?|\.to_csv|\.to_json|\.savefig|\.save)\({_NAME}"
+)
 _SUFFIX = re.compile(r"""(\.[a-z]{1,5})['"`]""")
 _IMPORT = re.compile(r"""(?:from |import |require\()['"][^'"\n]+['"]""")
 _SHELL_SCRIPT = re.compile(r"#!\S*(/| +)(env +)?(ba|z)?sh\b")
@@ -65,7 +70,9 @@ def of_call(scene: Scene, argv: Sequence[str], cwd: str, command: str) -> list[F
         return script_footprints(script, cwd, root=scene.state.root)
     inline = len(argv) == 1 or bool({"-", "-c", "-e", "--eval"}.intersection(argv[1:3]))
     if script or (inline and program in INTERPRETERS and program not in _SHELLS):
-        return [_of_code(script or command, argv, cwd, named) or found]
+        targets = map("".join, _TARGET.findall(script or command))
+        made = tuple(posixpath.normpath(posixpath.join(cwd, name)) for name in targets)
+        return [_of_code(script or command, argv, cwd, named) or found, Footprint(creates=made)]
     # The script is not at hand, so only its name can tell.
     words = set(re.findall(r"[a-z]+", " ".join(map(posixpath.basename, argv)).lower()))
     harmless = words & _ONLY_RUNS and not words & (FORMAT_WORDS | WRITE_WORDS)

@@ -148,6 +148,8 @@ def _supply_paths(scene: Scene, event: Bash, script: Script, attempt: Attempt) -
             continue
         path, verb = locate(word), found["verb"] or ""
         entered = any(part.argv[:2] == ("cd", word) for part in script.parts)
+        if re.search(r"\b(run|exec|spawn)", verb):
+            continue  # a program, not a file of the project
         if entered or word.endswith("/") or "change to" in verb:
             folders.add(path)
         elif word in written or re.search(r"\b(create|move|touch)", verb):

@@ -30,6 +30,8 @@ def rewrite(
     """
     renamed: dict[str, str] = {}
     for record in scene.state.made:  # parents come first
+        if record.gitdir != repository.gitdir and record.id in commits:
+            record.gitdir = repository.gitdir  # a command has moved the repository since
         old = repository.commit(record.id) if record.gitdir == repository.gitdir else None
         if old is None:
             continue
