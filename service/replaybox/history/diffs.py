@@ -13,6 +13,7 @@ from replaybox.replay.repository import bytes_of, object_id
 Side = tuple[int, bytes]  # a git mode, which is 0 for no file, and the content
 
 _NO_FILE: Side = (0, b"")
+_CONTEXT = 3
 _KIND = 0o170000
 _MAX_MATCHED = 20_000  # lines; matching more takes too long, so they are shown as replaced
 
@@ -49,33 +50,40 @@ def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
     start = min(len(old), len(new)) if start is None else start
     tails = zip(reversed(old[start:]), reversed(new[start:]), strict=False)
     end = next((n for n, (a, b) in enumerate(tails) if a != b), min(len(old), len(new)) - start)
-    skip, spare = max(start - 3, 0), max(end - 3, 0)
-    old, new = old[skip : len(old) - spare], new[skip : len(new) - spare]
-    if len(old) + len(new) > _MAX_MATCHED:
-        before, after = start - skip, end - spare
-        i, j = len(old) - after, len(new) - after
-        groups = [
-            [
-                ("equal", 0, before, 0, before),
-                ("replace", before, i, before, j),
-                ("equal", i, len(old), j, len(new)),
-            ]
+    i, j = len(old) - end, len(new) - end
+    edits = [(start, i, start, j)]
+    if i + j - 2 * start <= _MAX_MATCHED:
+        matcher = difflib.SequenceMatcher(None, old[start:i], new[start:j])
+        edits = [
+            (start + i1, start + i2, start + j1, start + j2)
+            for tag, i1, i2, j1, j2 in matcher.get_opcodes()
+            if tag != "equal"
         ]
-    else:
-        groups = [
-            [*group] for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes()
-        ]
+    # Context comes from the whole file: git takes a hunk with none after it to end the file.
+    groups: list[list[tuple[int, int, int, int]]] = []
+    for edit in edits:
+        if groups and edit[0] - groups[-1][-1][1] <= 2 * _CONTEXT:
+            groups[-1].append(edit)
+        else:
+            groups.append([edit])
     for group in groups:
-        spans = [(group[0][1], group[-1][2]), (group[0][3], group[-1][4])]
-        numbers = [
-            n for first, last in spans for n in (skip + first + (last > first), last - first)
-        ]
+        (i1, _, j1, _), (_, i2, _, j2) = group[0], group[-1]
+        above, below = min(_CONTEXT, i1), min(_CONTEXT, len(old) - i2)
+        spans = [(i1 - above, i2 + below), (j1 - above, j2 + below)]
+        numbers = [n for first, last in spans for n in (first + (last > first), last - first)]
         yield b"@@ -%d,%d +%d,%d @@\n" % tuple(numbers)
-        for tag, i1, i2, j1, j2 in group:
-            rows = [(b" " if tag == "equal" else b"-") + line for line in old[i1:i2]]
-            rows += [b"+" + line for line in new[j1:j2] if tag != "equal"]
-            for row in rows:
-                yield row if row.endswith(b"\n") else row + b"\n\\ No newline at end of file\n"
+        done = i1 - above
+        for i1, i2, j1, j2 in group:
+            yield from _rows(b" ", old[done:i1])
+            yield from _rows(b"-", old[i1:i2])
+            yield from _rows(b"+", new[j1:j2])
+            done = i2
+        yield from _rows(b" ", old[done : done + below])
+
+
+def _rows(sign: bytes, lines: list[bytes]) -> Iterator[bytes]:
+    for line in lines:
+        yield sign + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
 
 
 def _literal(data: bytes) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 import bisect
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -57,6 +57,11 @@ class Versions:
         if version.place:
             return self._rows(version.place[0])[version.place[1]].data
         return self._content.get(version.digest) if version.mode else b""
+
+    def read_many(self, versions: Iterable[Version]) -> dict[Version, bytes]:
+        """Unpacks each chunk once, however the versions are spread over them."""
+        ordered = sorted(versions, key=lambda version: version.place or (0, 0))
+        return {version: self.read(version) for version in ordered}
 
     def _read_chunk(self, number: int) -> list[Row]:
         return read_chunk(self._content.get(self._chunks[number]))

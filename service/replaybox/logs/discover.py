@@ -2,20 +2,34 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from replaybox.core.errors import BadInputError
 from replaybox.logs.entries import Log
-from replaybox.logs.paths import Roots, home_of, sandbox_path
+from replaybox.logs.paths import Roots, has_drive, home_of, sandbox_path
 from replaybox.logs.projects import Project, survey
 from replaybox.logs.records import Flaw, read_records
 from replaybox.logs.scan import scan
 from replaybox.logs.scope import concerning
 from replaybox.logs.spool import EMPTY
 
-__all__ = ["Project", "find_logs", "find_projects", "in_logged_homes", "known_roots", "outermost"]
+__all__ = [
+    "Project",
+    "find_file",
+    "find_logs",
+    "find_projects",
+    "find_session",
+    "in_logged_homes",
+    "known_roots",
+    "outermost",
+]
 
 _CHUNK = 1 << 20
+_SHORTEST_PREFIX = 4
+_TAIL = 1 << 16
+_SHOWN = 10
+_TIMESTAMP = re.compile(rb'"timestamp": ?"(\d{4}-[^"]+)"')
 _SESSION_ID = re.compile(r"[\w-]+")
 
 
@@ -86,6 +100,118 @@ def find_projects(claude_dir: Path, logs_dirs: Sequence[Path]) -> list[Project]:
     """The projects in the logs, most recent first. Unlike `known_roots`, it reads every line."""
     paths = _all_logs(claude_dir, logs_dirs).values()
     return survey(path for path in paths if os.access(path, os.R_OK))
+
+
+def find_session(
+    typed: str, claude_dir: Path, logs_dirs: Sequence[Path], roots: Sequence[str] = ()
+) -> tuple[str, str]:
+    """The id and the project of a session, named by the start of its id or as `latest`.
+
+    With `roots`, the project is known, and `latest` is the last session that touched it.
+    """
+    word = os.path.basename(typed.strip().strip("\"'")).lower().removesuffix(".jsonl")
+    if len(word) < _SHORTEST_PREFIX:
+        raise BadInputError(
+            f"{typed!r} is too short. Give {_SHORTEST_PREFIX} or more characters of the "
+            "session's id, or `latest`."
+        )
+    everything = _all_logs(claude_dir, logs_dirs)
+    wanted = [_typed_root(root) for root in roots]
+    among = find_logs(claude_dir, wanted, logs_dirs) if roots else everything
+    sessions: dict[str, list[Path]] = {}
+    for name, path in (among or everything).items():
+        if name in everything and (log := _opening(name, path, Roots([]))).start:
+            sessions.setdefault(next(iter(log.sessions), path.stem), []).append(path)
+
+    def newest_first(ids: Iterable[str]) -> list[str]:
+        return sorted(ids, key=lambda id: max(map(_last_time, sessions[id])), reverse=True)
+
+    matches = [id for id in sessions if id.lower() == word]
+    matches = matches or [id for id in sessions if word == "latest" or id.lower().startswith(word)]
+    if word != "latest" and len(matches) != 1:
+        problem = "More than one session starts" if matches else "No session starts"
+        listed = [f"  {id}" for id in newest_first(matches or sessions)[:_SHOWN]]
+        advice = "The most recent are:" if listed else "Check --claude-dir and --logs-dir."
+        message = "\n".join([f"{problem} with {word}. {advice}", *listed])
+        raise BadInputError(message, reason="NO_SUCH_SESSION")
+    for id in newest_first(matches):
+        if projects := survey(sessions[id]):
+            real = [project for project in projects if not _is_home(project.root)] or projects
+            root = max(real, key=lambda project: (project.files, -len(project.root))).root
+            return id, _enclosing(root, everything) or root
+    raise BadInputError(
+        f"No session that matches {word} worked on a project. `replaybox projects` lists those "
+        "that the logs hold; --claude-dir and --logs-dir name other logs.",
+        reason="NO_SUCH_SESSION",
+    )
+
+
+def find_file(
+    typed: str, claude_dir: Path, logs_dirs: Sequence[Path], roots: Sequence[str] = ()
+) -> tuple[str, str]:
+    """The project that held a file, and the file's path: absolute, or relative to the project."""
+    here = _typed_root(typed)
+    relative = not (has_drive(typed) or typed.startswith(("/", "~", "\\")))
+    spellings = [here] if has_drive(here) else list(dict.fromkeys([here, os.path.realpath(here)]))
+    if roots:
+        given = Roots(map(_typed_root, roots))
+        return roots[0], next((p for p in spellings if given.holds(sandbox_path(p))), typed)
+    logs = _all_logs(claude_dir, logs_dirs)
+    if typed.startswith("~/"):
+        spellings += in_logged_homes(typed[2:], claude_dir, logs_dirs)
+    for path in spellings:
+        if root := _enclosing(path, logs):
+            return root, path
+    known = [project.root for project in find_projects(claude_dir, logs_dirs)]
+    for path in spellings:
+        if holders := [root for root in known if Roots([root]).holds(sandbox_path(path))]:
+            return max(holders, key=len), path
+    likely = outermost([root for root in known if not _is_home(root)])
+    if relative and len(likely) > 1:
+        name = [_hint(typed).lower().encode()]
+        naming = {p.root for p in survey(log for log in logs.values() if _mentions(log, name))}
+        likely = [root for root in likely if root in naming] or likely
+    if relative and len(likely) == 1:
+        return likely[0], typed
+    lines = [f"Cannot tell which project held {typed}. Give its full path as it was, under one of:"]
+    lines += [f"  {root}" for root in likely[:_SHOWN]]
+    if not likely:
+        lines = [f"No logs hold {typed}. Name their place with --claude-dir or --logs-dir."]
+    raise BadInputError("\n".join(lines), reason="NO_LOGS")
+
+
+def _typed_root(typed: str) -> str:
+    return typed if has_drive(typed) else os.path.abspath(os.path.expanduser(typed))
+
+
+def _is_home(root: str) -> bool:
+    return (path := sandbox_path(root)) in ("/", home_of(path))
+
+
+def _enclosing(path: str, logs: dict[str, Path]) -> str | None:
+    """The outermost project around `path`, going by the sessions that started above it."""
+
+    def holds(folder: str) -> bool:
+        return bool(folder) and not _is_home(folder) and Roots([folder]).holds(sandbox_path(path))
+
+    starts = {log: _opening(name, log, Roots([])).start for name, log in logs.items()}
+    above = {log: start for log, start in starts.items() if holds(start)}
+    if set(above.values()) == {path}:
+        return path
+    roots = [project.root for project in survey(above)]
+    return min(filter(holds, roots), key=len, default=None)
+
+
+def _last_time(path: Path) -> bytes:
+    """Read from the log itself, since copying one resets its time on disk."""
+    with path.open("rb") as stream:
+        size, reach = stream.seek(0, os.SEEK_END), _TAIL
+        while True:
+            stream.seek(max(size - reach, 0))
+            times: list[bytes] = _TIMESTAMP.findall(stream.read().replace(b"\0", b""))
+            if times or reach >= size:
+                return max(times, default=b"")
+            reach *= 8
 
 
 def _all_logs(claude_dir: Path, logs_dirs: Sequence[Path]) -> dict[str, Path]:

@@ -1,0 +1,97 @@
+"""What `replay` and `recover-file` share: the replay behind them, and how they show a file."""
+
+import base64
+import os
+import re
+import stat
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from replaybox.cli import _flags
+from replaybox.cli._progress import display
+from replaybox.cli._terminal import Exit, note, say_json
+from replaybox.client import Client
+from replaybox.client._download import new_file
+from replaybox.client._errors import writing
+from replaybox.client._history import FileVersion, Step
+
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+source_roots = click.option(
+    "--source-root",
+    "source_roots",
+    type=_flags.text,
+    multiple=True,
+    metavar="ROOT",
+    help="Where the project was. Repeat if it moved.  [default: found from the logs]",
+)
+
+
+def replayed(client: Client, roots: tuple[str, ...], claude: Path, folders: list[Path]) -> str:
+    """The id of a recovery of the whole project, past any loss."""
+    with display(trace=False) as show:
+        return client._replayed(
+            source_roots=roots,
+            claude_dir=claude if claude.is_dir() else None,
+            logs_dirs=folders,
+            cutoff="none",
+            on_progress=show,
+        ).id
+
+
+def emit(data: bytes) -> None:
+    """A pipe or file gets the exact bytes. A terminal is shown its control characters."""
+    if sys.stdout.isatty():
+        text = data.decode(errors="replace").replace("\r\n", "\n")
+        data = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text).encode()
+    sys.stdout.flush()
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def when(step: Step) -> str:
+    return f"{step.time.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def plain_step(step: Step) -> dict[str, object]:
+    return asdict(step) | {"time": step.time.isoformat(timespec="milliseconds")}
+
+
+def plain_version(file: FileVersion) -> dict[str, object]:
+    fields = {name: getattr(file, name) for name in ("path", "state", "reason", "mode", "sha256")}
+    return fields | {"step": file.step and plain_step(file.step)}
+
+
+def plain_bytes(key: str, data: bytes | None) -> dict[str, str | None]:
+    """Text where it is UTF-8, so that no byte is ever lost."""
+    try:
+        return {key: None if data is None else data.decode(), "encoding": "utf-8"}
+    except UnicodeDecodeError as error:
+        return {key: base64.b64encode(error.object).decode(), "encoding": "base64"}
+
+
+def show_file(file: FileVersion, output: Path | None, *, as_json: bool) -> None:
+    """Ends the command with a failure if there is no content."""
+    if file.content is not None and output:
+        with new_file(output, replace=False) as saved, writing(output):
+            saved.write(file.content)
+            if file.mode & stat.S_IXUSR:
+                mode = os.fstat(saved.fileno()).st_mode
+                os.fchmod(saved.fileno(), mode | (mode & 0o444) >> 2)
+    if as_json:
+        say_json({"version": 1} | plain_version(file) | plain_bytes("content", file.content))
+    if file.content is None:
+        words = "did not exist" if file.state == "absent" else "is unknown"
+        note(f"{file.path} {words}: {file.reason}.")
+        raise SystemExit(Exit.FAILED)
+    if file.state == "doubtful":
+        note(f"Warning: {file.path} is doubtful: {file.reason}.")
+    if stat.S_ISLNK(file.mode):
+        note(f"{file.path} was a symbolic link, so this is its target's name.")
+    if output:
+        note(f"Saved {output}")
+    elif not as_json:
+        emit(file.content)

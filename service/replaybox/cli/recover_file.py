@@ -1,0 +1,80 @@
+"""replaybox recover-file"""
+
+import os
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from replaybox.cli import _flags, _history, _server
+from replaybox.cli._terminal import note, say, say_json, table
+from replaybox.cli._times import read_time
+from replaybox.client import BadInputError
+from replaybox.client._errors import reading
+from replaybox.client._history import FileVersion
+from replaybox.client._inputs import log_folders, unquoted
+from replaybox.logs.discover import find_file
+
+
+@click.command("recover-file")
+@click.argument("typed", metavar="PATH", type=unquoted)
+@click.option("--list", "listing", is_flag=True, help="List the file's versions.")
+@click.option("--before", type=read_time, metavar="TIME", help="Ignore steps from this time on.")
+@click.option("--step", type=_flags.number, metavar="N", help="Take the version as of step N.")
+@click.option("--output", type=_flags.path, metavar="FILE", help="Save it as this new file.")
+@_history.source_roots
+@_flags.logs
+@_flags.as_json
+@_server.options
+def command(
+    *,
+    typed: str,
+    listing: bool,
+    before: datetime | None,
+    step: int | None,
+    output: Path | None,
+    source_roots: tuple[str, ...],
+    claude_dir: Path | None,
+    logs_dirs: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Print a file's last content, even if it was deleted or renamed, or list its versions."""
+    if not typed:
+        raise BadInputError("The path is empty. Name the file as it was in the project.")
+    if listing and (output or step is not None):
+        raise BadInputError("--list shows every version. Drop it to take one.")
+    if before and step is not None:
+        raise BadInputError("Give --before or --step, not both.")
+    if output and os.path.lexists(output):
+        raise BadInputError(f"{output} exists. Choose another name.", reason="OUTPUT_EXISTS")
+    claude, folders = log_folders(claude_dir, logs_dirs)
+    with reading(claude):
+        root, path = find_file(typed, claude, folders, source_roots)
+    with _server.chosen().connect() as client:
+        job = _history.replayed(client, source_roots or (root,), claude, folders)
+        if listing:
+            _list(root, client.file_versions(job, path, before=before), as_json=as_json)
+            return
+        if step is not None:  # it may have had another name then
+            versions = client.file_versions(job, path)
+            names = [v.path for v in versions if not v.step or v.step.number <= step]
+            path = names[-1] if names else path
+        file = client.read_file(job, path, step=step, before=before)
+    if file.step and file.content is not None and not as_json:
+        fate = f" ({file.reason})" if file.reason and file.state == "present" else ""
+        note(f"{file.path} as of step {file.step.number}, {_history.when(file.step)}{fate}")
+    _history.show_file(file, output, as_json=as_json)
+
+
+def _list(root: str, versions: list[FileVersion], *, as_json: bool) -> None:
+    if as_json:
+        plain = list(map(_history.plain_version, versions))
+        say_json({"version": 1, "root": root, "versions": plain})
+        return
+    rows = [
+        (str(v.step.number), _history.when(v.step), v.step.tool, v.state, v.path, v.reason)
+        for v in versions
+        if v.step
+    ]
+    say(*table([("STEP", "TIME", "TOOL", "STATE", "PATH", "NOTE"), *rows]))
+    note("", "To print one, put --step N in place of --list.")

@@ -1,0 +1,113 @@
+"""replaybox replay"""
+
+import os
+from pathlib import Path
+
+import click
+
+from replaybox.cli import _flags, _history, _server
+from replaybox.cli._terminal import note, say, say_json, table
+from replaybox.client import BadInputError
+from replaybox.client._errors import reading
+from replaybox.client._history import Diff, Step
+from replaybox.client._inputs import log_folders, unquoted
+from replaybox.logs.discover import find_session
+from replaybox.logs.paths import Roots, sandbox_path
+
+
+@click.command("replay")
+@click.argument("typed", metavar="SESSION", type=_flags.text)
+@click.option("--step", type=_flags.number, metavar="N", help="Show step N and its diff.")
+@click.option(
+    "--to", type=_flags.number, metavar="M", help="Show the combined diff of steps N to M."
+)
+@click.option(
+    "--file", "path", type=unquoted, metavar="PATH", help="Print this file as that step left it."
+)
+@_history.source_roots
+@_flags.logs
+@_flags.as_json
+@_server.options
+def command(
+    *,
+    typed: str,
+    step: int | None,
+    to: int | None,
+    path: str | None,
+    source_roots: tuple[str, ...],
+    claude_dir: Path | None,
+    logs_dirs: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """List a session's steps, or show what one of them did.
+
+    SESSION is an id, its first 4 or more characters, or `latest`. Without --step, --to starts at
+    the session's first step and --file shows its last. Nothing on disk is changed.
+    """
+    if step is not None and to is not None and to < step:
+        raise BadInputError(f"--to {to} comes before --step {step}. Swap them.")
+    claude, folders = log_folders(claude_dir, logs_dirs)
+    with reading(claude):
+        session, root = find_session(typed, claude, folders, source_roots)
+    roots = source_roots or (root,)
+    with _server.chosen().connect() as client:
+        job = _history.replayed(client, roots, claude, folders)
+        steps = client.steps(job, session=session) if step is None else []
+        if path is not None:
+            last = next(n for n in (to, step, steps and steps[-1].number) if isinstance(n, int))
+            here = os.path.abspath(os.path.expanduser(path))
+            inside = Roots(roots).holds(sandbox_path(here))
+            file = client.read_file(job, here if inside else path, step=last)
+            _history.show_file(file, None, as_json=as_json)
+        elif step is None and to is None:
+            _list(session, roots[0], steps, as_json=as_json)
+        else:
+            first = steps[0].number if step is None else step
+            _show(session, client.diff(job, first, to, session=session), to, as_json=as_json)
+
+
+def _list(session: str, root: str, steps: list[Step], *, as_json: bool) -> None:
+    if as_json:
+        plain = list(map(_history.plain_step, steps))
+        say_json({"version": 1, "session": session, "root": root, "steps": plain})
+        return
+    rows = [
+        (str(s.number), _history.when(s), s.tool, str(s.changed_files or ""), _what(s))
+        for s in steps
+    ]
+    say(f"Session {session} in {root}", *table([("STEP", "TIME", "TOOL", "FILES", "WHAT"), *rows]))
+    if between := steps[-1].number - steps[0].number + 1 - len(steps):
+        note("", f"Steps of other sessions that lie between these: {between}.")
+    note("", f"To see one: replaybox replay {session} --step N")
+
+
+def _show(session: str, diff: Diff, to: int | None, *, as_json: bool) -> None:
+    step = diff.step
+    if as_json:
+        names = ("command", "output", "touched", "other_sessions", "warnings")
+        say_json(
+            {"version": 1, "session": session, "step": _history.plain_step(step), "to": to}
+            | {name: getattr(diff, name) for name in names}
+            | _history.plain_bytes("patch", diff.patch)
+        )
+        return
+    if to in (None, step.number):
+        what = "" if diff.command else step.summary
+        say(f"Step {step.number}, {_history.when(step)}, {step.status}: {step.tool} {what}".strip())
+        # The margin keeps `git apply` from taking a logged diff for the step's own.
+        say(*(f"  > {line}" for line in diff.command.splitlines()))
+        say(*(f"  | {line}" for line in click.unstyle(diff.output).splitlines()))
+    else:
+        say(f"Steps {step.number} to {to}")
+    say("")
+    _history.emit(diff.patch or b"No file changed.\n")
+    say("", f"Files touched so far: {len(diff.touched)}", *(f"  {path}" for path in diff.touched))
+    if diff.other_sessions:
+        note(f"This includes the work of other sessions: {', '.join(diff.other_sessions)}.")
+    elif step.session != session:
+        note(f"Step {step.number} belongs to session {step.session}.")
+    note(*(f"Warning: {warning}" for warning in diff.warnings))
+
+
+def _what(step: Step) -> str:
+    return step.summary if step.status == "ok" else f"[{step.status}] {step.summary}"
