@@ -8,11 +8,15 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: bench score-model test test-crash test-deploy demo lint setup image fuzz
+.PHONY: bench score-model test test-browser test-crash test-deploy demo lint setup image fuzz
 
 # Most tests start the command, which takes three times as long without cached bytecode.
 test: image
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# Needs Chromium or Chrome: on the PATH, or named by CHROMIUM.
+test-browser: image
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/history/check_page.py
 
 test-crash: image
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/crash --full

@@ -4,7 +4,7 @@ const { report, touched, steps } = JSON.parse(byId("data").textContent);
 const SIGNS = { verified: "✓", replayed: "↻", doubtful: "?", missing: "✕", proven: "✓", rebuilt: "↻" };
 const END = Math.min(report.events.end, report.loss?.event ?? Infinity, report.halt?.event ?? Infinity);
 const MAX_LISTED = 500;
-let current = 0;
+let current = -1;
 let only = null; // the file whose steps are listed
 
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
@@ -38,7 +38,8 @@ function markSteps() {
   const mark = (event, kind, sign, tone, text) => steps[event]?.marks.push({ kind, sign, tone, text });
   for (const commit of report.commits) {
     const text = `Commit ${commitText(commit)} (${commit.verdict}: ${commit.reason})`;
-    mark(commit.event, "commit", "●", commit.verdict, text);
+    const kind = commit.verdict === "proven" ? "commit" : `${commit.verdict} commit`;
+    mark(commit.event, kind, "●", commit.verdict, text);
   }
   for (const halt of report.halts ?? []) {
     if (halt.event === report.halt?.event) continue;
@@ -48,7 +49,7 @@ function markSteps() {
   if (halt) mark(halt.event, "halt", "▲", "doubtful", `The replay stopped here: ${halt.reason}`);
   for (const other of report.loss_candidates ?? []) {
     if (other.event === loss?.event) continue;
-    mark(other.event, "loss?", "✕", "doubtful", `Work may have been lost here: ${other.reason}`);
+    mark(other.event, "possible loss", "?", "doubtful", `Work may have been lost here: ${other.reason}`);
   }
   if (loss) mark(loss.event, "loss", "✕", "missing", `The work was lost here: ${loss.reason}`);
 }
@@ -161,6 +162,7 @@ function diffBlock(diff) {
 
 function showStep(step) {
   current = byId("slider").value = step.number;
+  if (!stepList.items.includes(step)) clearFilters();
   stepList.select(step);
   const { diffs = [], doubts = [], changed = 0, doubted = 0 } = step;
   const facts = [new Date((step.time ?? 0) * 1000).toLocaleString(), step.status, step.exit && `exit code ${step.exit}`];
@@ -222,7 +224,7 @@ function showFile(file) {
 function showOverview(problem) {
   stepList.select(null);
   const flagged = ["missing", "doubtful"].flatMap((verdict) => files.filter((file) => file.verdict === verdict));
-  const trouble = steps.flatMap(({ number, marks }) => marks.filter((mark) => mark.kind !== "commit").map((mark) => ({ number, ...mark })));
+  const trouble = steps.flatMap(({ number, marks }) => marks.filter((mark) => !mark.kind.endsWith("commit")).map((mark) => ({ number, ...mark })));
   const plain = (describe) => (item) => element("p", "", describe(item));
   show(
     "",

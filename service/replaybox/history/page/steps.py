@@ -30,7 +30,7 @@ def steps(timeline: Timeline, versions: Versions) -> Iterator[Json]:
         event, changes = timeline[index], versions.changes(index, index)
         step = {
             "tool": _TOOLS.get(head.kind, head.kind.__name__),
-            "time": round(head.time),
+            "time": int(head.time),
             "status": event.status != events.Status.OK and event.status,
             **_described(event, head.path, f"{timeline.roots[0]}/", room),
             "changed": len(changes),
