@@ -1,0 +1,202 @@
+"""Turns uncommitted work into commits."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from replaybox.client._calls import Calls
+from replaybox.client._errors import BadInputError
+from replaybox.client._values import Progress
+
+if TYPE_CHECKING:
+    from replaybox.client._commits_git import Git, Snapshot
+    from replaybox.v1.commits_pb2 import Slicing
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommitSlice:
+    name: str
+    until: datetime
+    """Steps that began at or before this time, and after the previous slice's, belong to it."""
+    subject: str
+    body: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommitPlan:
+    baseline: str | None
+    slices: tuple[CommitSlice, ...]
+    uncommitted: tuple[tuple[str, str], ...]
+    """Each path of the working tree that the baseline has otherwise, and how."""
+    unlogged: tuple[str, ...]
+    """Those of them that no logged step changed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainCommit:
+    id: str
+    time: datetime
+    subject: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommitChain:
+    baseline: str | None
+    commits: tuple[ChainCommit, ...]
+    divergence: tuple[tuple[str, str], ...]
+    """Each path where the working tree differs from the logs: added, removed, changed, mode."""
+    dropped: tuple[ChainCommit, ...]
+    """Commits after the baseline, which applying takes off the branch."""
+    applied: bool = False
+    backup_tag: str | None = None
+    undo: str | None = None
+    """A shell command that puts the branch and the index back."""
+
+
+class _Options(TypedDict, total=False):
+    source_roots: Sequence[str | os.PathLike[str]]
+    claude_dir: str | os.PathLike[str] | None
+    logs_dirs: Sequence[str | os.PathLike[str]]
+    baseline: str | None
+    before: datetime | None
+    strategy: str
+    gap: timedelta | None
+    approvals: Sequence[str]
+    slices: Sequence[CommitSlice]
+    on_progress: Callable[[Progress], None]
+
+
+class CommitCalls(Calls):
+    def plan_commits(self, repo: str | os.PathLike[str], **options: Unpack[_Options]) -> CommitPlan:
+        """Cut the uncommitted work into slices. The options are those of `replaybox commits`."""
+        from replaybox.v1 import commits_pb2 as pb
+
+        with _opened(repo) as (git, seen):
+            id, slicing, logged = self._prepare(git, seen, options)
+            planned = self._gather("PlanCommits", pb.PlanCommitsRequest(id=id, slicing=slicing))
+            uncommitted = git.differences(git.tree(slicing.baseline), seen.working)
+        return CommitPlan(
+            baseline=slicing.baseline or None,
+            slices=tuple(
+                CommitSlice(
+                    name=s.name, until=s.until_time.ToDatetime(UTC), subject=s.subject, body=s.body
+                )
+                for s in (response.slice for response in planned)
+            ),
+            uncommitted=tuple(uncommitted),
+            unlogged=tuple(path for path, _ in uncommitted if path not in logged),
+        )
+
+    def build_commits(
+        self,
+        repo: str | os.PathLike[str],
+        *,
+        allow_drift: bool = False,
+        apply_if: Callable[[CommitChain], bool] | None = None,
+        **options: Unpack[_Options],
+    ) -> CommitChain:
+        """Build the chain, and compare its end with the working tree.
+
+        The repository changes only if `apply_if`, which is shown the chain and what it would drop,
+        returns true, and then only with no divergence or with `allow_drift`.
+        """
+        from replaybox.client import _commits_apply, _user
+        from replaybox.v1 import commits_pb2 as pb
+
+        with _opened(repo) as (git, seen):
+            author = git.author()
+            id, slicing, _ = self._prepare(git, seen, options)
+            request = pb.BuildCommitsRequest(
+                id=id,
+                slicing=slicing,
+                author=author,
+                zone=_user.zone_hint(),
+                autocrlf=git.config("core.autocrlf", "--type=bool-or-str") in ("true", "input"),
+                ignore_modes=git.config("core.fileMode", "--type=bool") == "false",
+            )
+            baseline = tip = slicing.baseline
+            if answer := self._gather("BuildCommits", request):
+                tip, pack = answer[0].tip, b"".join(response.pack for response in answer)
+                _commits_apply.receive(git, baseline, tip, pack, author)
+            divergence = git.differences(git.tree(tip), seen.working)
+            if divergence and allow_drift:
+                tip = git.new_commit(seen.working, tip, "align with working tree")
+
+            def listed(last: str) -> tuple[ChainCommit, ...]:
+                rows = _commits_apply.log(git, baseline, last, "%H", "%aI", "%s")
+                return tuple(
+                    ChainCommit(id=name, time=datetime.fromisoformat(time), subject=subject)
+                    for name, time, subject in rows
+                )
+
+            chain = CommitChain(
+                baseline=baseline or None,
+                commits=listed(tip),
+                divergence=tuple(divergence),
+                dropped=listed(seen.head),
+            )
+            if not chain.commits or (divergence and not allow_drift) or tip == seen.head:
+                return chain
+            if not apply_if or not apply_if(chain):
+                return chain
+            tag, undo = _commits_apply.apply(git, seen, tip)
+            return replace(chain, applied=True, backup_tag=tag, undo=undo)
+
+    def _prepare(
+        self, git: "Git", seen: "Snapshot", options: _Options
+    ) -> tuple[str, "Slicing", set[str]]:
+        """Replay the logs on the baseline. Gives the job, how to cut it, and the paths touched."""
+        from replaybox.v1 import commits_pb2 as pb
+
+        baseline = seen.head
+        if (revision := options.get("baseline")) and not (baseline := git.commit(revision)):
+            raise BadInputError(
+                f"{git.top} has no commit {revision!r}. `git log` shows what --baseline can be.",
+                reason="BAD_BASELINE",
+            )
+        slicing = pb.Slicing(
+            baseline=baseline,
+            strategy=options.get("strategy", ""),
+            approvals=options.get("approvals", ()),
+        )
+        if (gap := options.get("gap")) is not None:
+            slicing.gap.FromTimedelta(gap)
+        for piece in options.get("slices", ()):
+            wire = slicing.slices.add(name=piece.name, subject=piece.subject, body=piece.body)
+            wire.until_time.FromDatetime(piece.until.astimezone())
+        # Only the git folder is sent: the working tree is what the result is checked against.
+        job = self._replayed(
+            source_roots=options.get("source_roots") or [git.top],
+            claude_dir=options.get("claude_dir"),
+            logs_dirs=options.get("logs_dirs", ()),
+            baseline=git.common if baseline else None,
+            revision=baseline,
+            cutoff=options.get("before") or "none",
+            on_progress=options.get("on_progress", lambda _: None),
+        )
+        pages = self._gather("ListWorkPaths", pb.ListWorkPathsRequest(id=job.id, baseline=baseline))
+        paths = {os.fsdecode(path) for page in pages for path in page.paths}
+        excluded = git.excluded(paths)
+        git.refuse_filtered(paths - excluded)
+        slicing.excluded.extend(map(os.fsencode, sorted(excluded)))
+        return job.id, slicing, paths
+
+    def _gather(self, method: str, request: object) -> list[Any]:
+        from replaybox.v1.commits_pb2_grpc import CommitServiceStub
+
+        call: Callable[[object], Iterable[Any]] = getattr(self._stub(CommitServiceStub), method)
+        return self._connection.retry(lambda: list(call(request)))
+
+
+@contextmanager
+def _opened(repo: str | os.PathLike[str]) -> Iterator[tuple["Git", "Snapshot"]]:
+    from replaybox.client._commits_git import Git
+
+    with tempfile.TemporaryDirectory(prefix="replaybox-") as scratch:
+        git = Git(Path(repo), Path(scratch))
+        yield git, git.snapshot()
