@@ -20,6 +20,7 @@ class Result(msgspec.Struct, gc=False):
     details: Span  # `toolUseResult`
     error: str | None = None  # the start of the message
     denial: str = ""
+    shown: Span = EMPTY  # `text` even where the details repeat it, if every call is wanted
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -45,6 +46,7 @@ class Entry(msgspec.Struct, gc=False):
     began: bool | None = None  # None when the log does not record that
     declined: bool = False
     order: float = 0.0  # the time by which conversations are merged
+    tool: str = ""  # the name in a call, whatever its kind
 
 
 class Tracked(msgspec.Struct, rename="camel", frozen=True, gc=False):
@@ -71,6 +73,7 @@ class Log(msgspec.Struct):
     results: dict[str, Result] = {}
     started: dict[str, float] = {}
     declined: set[str] = set()
+    quoted: list[Entry] = []  # declined calls as their notices give them, if every call is wanted
     snapshots: list[Entry] = []  # one per prompt
     backups: dict[tuple[str, Tracked], int] = {}  # each one named, with its first line
     first_backups: set[tuple[str, Tracked]] = set()  # those made just before an edit

@@ -60,7 +60,7 @@ def _distinct(logs: Sequence[Log]) -> dict[str, Entry]:
             kept = entries.setdefault(entry.key, entry)
             if entry.source < kept.source:
                 kept.kind, kept.payload, kept.source = entry.kind, entry.payload, entry.source
-                kept.path = kept.path or entry.path
+                kept.path, kept.tool = kept.path or entry.path, entry.tool
     for log in logs:
         for key, result in log.results.items():
             if call := entries.get(key):

@@ -50,9 +50,14 @@ def scan(
     put: Callable[[bytes | Raw], Span],
     limits: LogLimits = UNLIMITED,
     earlier: int = 0,
+    every_call: bool = False,
 ) -> Log:
-    """`earlier` is the count of events in the logs before this one."""
+    """`earlier` is the count of events in the logs before this one.
+
+    With `every_call`, the inputs and results that no replay needs are spooled too.
+    """
     scanner = _Scanner(name, roots, put)
+    scanner.every_call = every_call
     entries, flaws, room = scanner.log.entries, scanner.log.flaws, limits.events - earlier
     try:
         for scanner.line, found in read_records(stream, limits):
@@ -74,6 +79,7 @@ def scan(
 class _Scanner:
     def __init__(self, name: str, roots: Roots, put: Callable[[bytes | Raw], Span]) -> None:
         self.log, self.roots, self.put = Log(name), roots, put
+        self.every_call = False
         self.line = self.compactions = 0
         self.time = 0.0
         self.session = self.version = self.logged_cwd = self.cwd = self.cwd_before = ""
@@ -112,7 +118,7 @@ class _Scanner:
             self.agent, self.turn = "", self.turns.current
             self._call(record.tool_use_id, record.name or "", record.input, STARTED)
         elif kind == "declined-call":
-            self.log.declined.add(get(loads(record.call), "id", ""))
+            self._declined(loads(record.call))
         elif kind.startswith("file-history-"):
             try:
                 self._backups(record)
@@ -193,18 +199,26 @@ class _Scanner:
         if said and not answers:
             self._said(record, "\n".join(s for s in said if not _EDITOR_CONTEXT.match(s)))
 
+    def _declined(self, call: object) -> None:
+        key = get(call, "id", "")
+        self.log.declined.add(key)
+        if self.every_call and key:
+            entry = self._add("other", key, self.put(msgspec.json.encode(get(call, "input", {}))))
+            entry.tool, entry.declined, entry.order = get(call, "name", ""), True, self.time
+            self.log.quoted.append(self.log.entries.pop())
+
     def _call(self, key: str, tool: str, raw: Raw, source: int) -> Entry | None:
         if key in self.calls and self.calls[key].source <= source:
             return None
         if tool not in TOOLS:
-            entry = self._add("other", key)
+            entry = self._add("other", key, self.put(raw) if self.every_call else EMPTY)
         else:
             given = loads(raw)
             path = get(given, "file_path", "") or get(given, "notebook_path", "")
             entry = self._add(tool, key, self.put(raw), path)
             if tool == "Bash":
                 self._command(get(given, "command", ""), self.cwd)
-        entry.source = source
+        entry.source, entry.tool = source, tool
         self.calls[key] = entry
         return entry
 
@@ -228,11 +242,13 @@ class _Scanner:
             call.source, call.cwd = ANSWERED, self.cwd_before or self.cwd
         result = Result(self.time, self.cwd, EMPTY, EMPTY, denial=record.tool_denial_kind or "")
         self.log.results[key] = result
-        if call.kind == "other":
+        if call.kind == "other" and not self.every_call:
             return
         if block.is_error:
             result.error = text_of(loads(block.content))[:200]
         result.details = self.put(details)
+        if self.every_call:
+            result.shown = self.put(block.content)
         # The numbered text of a Read only repeats these details.
         if call.kind == "Read" and bytes(memoryview(details)[:22]) == b'{"type":"text","file":':
             return

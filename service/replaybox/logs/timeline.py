@@ -12,6 +12,7 @@ import msgspec
 from replaybox.core.errors import BadInputError
 from replaybox.logs import events, views
 from replaybox.logs.backups import Backups
+from replaybox.logs.calls import ToolCall, calls_among, tool_call
 from replaybox.logs.commands import bash
 from replaybox.logs.entries import FILE_TOOLS, SEARCH_TOOLS, Entry, Log
 from replaybox.logs.events import Damage, Event, Head
@@ -59,10 +60,12 @@ def read_timeline(
     *,
     spool_dir: Path | str | None = None,
     limits: LogLimits = UNLIMITED,
+    every_call: bool = False,
 ) -> "Timeline":
     """Read the logs among `files`, which are named as under the Claude folder.
 
     Backups and saved output are opened on demand, so `files` must outlive the timeline.
+    `every_call` keeps what `Timeline.calls` needs, and changes no event.
     """
     project, spool = Roots(roots), Spool(spool_dir)
     try:
@@ -71,11 +74,11 @@ def read_timeline(
             if name.startswith("projects/") and name.endswith(".jsonl"):
                 with files[name]() as stream:
                     lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
-                    logs.append(scan(name, lines, project, spool.put, limits, count))
+                    logs.append(scan(name, lines, project, spool.put, limits, count, every_call))
                 count += len(logs[-1].entries) + len(logs[-1].flaws)
         spool.flush()
         kept = originals_first(concerning(logs, project))
-        if kept and (timeline := Timeline(files, kept, project, spool)):
+        if kept and (timeline := Timeline(files, kept, project, spool, every_call)):
             return timeline
         raise BadInputError(_no_match(logs, roots), reason="NO_LOGS_FOR_ROOT")
     except BaseException:
@@ -95,7 +98,9 @@ def _no_match(logs: Sequence[Log], roots: Sequence[str]) -> str:
 class Timeline:
     """Events by number. Each is built from the spool when it is asked for."""
 
-    def __init__(self, files: Files, logs: Sequence[Log], roots: Roots, spool: Spool) -> None:
+    def __init__(
+        self, files: Files, logs: Sequence[Log], roots: Roots, spool: Spool, every_call: bool
+    ) -> None:
         self._files, self._roots, self._spool = files, roots, spool
         self._saved = {
             _saved_name(name): name for name in sorted(files) if "/tool-results/" in name
@@ -105,6 +110,7 @@ class Timeline:
         for entry in merged:
             if entry.kind == "unknown" or (entry.kind in FILE_TOOLS and not entry.path):
                 self._rebuild(entry)
+        self._calls = calls_among(logs, merged) if every_call else []
         self.damage: list[Damage] = damage_of(logs, merged)
         self._backups = Backups(logs, merged, roots, files)
         self._abandoned: dict[str, tuple[int, ...]] = {}
@@ -121,6 +127,14 @@ class Timeline:
 
     def __getitem__(self, index: int) -> Event:
         return self._event(self._entries[index])
+
+    def calls(self) -> Iterator[ToolCall]:
+        """Every tool call, event or not, if the logs were read with `every_call`."""
+        numbers = {id(entry): number for number, entry in enumerate(self._entries)}
+        for entry in self._calls:
+            number = numbers.get(id(entry))
+            event = None if number is None else self[number]
+            yield tool_call(entry, number, event, self._spool)
 
     def backup(self, key: str) -> bytes:
         with self._files[key]() as stream:

@@ -1,0 +1,45 @@
+"""Exports the tool calls in a project's logs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+from replaybox.client._calls import Calls, _ignore
+from replaybox.client._inputs import StrPath
+from replaybox.client._values import Progress
+
+
+class AnalysisCalls(Calls):
+    def analyze(
+        self,
+        format: Literal["jsonl", "csv", "statistics"] = "jsonl",
+        *,
+        source_roots: Sequence[StrPath] = (),
+        claude_dir: StrPath | None = None,
+        logs_dirs: Sequence[StrPath] = (),
+        on_progress: Callable[[Progress], None] = _ignore,
+    ) -> Iterator[bytes]:
+        """Every tool call in the logs, or their statistics as JSON, in pieces of UTF-8.
+
+        Needs no Docker. `on_progress` gets a message if the logs are damaged.
+        """
+        from replaybox.v1 import analysis_pb2 as pb
+        from replaybox.v1.analysis_pb2_grpc import AnalysisServiceStub
+
+        if format not in ("jsonl", "csv", "statistics"):
+            raise TypeError('format is "jsonl", "csv" or "statistics"')
+        job = self._replayed(
+            source_roots=source_roots, claude_dir=claude_dir, logs_dirs=logs_dirs, dry_run=True
+        )
+        request = pb.ExportCallsRequest(
+            id=job.id, format=pb.ExportFormat.Value(f"EXPORT_FORMAT_{format.upper()}")
+        )
+        stub = self._stub(AnalysisServiceStub)
+        for piece in self._connection.stream(lambda: stub.ExportCalls(request)):
+            if piece.damaged_records and not request.offset:
+                news = (
+                    f"Damaged records in the logs: {piece.damaged_records:,}. Calls may be "
+                    "missing; `replaybox recover --dry-run --report FILE` says where."
+                )
+                on_progress(Progress(phase="reading", messages=(news,)))
+            request.offset += len(piece.data)
+            yield piece.data
