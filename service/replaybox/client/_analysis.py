@@ -38,7 +38,7 @@ class AnalysisCalls(Calls):
             if piece.damaged_records and not request.offset:
                 news = (
                     f"Damaged records in the logs: {piece.damaged_records:,}. Calls may be "
-                    "missing; `replaybox recover --dry-run --report FILE` says where."
+                    "missing; the report of `replaybox recover` says where."
                 )
                 on_progress(Progress(phase="reading", messages=(news,)))
             request.offset += len(piece.data)
