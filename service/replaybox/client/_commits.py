@@ -169,12 +169,12 @@ class CommitCalls(Calls):
         for piece in options.get("slices", ()):
             wire = slicing.slices.add(name=piece.name, subject=piece.subject, body=piece.body)
             wire.until_time.FromDatetime(piece.until.astimezone())
-        # Only the git folder is sent: the working tree is what the result is checked against.
+        # Only the history is sent: the working tree is what the result is checked against.
         job = self._replayed(
             source_roots=options.get("source_roots") or [git.top],
             claude_dir=options.get("claude_dir"),
             logs_dirs=options.get("logs_dirs", ()),
-            baseline=git.common if baseline else None,
+            baseline=git.history(seen) if baseline else None,
             revision=baseline,
             cutoff=options.get("before") or "none",
             on_progress=options.get("on_progress", lambda _: None),

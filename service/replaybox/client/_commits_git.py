@@ -42,7 +42,7 @@ class Snapshot:
 
 class Git:
     def __init__(self, folder: Path, scratch: Path) -> None:
-        self.top, self.index = folder, scratch / "index"
+        self.top, self.index, self._scratch = folder, scratch / "index", scratch
         self.env = {
             name: value
             for name, value in os.environ.items()
@@ -60,7 +60,7 @@ class Git:
                 reason="NOT_A_REPOSITORY",
             ) from None
         self.own = self.top / self.text("rev-parse", "--git-dir")
-        self.common = self.top / self.text("rev-parse", "--git-common-dir")
+        self._common = self.top / self.text("rev-parse", "--git-common-dir")
         if self.config("extensions.objectFormat") not in ("", "sha1"):
             raise BadInputError("This repository uses SHA-256 ids; only SHA-1 is supported.")
         keys = self.paths("config", "-z", "--name-only", "--list")
@@ -74,7 +74,7 @@ class Git:
         for number, (key, value) in enumerate(settings.items()):
             self.env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         (scratch / "objects/info").mkdir(parents=True)
-        (scratch / "objects/info/alternates").write_bytes(bytes(self.common / "objects") + b"\n")
+        (scratch / "objects/info/alternates").write_bytes(bytes(self._common / "objects") + b"\n")
         self._aside = {
             "GIT_OBJECT_DIRECTORY": str(scratch / "objects"),
             "GIT_INDEX_FILE": str(self.index),
@@ -152,6 +152,26 @@ class Git:
         self.refuse_filtered(changed)
         self.paths("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=changed)
         return Snapshot(ref, head, index, staged, self.text("write-tree"))
+
+    def history(self, seen: Snapshot) -> Path:
+        """A bare repository that borrows the objects, and has no hook, setting or working file."""
+        bare = self._scratch / "history"
+        files = {
+            "HEAD": os.fsencode(f"{seen.head}\n" if seen.ref == "HEAD" else f"ref: {seen.ref}\n"),
+            "packed-refs": self.run("for-each-ref", "--format=%(objectname) %(refname)"),
+            "objects/info/alternates": bytes(self._common / "objects") + b"\n",
+        }
+        for name in ("shallow", "info/exclude"):
+            if (self._common / name).is_file():
+                with reading(self._common / name):
+                    files[name] = (self._common / name).read_bytes()
+        for folder in ("objects/info", "refs", "info"):
+            (bare / folder).mkdir(parents=True)
+        for name, data in files.items():
+            (bare / name).write_bytes(data)
+        for path in (bare, *bare.rglob("*")):
+            os.utime(path, (1, 1))  # so that the same history is the same upload
+        return bare
 
     def refuse_filtered(self, paths: Iterable[str]) -> None:
         found = self.paths("check-attr", "-z", "--stdin", "filter", given=paths)
