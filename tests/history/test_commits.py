@@ -151,6 +151,16 @@ def test_work_that_is_committed_is_passed_over_unless_the_baseline_is_older(repo
     assert subjects(repo) == ["By hand", "LGTM. Now a printer", "Tidy up"]
 
 
+def test_a_plan_ends_with_the_last_change_before_the_given_time(repo):
+    end = START + timedelta(minutes=1)
+    with Client() as client:
+        plan = client.plan_commits(repo, source_roots=[ROOT], before=end, strategy="one-shot")
+    [piece] = plan.slices
+    assert piece.until < end
+    assert piece.body == "- app.py\n- docs/a.md\n- docs/b.md"
+    assert plan.unlogged == (".gitignore", "old.txt", "run.sh")
+
+
 def test_a_repository_with_no_commit_gets_its_first(repo, home):
     shutil.rmtree(home / ".claude")
     Log(ROOT).prompt("Begin").write("app.py", "v = 3\n").save(home / ".claude")

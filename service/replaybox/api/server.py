@@ -14,7 +14,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
 
-from replaybox.api import execution
+from replaybox.api import analysis, commits, execution, history, page, restore
 from replaybox.api.blobs import BlobService
 from replaybox.api.calls import Calls, token_holders
 from replaybox.api.info import InfoService
@@ -146,7 +146,15 @@ def _running(
             RecoveryService(call, store, service.recoveries, settings), server
         )
         names = [f"replaybox.v1.{name}Service" for name in ("Blob", "Info", "Recovery")]
-        names.append(execution.register(server, call, service))
+        for part in (
+            commits,
+            analysis,
+            restore,
+            history,
+            page,
+            execution,
+        ):
+            names.append(part.register(server, call, service))
         serving = health.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(serving, server)
         reflection.enable_server_reflection(

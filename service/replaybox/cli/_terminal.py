@@ -1,7 +1,10 @@
 """All that the commands print passes through here, since much of it comes from logs."""
 
-from collections.abc import Sequence
+import codecs
+import re
+from collections.abc import Callable, Sequence
 from enum import IntEnum
+from typing import TextIO
 
 import click
 
@@ -48,3 +51,18 @@ def say_json(value: object) -> None:
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def relay(stream: TextIO) -> Callable[[bytes], None]:
+    """A pipe or file gets the exact bytes, and a terminal only text."""
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    terminal = stream.isatty()
+
+    def write(data: bytes) -> None:
+        if terminal:
+            text = click.unstyle(decode(data))
+            data = re.sub(r"[^\t\r\n]+", lambda run: clean(run[0]), text).encode()
+        stream.buffer.write(data)
+        stream.buffer.flush()
+
+    return write

@@ -9,8 +9,7 @@ from typing import Any, Literal
 import click
 
 from replaybox.cli import _flags, _server
-from replaybox.cli._terminal import note, say, table
-from replaybox.cli.exec import _relay
+from replaybox.cli._terminal import note, relay, say, table
 from replaybox.client import BadInputError
 from replaybox.client._download import new_file
 from replaybox.client._errors import writing
@@ -54,7 +53,7 @@ def command(*, form: _Format | None, output: Path | None, as_json: bool, **logs:
         elif form == "statistics" and not as_json:
             say(*_summary(json.loads(b"".join(pieces))))
         else:
-            write = _relay(sys.stdout)
+            write = relay(sys.stdout)
             for piece in pieces:
                 write(piece)
 

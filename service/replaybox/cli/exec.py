@@ -1,19 +1,17 @@
 """replaybox exec"""
 
-import codecs
 import os
 import re
 import sys
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
 from replaybox.cli import _effects, _flags, _server
 from replaybox.cli._destination import Destination
-from replaybox.cli._terminal import clean, note, say_json
+from replaybox.cli._terminal import note, relay, say_json
 from replaybox.client import BadInputError, Execution, ReplayboxError
 
 # The codes that timeout, docker run and the shell give these meanings.
@@ -114,8 +112,8 @@ def command(
             timeout=timeout,
             stdin=sys.stdin.buffer.read() if pass_stdin else b"",
             image=image,
-            on_stdout=None if as_json else _relay(sys.stdout),
-            on_stderr=None if as_json else _relay(sys.stderr),
+            on_stdout=None if as_json else relay(sys.stdout),
+            on_stderr=None if as_json else relay(sys.stderr),
             on_notice=note,
         )
     if as_json:
@@ -131,21 +129,6 @@ def _default_folder() -> Path | None:
         note(f"Running in an empty folder: {here} holds your home, so only --dir copies it.")
         return None
     return here
-
-
-def _relay(stream: TextIO) -> Callable[[bytes], None]:
-    """A pipe or file gets the exact bytes, and a terminal only text."""
-    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-    terminal = stream.isatty()
-
-    def write(data: bytes) -> None:
-        if terminal:
-            text = click.unstyle(decode(data))
-            data = re.sub(r"[^\t\r\n]+", lambda run: clean(run[0]), text).encode()
-        stream.buffer.write(data)
-        stream.buffer.flush()
-
-    return write
 
 
 def _plain(done: Execution) -> dict[str, object]:

@@ -6,22 +6,34 @@ with Client() as client:
 """
 
 from replaybox.client._client import Client
+from replaybox.client._commits import ChainCommit, CommitChain, CommitPlan, CommitSlice
 from replaybox.client._errors import BadInputError, ReplayboxError
 from replaybox.client._execution import Execution, PathChange, RefChange, UnreachableCommit
+from replaybox.client._history import Diff, FileVersion, Step
+from replaybox.client._restore import Restoration, RestoredFile
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery
 
 __all__ = [
     "BadInputError",
+    "ChainCommit",
     "Check",
     "Checkpoint",
     "Client",
+    "CommitChain",
+    "CommitPlan",
+    "CommitSlice",
+    "Diff",
     "Execution",
+    "FileVersion",
     "PathChange",
     "Progress",
     "Recovery",
     "RefChange",
     "ReplayboxError",
+    "Restoration",
+    "RestoredFile",
+    "Step",
     "Unpacked",
     "UnreachableCommit",
 ]

@@ -1,9 +1,14 @@
 """One method for each thing that the service does."""
 
+from replaybox.client._analysis import AnalysisCalls
 from replaybox.client._calls import Calls
+from replaybox.client._commits import CommitCalls
+from replaybox.client._history import HistoryCalls
+from replaybox.client._page import PageCalls
+from replaybox.client._restore import RestoreCalls
 
 
-class Client(Calls):
+class Client(CommitCalls, AnalysisCalls, RestoreCalls, HistoryCalls, PageCalls, Calls):
     """Talks to the server at `address` or, with none, hosts the service in this process.
 
     A hosted service stops with the client, and leaves unfinished recoveries resumable. Every

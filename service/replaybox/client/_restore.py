@@ -85,7 +85,7 @@ class RestoreCalls(Calls):
         due = [n for n, file in enumerate(files) if file.action in ("add", "replace")]
         contents = zip(due, source.contents([listing.files[n] for n in due]), strict=True)
         if patch is not None:
-            from replaybox.history.diffs import file_patch  # slow to import
+            from replaybox.core.patches import file_patch  # slow to import
 
             with new_file(local_path(patch), replace=False) as out, writing(patch):
                 for n, data in contents:

@@ -10,10 +10,10 @@ from pathlib import PurePosixPath
 
 from replaybox.core.errors import ReplayboxError
 from replaybox.core.execution import Command, Layout, Outcome, Sandbox
+from replaybox.core.objects import bytes_of, object_id, text_of
 from replaybox.core.tree import Content, Entry, Tree
 from replaybox.history.versions import Version, Versions
 from replaybox.replay.journal import LINK
-from replaybox.replay.repository import object_id, text_of
 
 _ROOT, _OBJECTS, _PACK = "/workspace/project", "/workspace/objects", "/workspace/chain.pack"
 LAYOUT = Layout("/home/user", (_ROOT, _OBJECTS))
@@ -23,11 +23,12 @@ echo {_OBJECTS} >.git/objects/info/alternates
 git config core.autocrlf "$2"
 git config core.fileMode "$3"
 git config core.safecrlf false
-[ -z "$1" ] || git read-tree --reset -u "$1"
+[ -z "$1" ] || git read-tree "$1"
 git write-tree
 """
-# Forced, since the caller has already left out all that the real repository ignores.
-_STAGE = "git add -A -f; git write-tree"
+# Only the files that change are ever laid out, so a commit costs little in a large project.
+_REMOVE = "git update-index --force-remove -z --stdin"
+_STAGE = "git update-index --add --replace -z --stdin; git write-tree"
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Work:
         held: dict[str, Version] = {}
         start = 0
         for piece in slices:
-            end = bisect.bisect_right(self.steps, piece.until_ms, key=lambda v: self.times[v.event])
+            end = self._count(piece.until_ms)
             steps, start = self.steps[start:end], end
             changes = {
                 path: new
@@ -85,6 +86,13 @@ class Work:
             held |= changes
             if changes:
                 yield piece, [step.event for step in steps if step.path in changes], changes
+
+    def last_change(self, until_ms: int) -> int:
+        """The time of the last step up to this one."""
+        return self.times[self.steps[self._count(until_ms) - 1].event]
+
+    def _count(self, until_ms: int) -> int:
+        return bisect.bisect_right(self.steps, until_ms, key=lambda step: self.times[step.event])
 
     def _uncommitted(self, history: list[Version], joined: int) -> list[Version]:
         early = sum(version.event < joined for version in history)
@@ -128,7 +136,10 @@ def build(
             while (path := posixpath.dirname(path)) != _ROOT:
                 placed[path] = folder
         sandbox.apply(placed)
-        old, tree = tree, _printed_id(_run(sandbox, _STAGE))
+        if gone := "".join(f"{path}\0" for path, new in changes.items() if not new.mode):
+            _run(sandbox, _REMOVE, stdin=gone)
+        kept = "".join(f"{path}\0" for path, new in changes.items() if new.mode)
+        old, tree = tree, _printed_id(_run(sandbox, _STAGE, stdin=kept))
         if tree == old:
             continue
         seconds = work.times[events[-1]] // 1000
@@ -161,7 +172,7 @@ def _run(
     sandbox: Sandbox, script: str, *words: str, stdin: str = "", env: dict[str, str] | None = None
 ) -> Outcome:
     argv = ("sh", "-ec", script, "sh", *words)
-    outcome = sandbox.run(Command(argv, _ROOT, 600, env or {}, stdin.encode()))
+    outcome = sandbox.run(Command(argv, _ROOT, 600, env or {}, bytes_of(stdin)))
     if outcome.exit_code:
         cause = outcome.reason or outcome.output.decode(errors="replace").strip()[-300:]
         raise ReplayboxError(f"Git could not build the commits: {cause}\nNothing was changed.")

@@ -6,8 +6,9 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.objects import text_of
 from replaybox.core.tree import Content, Entry
-from replaybox.replay.repository import FOLDER, SUBMODULE, ObjectCache, Repository, text_of
+from replaybox.replay.repository import FOLDER, SUBMODULE, ObjectCache, Repository
 
 _TYPES = {b"commit": 1, b"tree": 2, b"blob": 3, b"tag": 4}
 

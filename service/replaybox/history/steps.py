@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from replaybox.core.errors import BadInputError
-from replaybox.history.diffs import file_patch
+from replaybox.core.patches import file_patch
 from replaybox.history.versions import Versions
 from replaybox.logs import events
 from replaybox.logs.timeline import Timeline

@@ -55,7 +55,7 @@ def plan(work: Work, prompts: dict[int, str], slicing: Slicing) -> list[Slice]:
         lines += [f"- and {len(paths) - _FILES_LISTED} more"] * (len(paths) > _FILES_LISTED)
         slug = re.sub(r"\W+", "-", subject.lower())[:40].strip("-")
         name = f"{len(slices) + 1:02}-{slug}"
-        slices.append(Slice(name, draft.until_ms, subject, "\n".join(lines)))
+        slices.append(Slice(name, work.last_change(draft.until_ms), subject, "\n".join(lines)))
     return slices
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from replaybox.core.objects import text_of
+from replaybox.core.patches import file_patch
 from replaybox.core.tree import Content
 from replaybox.replay.journal import Row, read_chunk
-from replaybox.replay.repository import text_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,9 @@ class Versions:
         """Unpacks each chunk once, however the versions are spread over them."""
         ordered = sorted(versions, key=lambda version: version.place or (0, 0))
         return {version: self.read(version) for version in ordered}
+
+    def patch(self, old: Version, new: Version) -> bytes:
+        return file_patch(new.path, (old.mode, self.read(old)), (new.mode, self.read(new)))
 
     def _read_chunk(self, number: int) -> list[Row]:
         return read_chunk(self._content.get(self._chunks[number]))

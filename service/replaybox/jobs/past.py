@@ -10,7 +10,7 @@ import msgspec
 
 from replaybox.history.versions import Versions
 from replaybox.jobs.inputs import InputReader
-from replaybox.jobs.model import Inputs
+from replaybox.jobs.model import Inputs, Recovery
 from replaybox.jobs.outputs import read_report, source_tree
 from replaybox.jobs.service import Service
 from replaybox.logs.limits import LogLimits
@@ -46,14 +46,19 @@ class Past:
 
     @cached_property
     def timeline(self) -> Timeline:
-        store, job, given = self._service.store, self.recovery.job, self._service.settings
-        inputs = msgspec.msgpack.decode(store.records.inputs(job.id), type=Inputs)
-        logs = InputReader(store.uploads, job.owner, inputs, lambda: None).logs()
-        limits = LogLimits(given.max_line_bytes, given.max_nesting, given.max_events)
-        timeline = read_timeline(
-            logs, self.recovery.spec.roots, spool_dir=given.home, limits=limits
-        )
-        return self._stack.enter_context(closing(timeline))
+        return self._stack.enter_context(closing(timeline_of(self._service, self.recovery)))
+
+
+def timeline_of(service: Service, recovery: Recovery, *, every_call: bool = False) -> Timeline:
+    store, job, given = service.store, recovery.job, service.settings
+    inputs = msgspec.msgpack.decode(store.records.inputs(job.id), type=Inputs)
+    return read_timeline(
+        InputReader(store.uploads, job.owner, inputs, lambda: None).logs(),
+        recovery.spec.roots,
+        spool_dir=given.home,
+        limits=LogLimits(given.max_line_bytes, given.max_nesting, given.max_events),
+        every_call=every_call,
+    )
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from replaybox.core.objects import bytes_of, object_id
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs.edits import decode, reencode
 from replaybox.logs.events import Bash, Edit, NotebookEdit, Snapshot, Status, View, Write
@@ -15,7 +16,7 @@ from replaybox.plan.shell import parse
 from replaybox.replay import lines
 from replaybox.replay.gitoutput import file_diffs, file_modes, totals
 from replaybox.replay.printed import shown_files
-from replaybox.replay.repository import Repository, bytes_of, object_id
+from replaybox.replay.repository import Repository
 from replaybox.replay.scene import Scene
 from replaybox.replay.shell import Attempt
 

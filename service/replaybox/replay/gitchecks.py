@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from replaybox.core.objects import object_id
 from replaybox.logs.events import Bash
 from replaybox.plan.rules import read_only
 from replaybox.plan.shell import Part, Script, git_call
@@ -15,7 +16,7 @@ from replaybox.replay.effects import place_of
 from replaybox.replay.evidence import Evidence
 from replaybox.replay.ledger import disposable
 from replaybox.replay.printed import final_parts
-from replaybox.replay.repository import Repository, object_id
+from replaybox.replay.repository import Repository
 from replaybox.replay.scene import Scene
 from replaybox.replay.shell import run_tool
 from replaybox.replay.state import Doubt, Made

@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from replaybox.core.objects import bytes_of
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.rules import read_only
 from replaybox.plan.shell import Script, git_call
 from replaybox.replay.effects import place_of
 from replaybox.replay.people import identities, zones
 from replaybox.replay.proof import zone_text
-from replaybox.replay.repository import FOLDER, Commit, Repository, Signature, bytes_of
+from replaybox.replay.repository import FOLDER, Commit, Repository, Signature
 from replaybox.replay.rewrite import rewrite, store
 from replaybox.replay.scene import Scene
 from replaybox.replay.shell import Attempt, run_tool

@@ -8,7 +8,7 @@ import sys
 
 import msgspec
 
-from replaybox.replay.repository import bytes_of
+from replaybox.core.objects import bytes_of
 from replaybox.replay.scene import Scene
 
 if sys.version_info >= (3, 14):

@@ -330,7 +330,8 @@ def _notable(candidate: Candidate) -> bool:
 
 
 def worth_telling(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return [candidate for candidate in candidates if not candidate.made_up and _notable(candidate)]
+    lasting = (c for c in candidates if not c.made_up and _notable(c))
+    return [c for c in lasting if c.repository or len(c.lines) > 2]
 
 
 def _hash_lines(data: bytes) -> frozenset[int]:

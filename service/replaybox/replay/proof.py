@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from replaybox.replay.repository import Commit, Repository, Signature, object_id
+from replaybox.core.objects import object_id
+from replaybox.replay.repository import Commit, Repository, Signature
 from replaybox.replay.state import Made, Span
 
 MAX_RISK = 1e-3  # of one false proof in a job

@@ -1,6 +1,5 @@
 """Reads a git repository out of a tree, as data. Nothing in it is ever run."""
 
-import hashlib
 import io
 import posixpath
 import re
@@ -13,6 +12,7 @@ from dulwich.object_format import SHA1
 from dulwich.objects import ObjectID, parse_tree
 from dulwich.pack import Pack, PackData, load_pack_index_file
 
+from replaybox.core.objects import bytes_of, object_id, text_of
 from replaybox.core.tree import Content, Entry
 
 MAX_OBJECT = 256 << 20
@@ -25,18 +25,6 @@ _COMMIT = re.compile(
     rb"author ([^\n]*) (\d+) ([+-]\d{4})\ncommitter ([^\n]*) (\d+) ([+-]\d{4})\n(.*)",
     re.DOTALL,
 )
-
-
-def object_id(kind: bytes, data: bytes) -> str:
-    return hashlib.sha1(b"%s %d\0%s" % (kind, len(data), data)).hexdigest()
-
-
-def text_of(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
-
-
-def bytes_of(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from replaybox.replay.repository import Commit, Repository, object_id
+from replaybox.core.objects import object_id
+from replaybox.replay.repository import Commit, Repository
 from replaybox.replay.scene import Scene
 
 _WORD = re.compile(rb"\b[0-9a-f]{7,40}\b")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from replaybox.core.execution import SCRATCH, STANDINS, Command, Outcome
+from replaybox.core.objects import text_of
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.shell import Script
@@ -15,7 +16,6 @@ from replaybox.plan.words import names
 from replaybox.replay.gitoutput import diffstat
 from replaybox.replay.people import identities, split_identity, zones
 from replaybox.replay.proof import zone_text
-from replaybox.replay.repository import text_of
 from replaybox.replay.scene import Scene
 from replaybox.replay.workspace import same
 

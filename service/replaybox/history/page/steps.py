@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from replaybox.history.diffs import version_patch
 from replaybox.history.versions import Version, Versions
 from replaybox.logs import events
 from replaybox.logs.timeline import Timeline
@@ -83,7 +82,7 @@ def _diffs(versions: Versions, changes: list[tuple[Version, Version]], room: int
         elif b"\0" in versions.read(old) or b"\0" in versions.read(new):
             diff["binary"] = True
         else:
-            _, first, rest = version_patch(versions, old, new).partition(b"\n@@ ")
+            _, first, rest = versions.patch(old, new).partition(b"\n@@ ")
             diff |= _clip((first + rest)[1:].decode(errors="replace"), room)
             room -= len(diff["text"])
         yield diff

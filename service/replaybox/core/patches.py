@@ -7,8 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from replaybox.history.versions import Version, Versions
-from replaybox.replay.repository import bytes_of, object_id
+from replaybox.core.objects import bytes_of, object_id
 
 Side = tuple[int, bytes]  # a git mode, which is 0 for no file, and the content
 
@@ -16,10 +15,6 @@ _NO_FILE: Side = (0, b"")
 _CONTEXT = 3
 _KIND = 0o170000
 _MAX_MATCHED = 20_000  # lines; matching more takes too long, so they are shown as replaced
-
-
-def version_patch(versions: Versions, old: Version, new: Version) -> bytes:
-    return file_patch(new.path, (old.mode, versions.read(old)), (new.mode, versions.read(new)))
 
 
 def file_patch(path: str, old: Side, new: Side) -> bytes:
