@@ -10,10 +10,9 @@ from replaybox.cli import _flags, _history, _server
 from replaybox.cli._terminal import note, say, say_json, table
 from replaybox.cli._times import read_time
 from replaybox.client import BadInputError
-from replaybox.client._errors import reading
 from replaybox.client._history import FileVersion
 from replaybox.client._inputs import log_folders, unquoted
-from replaybox.logs.discover import find_file
+from replaybox.client._lookup import find_file
 
 
 @click.command("recover-file")
@@ -48,8 +47,7 @@ def command(
     if output and os.path.lexists(output):
         raise BadInputError(f"{output} exists. Choose another name.", reason="OUTPUT_EXISTS")
     claude, folders = log_folders(claude_dir, logs_dirs)
-    with reading(claude):
-        root, path = find_file(typed, claude, folders, source_roots)
+    root, path = find_file(typed, claude, folders, source_roots)
     with _server.chosen().connect() as client:
         job = _history.replayed(client, source_roots or (root,), claude, folders)
         if listing:

@@ -1,6 +1,5 @@
 """replaybox replay"""
 
-import os
 from pathlib import Path
 
 import click
@@ -8,11 +7,9 @@ import click
 from replaybox.cli import _flags, _history, _server
 from replaybox.cli._terminal import note, say, say_json, table
 from replaybox.client import BadInputError
-from replaybox.client._errors import reading
 from replaybox.client._history import Diff, Step
 from replaybox.client._inputs import log_folders, unquoted
-from replaybox.logs.discover import find_session
-from replaybox.logs.paths import Roots, sandbox_path
+from replaybox.client._lookup import find_session, in_project
 
 
 @click.command("replay")
@@ -47,17 +44,14 @@ def command(
     if step is not None and to is not None and to < step:
         raise BadInputError(f"--to {to} comes before --step {step}. Swap them.")
     claude, folders = log_folders(claude_dir, logs_dirs)
-    with reading(claude):
-        session, root = find_session(typed, claude, folders, source_roots)
+    session, root = find_session(typed, claude, folders, source_roots)
     roots = source_roots or (root,)
     with _server.chosen().connect() as client:
         job = _history.replayed(client, roots, claude, folders)
         steps = client.steps(job, session=session) if step is None else []
         if path is not None:
             last = next(n for n in (to, step, steps and steps[-1].number) if isinstance(n, int))
-            here = os.path.abspath(os.path.expanduser(path))
-            inside = Roots(roots).holds(sandbox_path(here))
-            file = client.read_file(job, here if inside else path, step=last)
+            file = client.read_file(job, in_project(path, roots), step=last)
             _history.show_file(file, None, as_json=as_json)
         elif step is None and to is None:
             _list(session, roots[0], steps, as_json=as_json)

@@ -23,6 +23,7 @@ __all__ = [
     "in_logged_homes",
     "known_roots",
     "outermost",
+    "within",
 ]
 
 _CHUNK = 1 << 20
@@ -78,11 +79,15 @@ def in_logged_homes(relative: str, claude_dir: Path, logs_dirs: Sequence[Path]) 
     return [sandbox_path(relative, home) for home in sorted(homes - {""})]
 
 
+def within(path: str, roots: Sequence[str]) -> bool:
+    return Roots(roots).holds(sandbox_path(path))
+
+
 def outermost(roots: Sequence[str]) -> list[str]:
     """The roots that lie inside no other."""
     kept: list[str] = []
     for root in sorted(roots, key=len):
-        if not Roots(kept).holds(sandbox_path(root)):
+        if not within(root, kept):
             kept.append(root)
     return kept
 
