@@ -7,6 +7,7 @@ import pytest
 
 PROGRAMS = Path(sys.executable).parent
 USER_SETTINGS = ("REPLAYBOX_", "CLAUDE_", "ANTHROPIC_", "GIT_", "XDG_CONFIG_", "XDG_DATA_")
+USER_SETTINGS += ("AWS_", "PG", "TEMPORAL_")
 
 
 def isolate(patch, home):
@@ -31,6 +32,14 @@ def home(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("home")
     isolate(monkeypatch, path)
     return path
+
+
+@pytest.fixture(scope="session")
+def backing(session_home, tmp_path_factory):
+    from tests.cluster import servers
+
+    with servers.backing(tmp_path_factory.mktemp("backing")) as running:
+        yield running
 
 
 @pytest.fixture

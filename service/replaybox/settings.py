@@ -2,12 +2,14 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import ByteSize, Field, ValidationError, field_validator
+from pydantic import ByteSize, Field, ValidationError, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from replaybox.core.errors import BadInputError
@@ -15,6 +17,16 @@ from replaybox.core.errors import BadInputError
 _PREFIX = "REPLAYBOX_"
 _NOT_SETTINGS = ("CONFIG", "SERVER", "TOKEN", "CA_CERT")  # the file's name, and the client's own
 _MIB, _GIB = 1 << 20, 1 << 30
+_ADDRESSES = {
+    "database_url": (
+        r"postgres(ql)?(\+psycopg)?://([^@\s]*@)?(\[[^]]+]|[^:/@?\s]*)(:\d+)?(/\S*)?",
+        "postgresql://user:password@host/replaybox, with any @ in the password as %40",
+    ),
+    "blobs_url": (r"s3://[^/\s]+\S*", "s3://bucket or s3://bucket/prefix"),
+    "blobs_endpoint": (r"https?://\S+", "https://s3.example.org"),
+    "temporal": (r"[^/\s]+:\d+", "temporal.example.org:7233"),
+}
+_CLUSTER = ("database_url", "blobs_url", "temporal")
 
 Count = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -37,6 +49,12 @@ class Settings(BaseSettings):
     tls_cert: Path | None = None
     tls_key: Path | None = None
     metrics_listen: str = ""
+
+    database_url: str = Field(default="", repr=False)
+    blobs_url: str = ""
+    blobs_endpoint: str = ""
+    temporal: str = ""
+    lease_seconds: float = Field(default=15, ge=2, le=3600)
 
     workers: Count = 2
     running_per_caller: Count = 2
@@ -71,6 +89,14 @@ class Settings(BaseSettings):
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()
 
+    @field_validator(*_ADDRESSES)
+    @classmethod
+    def _address(cls, given: str, info: ValidationInfo) -> str:
+        pattern, example = _ADDRESSES[info.field_name or ""]
+        if (given := given.strip()) and not re.fullmatch(pattern, given):
+            raise PydanticCustomError("address", f"Write it like {example}")
+        return given
+
     @field_validator("sandbox_memory", "sandbox_disk", "sandbox_output", "max_tree_bytes")
     @classmethod
     def _plain(cls, size: int) -> int:
@@ -89,7 +115,7 @@ def load_settings(config: Path | None = None) -> Settings:
     written = _read(config) if config else {}
     written = {key: each for key, each in written.items() if _PREFIX + key.upper() not in variables}
     try:
-        return Settings(**written)
+        settings = Settings(**written)
     except ValidationError as error:
         faults = []
         for fault in error.errors():
@@ -97,6 +123,10 @@ def load_settings(config: Path | None = None) -> Settings:
             where = f"{key} in {config}" if key in written else _PREFIX + key.upper()
             faults.append(f"{where}: {fault['msg']}")
         raise _bad(f"{'; '.join(faults)}. Correct it, or remove it for the default.") from None
+    absent = [_PREFIX + key.upper() for key in _CLUSTER if not getattr(settings, key)]
+    if 0 < len(absent) < len(_CLUSTER):
+        raise _bad(f"A cluster also needs {' and '.join(absent)}. See docs/cluster.md.")
+    return settings
 
 
 def _read(config: Path) -> dict[str, Any]:

@@ -1,29 +1,20 @@
 import hashlib
 import random
-import sqlite3
 import stat
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import pytest
 
+from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Entry
 from replaybox.store.errors import LeaseLostError, StoreError
 from replaybox.store.manifests import Manifests
 from replaybox.store.records import Checkpoint
 from replaybox.store.states import Move, State
 from replaybox.store.store import open_store
+from replaybox.store.tokens import Tokens
 from replaybox.store.uploads import Blob
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return tmp_path / "a ?#% store"
-
-
-@pytest.fixture
-def store(folder):
-    with closing(open_store(folder)) as opened:
-        yield opened
 
 
 def blob(data):
@@ -78,23 +69,23 @@ def test_nothing_leaves_complete(store, move):
     assert store.records.get(job.id).state == State.COMPLETE
 
 
-def test_contents_last_from_their_commit_until_deletion(store, folder):
+def test_contents_last_from_their_commit_until_deletion(store, reopen, folder):
     job = start(store)
     with closing(store.content(job.id)) as content:
         kept = content.put(b"kept")
         store.records.write(job, pack=content.seal())
         dropped = content.put(b"dropped")
         assert content.get(dropped) == b"dropped"
-    with closing(open_store(folder)) as other:
+    with reopen() as other:
         assert other.content(job.id).get(kept) == b"kept"
         assert dropped not in other.content(job.id)
-    assert {stat.S_IMODE(path.stat().st_mode) for path in folder.rglob("*")} == {0o600, 0o700}
+    assert {stat.S_IMODE(p.stat().st_mode) for p in (folder, *folder.rglob("*"))} <= {0o600, 0o700}
     store.delete(job)
-    assert store.records.packs(job.id) == list(folder.rglob("*.pack")) == []
+    assert store.records.packs(job.id) == store.packs.listing() == []
 
 
-def test_changed_bytes_are_never_returned(store, folder):
-    content = store.content(start(store).id)
+def test_changed_bytes_are_never_returned(local, folder):
+    content = local.content(start(local).id)
     digest = content.put(b"right")
     (pack,) = folder.rglob("*.pack")
     pack.write_bytes(pack.read_bytes().replace(b"right", b"wrong"))
@@ -125,18 +116,47 @@ def test_every_tree_of_a_chain_loads_and_small_changes_store_little(store):
     content.close()
 
 
-def test_a_holder_is_alive_until_it_closes(store, folder):
+def test_a_holder_is_alive_until_it_closes(local, folder):
     with closing(open_store(folder)) as other:
-        assert store.presence.alive(other.presence.name)
-        assert other.presence.alive(store.presence.name)
-    assert not store.presence.alive(other.presence.name)
+        assert local.presence.alive(other.presence.name)
+        assert other.presence.alive(local.presence.name)
+    assert not local.presence.alive(other.presence.name)
 
 
-def test_a_newer_store_is_refused(store, folder):
-    with closing(sqlite3.connect(folder / "store.db")) as database, database:
-        database.execute("UPDATE alembic_version SET version_num = '9999'")
+def test_a_newer_store_is_refused(store, reopen):
+    with store.database.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StoreError, match="Upgrade replaybox"):
-        open_store(folder)
+        reopen()
+
+
+def test_blobs_of_any_size_read_back_from_any_place_in_a_pack(store, reopen):
+    chance, job = random.Random(2), start(store)
+    sizes = [0, 1, (1 << 20) - 19, 5, 1 << 20, 3 << 20, 7 << 20, 0, 2]
+    with closing(store.content(job.id)) as content:
+        blobs = {content.put(data): data for data in map(chance.randbytes, sizes)}
+        assert {digest: content.get(digest) for digest in blobs} == blobs
+        store.records.write(job, pack=content.seal())
+    with reopen() as other:
+        assert {digest: other.content(job.id).get(digest) for digest in blobs} == blobs
+
+
+def test_of_rivals_for_a_job_a_request_id_or_a_token_name_one_wins(store, reopen):
+    job = queue(store)
+
+    def compete(_):
+        won = set()
+        with reopen() as own:
+            with suppress(LeaseLostError):
+                won.add(own.records.write(job, move=Move.START).state)
+            with suppress(BadInputError):
+                won.add(Tokens(own.database).create("ann")[:4])
+            return queue(own, request_id="same").id, won
+
+    with ThreadPoolExecutor(4) as pool:
+        ids, wins = zip(*pool.map(compete, range(4)), strict=True)
+    assert len(set(ids)) == 1
+    assert sorted(prize for won in wins for prize in won) == ["rbx_", "running"]
 
 
 @pytest.mark.parametrize("name", ["", "store.db"])

@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,8 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine
+from obstore.store import LocalStore
+from sqlalchemy import inspect
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Entry
@@ -24,17 +24,6 @@ from replaybox.store.manifests import Manifests
 from replaybox.store.records import Checkpoint
 from replaybox.store.states import Move
 from replaybox.store.store import open_store
-
-
-@pytest.fixture
-def folder(home):
-    return home / "replaybox"
-
-
-@pytest.fixture
-def store(folder):
-    with closing(open_store(folder)) as opened:
-        yield opened
 
 
 def name(data):
@@ -60,9 +49,20 @@ def create(store, *blobs, served=True):
     return store.records.write(job, move=Move.START)
 
 
-def on_disk(folder, data):
+def on_disk(store, folder, data):
+    if bucket := getattr(store.packs, "bucket", None):
+        return any(data in bytes(bucket.get(pack.name).bytes()) for pack in store.packs.listing())
     # Not in this process, where closing the database's file would drop SQLite's locks on it.
     return subprocess.run(["grep", "-rqF", data, folder]).returncode == 0
+
+
+def overwrite(store, folder, old, new):
+    """Returns the name of the one pack that held `old`."""
+    bucket = getattr(store.packs, "bucket", None) or LocalStore(folder / "packs")
+    held = {pack.name: bytes(bucket.get(pack.name).bytes()) for pack in store.packs.listing()}
+    (name,) = (name for name, data in held.items() if old in data)
+    bucket.put(name, held[name].replace(old, new))
+    return name
 
 
 def faults(store):
@@ -75,10 +75,10 @@ def test_deleted_data_leaves_the_disk_and_a_reader_follows_the_rest(store, folde
     send(store, b"shared")
     second = create(store, b"shared")
     before = store.uploads.find("ann", [name(b"shared")])[name(b"shared")]
-    assert on_disk(folder, b"the secret")
+    assert on_disk(store, folder, b"the secret")
     store.delete(first)
     collect(store)
-    assert not on_disk(folder, b"the secret")
+    assert not on_disk(store, folder, b"the secret")
     assert (store.uploads.read(before), faults(store)) == (b"shared", [])
     store.delete(second)
     collect(store)
@@ -98,18 +98,28 @@ def test_an_upload_waits_for_its_job_but_not_for_ever(store, monkeypatch):
         create(store, b"log")
 
 
-def test_an_open_pack_is_garbage_only_once_its_writer_is_gone(store, folder):
+def test_an_open_pack_is_garbage_only_once_its_writer_is_gone(local, folder):
     with closing(open_store(folder)) as other:
         other.packs.create("uploads").seal()
-        collect(store)
-        assert len(store.packs.listing()) == 1
+        collect(local)
+        assert len(local.packs.listing()) == 1
+    collect(local)
+    assert local.packs.listing() == []
+
+
+def test_a_pack_that_no_row_names_goes_after_a_day(store, monkeypatch):
+    store.packs.create("uploads").seal()
+    collect(store)
+    assert len(store.packs.listing()) == 1
+    later = time.time() + 86_500
+    monkeypatch.setattr(time, "time", lambda: later)
     collect(store)
     assert store.packs.listing() == []
 
 
-def test_collectors_run_beside_each_other_and_beside_jobs(store, folder):
+def test_collectors_run_beside_each_other_and_beside_jobs(store, reopen):
     def churn(lane):
-        with closing(open_store(folder)) as own:
+        with reopen() as own:
             for turn in range(15):
                 blobs = [b"own %d %d" % (lane, turn), b"shared %d" % (turn // 2)]
                 send(own, *blobs)
@@ -151,14 +161,14 @@ def checkpointed(store, digest=None):
 
 
 @pytest.mark.parametrize("data", [b"uploaded", b"replayed"])
-def test_the_check_finds_a_changed_byte_and_a_lost_pack(store, folder, cli, data):
+def test_the_check_finds_a_changed_byte_and_a_lost_pack(store, reopen, folder, cli, data):
     checkpointed(store)
     assert faults(store) == []
-    (pack,) = (path for path in folder.rglob("*.pack") if data in path.read_bytes())
-    pack.write_bytes(pack.read_bytes().replace(data, data.title()))
-    assert f"{pack.name} has changed" in cli("store", "check", expect=1).stdout
-    pack.unlink()
-    assert "is gone" in faults(store)[0]
+    pack = overwrite(store, folder, data, data.title())
+    assert f"{pack} has changed" in cli("store", "check", expect=1).stdout
+    store.packs.delete(pack)
+    with reopen() as other:
+        assert "is gone" in faults(other)[0]
 
 
 def test_the_check_finds_a_dangling_reference(store):
@@ -166,9 +176,10 @@ def test_the_check_finds_a_dangling_reference(store):
     assert "0" * 64 in faults(store)[0]
 
 
-def test_the_migrations_lead_to_the_schema(folder):
-    with create_engine("sqlite://").begin() as connection:
-        migrate.upgrade(connection, None, folder)
+def test_the_migrations_lead_to_the_schema(store):
+    with store.database.write() as connection:
+        schema.metadata.drop_all(connection)
+        migrate.upgrade(connection, None, "here")
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
 
 
@@ -177,16 +188,17 @@ import sqlalchemy as sa
 from alembic import op
 revision, down_revision = "next", {!r}
 def upgrade():
-    with op.batch_alter_table("jobs", recreate="always") as table:
+    rebuild = "always" if op.get_bind().dialect.name == "sqlite" else "never"
+    with op.batch_alter_table("jobs", recreate=rebuild) as table:
         table.add_column(sa.Column("added", sa.Text))
     {}
 """
 
 
-def test_an_older_store_is_migrated_wholly_or_not_at_all(store, folder, tmp_path, monkeypatch):
+def test_an_older_store_is_migrated_wholly_or_not_at_all(store, reopen, tmp_path, monkeypatch):
     def columns():
-        with closing(sqlite3.connect(folder / "store.db")) as database:
-            return {row[1] for row in database.execute("PRAGMA table_info(jobs)")}
+        with store.database.read() as connection:
+            return {column["name"] for column in inspect(connection).get_columns("jobs")}
 
     checkpointed(store)
     current = schema.REVISION
@@ -195,10 +207,10 @@ def test_an_older_store_is_migrated_wholly_or_not_at_all(store, folder, tmp_path
     script = migrate.SCRIPTS / "versions/next.py"
     script.write_text(NEXT.format(current, "1 / 0"))
     with pytest.raises(ZeroDivisionError):
-        open_store(folder)
+        reopen()
     assert "added" not in columns()
     script.write_text(NEXT.format(current, ""))
-    with closing(open_store(folder)) as newer:
+    with reopen() as newer:
         found = check(newer, lambda _: ((), ()))
     assert "added" in columns()
     assert (found.jobs, found.blobs, found.faults) == (1, 4, [])

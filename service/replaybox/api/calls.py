@@ -29,6 +29,7 @@ CODES: dict[str | type[Exception], StatusCode] = {
     "TARBALL_CHANGED": StatusCode.FAILED_PRECONDITION,
     "BAD_OFFSET": StatusCode.OUT_OF_RANGE,
     "DISK_FULL": StatusCode.RESOURCE_EXHAUSTED,
+    "STORE_UNAVAILABLE": StatusCode.UNAVAILABLE,
     "STORE_DAMAGED": StatusCode.DATA_LOSS,
     BadInputError: StatusCode.INVALID_ARGUMENT,
     LimitError: StatusCode.RESOURCE_EXHAUSTED,

@@ -73,10 +73,15 @@ class Monitor:
         self._refusals.labels(code).inc()
 
     @contextmanager
-    def watching(self, service: Service, publish: Callable[[bool], None]) -> Iterator[None]:
+    def watching(
+        self,
+        service: Service,
+        counts: Callable[[], tuple[int, int]],
+        publish: Callable[[bool], None],
+    ) -> Iterator[None]:
         """Keep readiness current. Probes only read the outcome, so they cost Docker nothing."""
-        self._jobs.labels("queued").set_function(lambda: service.runner.counts()[0])
-        self._jobs.labels("running").set_function(lambda: service.runner.counts()[1])
+        self._jobs.labels("queued").set_function(lambda: counts()[0])
+        self._jobs.labels("running").set_function(lambda: counts()[1])
         stop = threading.Event()
 
         def check() -> None:

@@ -20,9 +20,11 @@ from replaybox.api.calls import Calls, token_holders
 from replaybox.api.info import InfoService
 from replaybox.api.limits import LIMITS
 from replaybox.api.recoveries import RecoveryService
+from replaybox.core.errors import needs_extra
+from replaybox.jobs.runner import Runner
 from replaybox.jobs.service import Service
 from replaybox.settings import Settings
-from replaybox.store.store import open_store
+from replaybox.store.store import open_configured
 from replaybox.store.tokens import LOCAL_CALLER, Tokens
 from replaybox.v1 import blobs_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
 
@@ -70,12 +72,12 @@ def serve(
         if settings.metrics_listen:
             exposed = monitor.exposed(listening.parse_address(settings.metrics_listen))
             log("metrics", address=str(stack.enter_context(exposed)))
-        service = Service(settings, log, monitor, embedded=False)
+        service = Service(settings, log, monitor, embedded=False, runner=_runner(settings))
         call = Calls(log, token_holders(Tokens(service.store.database)), monitor.call_failed)
         publish = stack.enter_context(
             _running(server, threads, call, service, settings, _LAST_CALLS_SECONDS)
         )
-        with monitor.watching(service, publish):
+        with monitor.watching(service, service.runner.counts, publish):
             log("listening", address=bound, tls=bool(credentials), insecure=insecure)
             if ready:
                 ready(bound)
@@ -101,7 +103,7 @@ def embedded(settings: Settings) -> Iterator[str]:
         address = f"unix:{quote(os.fsencode(folder))}/api"
         server, threads = _new_server()
         server.add_insecure_port(address)
-        service = Service(settings, _ignore, embedded=True)
+        service = Service(settings, _ignore, embedded=True, runner=_runner(settings))
         call = Calls(_ignore, lambda _: LOCAL_CALLER, _ignore)
         publish = stack.enter_context(_running(server, threads, call, service, settings, None))
         publish(True)
@@ -112,10 +114,18 @@ def _ignore(*_: object, **__: object) -> None:
     pass
 
 
+def _runner(settings: Settings) -> type[Runner]:
+    if not settings.temporal:
+        return Runner
+    with needs_extra("cluster", "A cluster"):
+        from replaybox.cluster.dispatch import Dispatcher
+    return Dispatcher
+
+
 def _has_tokens(settings: Settings) -> bool:
-    if not settings.home.exists():
+    if not settings.database_url and not settings.home.exists():
         return False
-    with closing(open_store(settings.home)) as store:
+    with closing(open_configured(settings)) as store:
         return Tokens(store.database).exist()
 
 

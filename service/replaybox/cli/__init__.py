@@ -26,8 +26,9 @@ _COMMANDS = {
     "image": "Build or list sandbox images with more programs.",
     "doctor": "Check that this machine can recover a project.",
     "serve": "Run the gRPC service.",
+    "worker": "Run recoveries for a cluster.",
     "token": "Create, list or revoke a server's tokens.",
-    "store": "Check or tidy the store.",
+    "store": "Check, tidy or copy the store.",
 }
 
 

@@ -9,7 +9,7 @@ import click
 
 from replaybox.cli._terminal import note, say, say_json, table
 from replaybox.settings import load_settings
-from replaybox.store.store import open_store
+from replaybox.store.store import open_configured
 from replaybox.store.tokens import Tokens
 
 _config = click.option(
@@ -22,9 +22,8 @@ _config = click.option(
 
 @contextmanager
 def _tokens(config: Path | None) -> Iterator[Tokens]:
-    home = load_settings(config).home
-    note(f"Store: {home}")  # a token made in any other store than the server's is of no use
-    with closing(open_store(home)) as store:
+    with closing(open_configured(load_settings(config))) as store:
+        note(f"Store: {store.database.place}")  # a token in any other than the server's is no use
         yield Tokens(store.database)
 
 

@@ -74,7 +74,7 @@ class Connection:
             assert state.outcome
             reason = _reason(state.outcome.exception())
             self._reached |= bool(reason)
-            patient = self._reached and reason in ("", "STOPPING")
+            patient = self._reached and reason in ("", "STOPPING", "STORE_UNAVAILABLE")
             if began is None:
                 # A watch may have been quiet for hours before it broke.
                 began = time.monotonic() if self._reached else state.start_time

@@ -1,6 +1,5 @@
 """Tries each part that a recovery needs."""
 
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from replaybox.core.errors import ReplayboxError
@@ -14,10 +13,10 @@ class Check(NamedTuple):
     detail: str
 
 
-def check_health(store: Store, home: Path, docker: Docker) -> list[Check]:
+def check_health(store: Store, docker: Docker) -> list[Check]:
     try:
         store.probe()
-        stored = Check("store", "ok", str(home))
+        stored = Check("store", "ok", store.database.place)
     except ReplayboxError as error:
         stored = Check("store", "failed", str(error))
     try:

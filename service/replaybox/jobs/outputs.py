@@ -56,7 +56,8 @@ def source_tree(store: Store, recovery: Recovery, number: int) -> tuple[str, str
     job = recovery.job
     has = f"checkpoints 1 to {job.checkpoints}" if job.checkpoints else "no checkpoint"
     if number:
-        checkpoint = store.records.checkpoint(job.id, max(number, 0))
+        known = 0 < number <= job.checkpoints
+        checkpoint = store.records.checkpoint(job.id, number) if known else None
         if checkpoint is None:
             raise BadInputError(
                 f"There is no checkpoint {number}: recovery {job.id} has {has}.",

@@ -15,6 +15,14 @@ class Ticket:
     job: str = ""
 
 
+def queue_full(most: int) -> LimitError:
+    return LimitError(
+        f"You already have {most} jobs waiting, which is the limit "
+        "(REPLAYBOX_QUEUED_PER_CALLER). Let one start, or cancel one, and try again.",
+        reason="QUEUE_FULL",
+    )
+
+
 class FairQueue:
     """A free slot goes to the caller with the fewest running, then to the least lately served."""
 
@@ -33,11 +41,7 @@ class FairQueue:
         with self._changed:
             starts = len(self._running) < self._slots and self._busy()[owner] < self._most_running
             if not starts and len(self._waiting.get(owner, ())) >= self._most_queued:
-                raise LimitError(
-                    f"You already have {self._most_queued} jobs waiting, which is the limit "
-                    "(REPLAYBOX_QUEUED_PER_CALLER). Let one start, or cancel one, and try again.",
-                    reason="QUEUE_FULL",
-                )
+                raise queue_full(self._most_queued)
 
     def enter(self, ticket: Ticket, *, first: bool = False) -> None:
         with self._changed:

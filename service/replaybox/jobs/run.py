@@ -5,7 +5,7 @@ import json
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -40,7 +40,7 @@ Log = Callable[..., object]  # an event and its fields, never text from a log
 
 _TICK_SECONDS = 0.2
 _DOCKER_PATIENCE = 60.0  # seconds; a restart of the engine takes less
-_PASSING = ("SANDBOX_FAILED", "NO_DOCKER")  # the faults that a fresh container may not meet
+_PASSING = ("SANDBOX_FAILED", "NO_DOCKER", "STORE_UNAVAILABLE")  # another try may not meet these
 
 
 class Run:
@@ -58,26 +58,46 @@ class Run:
         self._sandbox: Sandbox | None = None
         self._docker_stayed_away = False
         self._stopped = threading.Event()
+        self._advancing = threading.Lock()
+        self._states = self._recover()
         self.ended = threading.Event()
+        threading.Thread(target=self._monitor, name=f"monitor-{job.id}", daemon=True).start()
 
-    def execute(self) -> State | None:
-        """The state that the job is left in, queued if it is to be tried again; None if stopped."""
-        threading.Thread(target=self._monitor, name=f"monitor-{self._job.id}", daemon=True).start()
-        try:
-            with closing(self._store.content(self._job.id)) as content:
-                return self._recover(content)
-        except LeaseLostError:
-            return None
-        except Exception as error:
-            # After `stop`, errors come from closing the sandbox under a command.
-            return None if self._stopped.is_set() else self._give_up(error)
-        finally:
-            self.ended.set()
+    def advance(self) -> State | None:
+        """Run one batch, and return the job's state: running while there is more, and queued if
+        it is to be tried again. None if the run was stopped. The container stays between calls.
+        """
+        with self._advancing:
+            if self.ended.is_set():
+                return None
+            state = None
+            try:
+                state = next(self._states)
+            except LeaseLostError:
+                pass
+            except Exception as error:
+                # After `stop`, errors come from closing the sandbox under a command.
+                state = None if self._stopped.is_set() else self._give_up(error)
+            finally:
+                if state != State.RUNNING:
+                    self._end()
+            return state
 
     def stop(self) -> None:
         """End the work soon, from any thread. The record is the caller's to change."""
         self._stopped.set()
         self._close_sandbox()
+        if self._advancing.acquire(blocking=False):  # between batches, nothing else would notice
+            try:
+                self._end()
+            finally:
+                self._advancing.release()
+
+    def _end(self) -> None:
+        try:
+            self._states.close()
+        finally:
+            self.ended.set()
 
     def _close_sandbox(self) -> None:
         if self._sandbox:
@@ -92,12 +112,18 @@ class Run:
             try:
                 self._journal.tick(_TICK_SECONDS)
             except LeaseLostError:
-                self.stop()
-                return
+                self.stop()  # and again, until that comes between two batches
             except StoreError:
                 continue  # the run's own next write meets this too, and reports it
 
-    def _recover(self, content: JobContent) -> State:
+    def _recover(self) -> Generator[State, None, None]:
+        with closing(self._store.content(self._job.id)) as content:
+            report, tree = yield from self._produce(content)
+            yield self._finish(content, report, tree)
+
+    def _produce(
+        self, content: JobContent
+    ) -> Generator[State, None, tuple[dict[str, Any], Tree | None]]:
         # Imported here, so that commands which only look at jobs start quickly.
         from replaybox.logs.limits import LogLimits
         from replaybox.logs.timeline import read_timeline
@@ -121,11 +147,11 @@ class Run:
 
                 report, tree = dry_run(timeline, plan, options, self._trace), None
             else:
-                result = self._replay(timeline, plan, options, reader, content)
+                result = yield from self._replay(timeline, plan, options, reader, content)
                 report, tree = result.report, result.tree
         if advice:
             report = with_advice(report, advice, self._settings.model)
-        return self._finish(content, report, tree)
+        return report, tree
 
     def _consult(self, timeline: "Timeline") -> "Advice | None":
         if (wanted := self._spec.classifier) is None:
@@ -167,7 +193,7 @@ class Run:
         options: Options,
         reader: InputReader,
         content: JobContent,
-    ) -> Result:
+    ) -> Generator[State, None, Result]:
         from replaybox.replay.engine import Replay
 
         manifests = Manifests(content)
@@ -207,6 +233,8 @@ class Run:
                     time.time_ns(),
                 )
                 self._commit(content, checkpoint=checkpoint)
+                if not replay.finished:
+                    yield State.RUNNING
             status = self._journal.status
             self._journal.progress(Phase.FINISHING, status.done, status.total)
             return replay.result()
@@ -301,7 +329,8 @@ class Run:
         passing = failure.reason in _PASSING and not self._docker_stayed_away
         if passing and attempts < self._settings.max_attempts:
             self._log("job retried", job=self._job.id, reason=failure.reason, attempts=attempts)
-            self._journal.say("info", "The sandbox was lost. Going on from the last checkpoint")
+            lost = "store" if isinstance(error, StoreError) else "sandbox"
+            self._journal.say("info", f"The {lost} was lost. Going on from the last checkpoint")
             self._journal.write(move=Move.REQUEUE, attempts=attempts)
             return State.QUEUED
         self._log("job failed", job=self._job.id, reason=failure.reason, where=origin(error))

@@ -10,18 +10,19 @@ import msgspec
 from replaybox.core.errors import SandboxError
 from replaybox.core.metrics import Metrics
 from replaybox.jobs import advice
+from replaybox.jobs.health import Check
 from replaybox.jobs.model import KIND, Failure, Spec, Status
 from replaybox.jobs.queue import FairQueue, Ticket
 from replaybox.jobs.run import Log, Run, origin
 from replaybox.sandbox import Docker
 from replaybox.settings import Settings
 from replaybox.store.errors import LeaseLostError, StoreError
-from replaybox.store.records import Job
+from replaybox.store.records import Job, Records
 from replaybox.store.states import Move, State
 from replaybox.store.store import Store
 
 _STOP_SECONDS = 10.0
-_POLL_SECONDS = 0.2
+POLL_SECONDS = 0.2
 
 
 class Runner:
@@ -36,6 +37,7 @@ class Runner:
         served: bool,
     ) -> None:
         self.served = served
+        self.holder = store.presence.name  # of a job that is queued here
         self._store = store
         self._records = store.records
         self._docker = docker
@@ -77,22 +79,30 @@ class Runner:
         """Wait in turn for the right to one sandbox, while it is `wanted`."""
         granted = threading.Event()
         ticket = Ticket(owner, lambda _: granted.set())
-        with self.admission(owner):
+        with self._admitting:
+            self._queue.require_room(owner)
             self._queue.enter(ticket)
         try:
-            while not granted.wait(_POLL_SECONDS):
-                if self._queue.closed or not wanted():
-                    raise SandboxError(
-                        "The call or the server stopped before a sandbox was free. Try again.",
-                        reason="STOPPING",
-                    )
+            while not granted.wait(POLL_SECONDS):
+                self._require_wanted(wanted)
             yield
         finally:
             self._queue.leave(ticket)
 
+    def _require_wanted(self, wanted: Callable[[], bool]) -> None:
+        if self._queue.closed or not wanted():
+            raise SandboxError(
+                "The call or the server stopped before a sandbox was free. Try again.",
+                reason="STOPPING",
+            )
+
     def counts(self) -> tuple[int, int]:
         """How many are queued, and how many running."""
         return self._queue.counts()
+
+    def checks(self) -> list[Check]:
+        """Of what this runner needs besides Docker and the store."""
+        return []
 
     def attends(self, job: Job) -> bool:
         """Whether anyone is left to move this queued or running job on."""
@@ -112,7 +122,7 @@ class Runner:
             if not self.served:
                 self._records.write(job, move=Move.INTERRUPT, attempts=attempts)
             elif attempts >= self._settings.max_attempts:
-                self._abandon(job, attempts)
+                abandon(self._records, job, attempts, self._log, self._metrics)
             elif not self._queue.closed:
                 holder = self._store.presence.name
                 taken = self._records.write(
@@ -153,17 +163,6 @@ class Runner:
             self._log("jobs left active", reason=error.reason)
         self.stop()
 
-    def _abandon(self, job: Job, attempts: int) -> None:
-        message = (
-            f"The server stopped {attempts} times while it ran the same batch of this job. "
-            "Look in the server's log for the cause, such as too little memory, then resume."
-        )
-        status = Status(failure=Failure("TOO_MANY_ATTEMPTS", message, bad_input=False))
-        self._records.write(job, move=Move.FAIL, status=msgspec.msgpack.encode(status))
-        self._log("job failed", job=job.id, reason="TOO_MANY_ATTEMPTS")
-        if self._metrics:
-            self._metrics.job_ended(State.FAILED.value, 0.0)
-
     def _work(self, job: Job, ticket: Ticket) -> None:
         try:
             with self._lock:
@@ -186,7 +185,8 @@ class Runner:
         self._log("job started", job=job.id, run=job.run)
         began = time.monotonic()
         try:
-            state = run.execute()
+            while (state := run.advance()) == State.RUNNING:
+                pass
         finally:
             with self._lock:
                 del self._runs[run]
@@ -200,3 +200,15 @@ class Runner:
                 self._metrics.job_retried()
         elif state and self._metrics:
             self._metrics.job_ended(state.value, time.monotonic() - began)
+
+
+def abandon(records: Records, job: Job, attempts: int, log: Log, metrics: Metrics | None) -> None:
+    message = (
+        f"The server stopped {attempts} times while it ran the same batch of this job. "
+        "Look in the server's log for the cause, such as too little memory, then resume."
+    )
+    status = Status(failure=Failure("TOO_MANY_ATTEMPTS", message, bad_input=False))
+    records.write(job, move=Move.FAIL, status=msgspec.msgpack.encode(status))
+    log("job failed", job=job.id, reason="TOO_MANY_ATTEMPTS")
+    if metrics:
+        metrics.job_ended(State.FAILED.value, 0.0)

@@ -15,7 +15,7 @@ from replaybox.jobs.runner import Runner
 from replaybox.sandbox import Docker, SandboxLimits
 from replaybox.settings import Settings
 from replaybox.store.garbage import collect, expire
-from replaybox.store.store import Store, open_store
+from replaybox.store.store import Store, open_configured
 
 _ADOPT_SECONDS = 2.0
 _SWEEP_SECONDS = 10.0
@@ -43,12 +43,20 @@ class Service:
     """An embedded one runs only the jobs that its user asks for, and has no background work."""
 
     def __init__(
-        self, settings: Settings, log: Log, metrics: Metrics | None = None, *, embedded: bool
+        self,
+        settings: Settings,
+        log: Log,
+        metrics: Metrics | None = None,
+        *,
+        embedded: bool,
+        runner: type[Runner] = Runner,
+        upkeep: bool = True,
     ) -> None:
+        """Without `upkeep` it only looks after its own containers, as a cluster's worker does."""
         self.settings = settings
         self._log = log
         self._embedded = embedded
-        self.store = open_store(settings.home)
+        self.store = open_configured(settings)
         limits = SandboxLimits(
             memory=settings.sandbox_memory,
             disk=settings.sandbox_disk,
@@ -65,17 +73,18 @@ class Service:
         )
         count = 0 if embedded else settings.warm_containers
         self.warm = self.docker.warm(layout_for(COPY_ROOT), count)
-        self.runner = Runner(self.store, self.docker, settings, log, metrics, served=not embedded)
+        self.runner = runner(self.store, self.docker, settings, log, metrics, served=not embedded)
         self.recoveries = Recoveries(self.store, self.runner)
         self._stopping = threading.Event()
         self._chores: list[threading.Thread] = []
         if not embedded:
-            self._repeat("adopt", self.runner.adopt, _ADOPT_SECONDS)
             self._repeat("sweep", self.docker.sweep, _SWEEP_SECONDS)
+        if upkeep and not embedded:
+            self._repeat("adopt", self.runner.adopt, _ADOPT_SECONDS)
             self._repeat("collect", self._tidy, _COLLECT_SECONDS)
 
     def checks(self) -> list[Check]:
-        return check_health(self.store, self.settings.home, self.docker)
+        return check_health(self.store, self.docker) + self.runner.checks()
 
     def drain(self) -> None:
         """Start no more jobs, give a server's running ones time to end, and hand back the rest."""

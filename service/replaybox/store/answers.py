@@ -24,7 +24,7 @@ class Answers:
     def put(self, key: str, value: bytes) -> None:
         name = {"owner": self._owner, "key": key}
         row = {"value": value, "job": self._job, "created": time.time_ns()}
-        with self._database.write() as connection:
+        with self._database.write(f"answers {self._owner}") as connection:
             connection.execute(delete(answers).filter_by(**name))
             connection.execute(insert(answers).values(name | row))
 

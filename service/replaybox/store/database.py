@@ -24,9 +24,12 @@ _RESERVE_BYTES = 1 << 20
 class Database(Protocol):
     """All that differs between SQL servers. A transaction is durable when its block ends."""
 
+    place: str  # for messages, so without a password
+
     def read(self) -> AbstractContextManager[Connection]: ...
 
-    def write(self) -> AbstractContextManager[Connection]: ...
+    def write(self, *locks: str) -> AbstractContextManager[Connection]:
+        """Transactions that name the same lock run one after the other."""
 
     def insert_new(self, table: Table) -> Insert:
         """An INSERT that passes over rows whose key is taken."""
@@ -40,10 +43,24 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
+def prepare(connection: Connection, place: str) -> None:
+    """Make the tables, or bring them up to date."""
+    if not inspect(connection).has_table(schema.version.name):
+        schema.metadata.create_all(connection, checkfirst=False)
+        connection.execute(insert(schema.version).values(version_num=schema.REVISION))
+        connection.execute(insert(schema.identity).values(id=secrets.token_hex(8)))
+    found = connection.scalar(select(schema.version.c.version_num))
+    if found != schema.REVISION:
+        from replaybox.store.migrate import upgrade  # Alembic is slow to import
+
+        upgrade(connection, str(found), place)
+
+
 class Sqlite:
     """One connection for the process: threads queue on a lock, not in SQLite's sleeping retry."""
 
     def __init__(self, path: Path) -> None:
+        self.place = str(path.parent)
         self._path = path
         self._reserve = path.with_name("reserve")
         self._lock = threading.Lock()
@@ -62,8 +79,8 @@ class Sqlite:
     def read(self) -> AbstractContextManager[Connection]:
         return self._transaction("BEGIN")
 
-    def write(self) -> AbstractContextManager[Connection]:
-        return self._transaction("BEGIN IMMEDIATE")
+    def write(self, *locks: str) -> AbstractContextManager[Connection]:
+        return self._transaction("BEGIN IMMEDIATE")  # which locks everything
 
     def insert_new(self, table: Table) -> Insert:
         return insert(table).prefix_with("OR IGNORE")
@@ -114,15 +131,7 @@ class Sqlite:
 
     def _prepare(self) -> None:
         with self.write() as connection:
-            if not inspect(connection).has_table(schema.version.name):
-                schema.metadata.create_all(connection, checkfirst=False)
-                connection.execute(insert(schema.version).values(version_num=schema.REVISION))
-                connection.execute(insert(schema.identity).values(id=secrets.token_hex(8)))
-            found = connection.scalar(select(schema.version.c.version_num))
-            if found != schema.REVISION:
-                from replaybox.store.migrate import upgrade  # Alembic is slow to import
-
-                upgrade(connection, str(found), self._path.parent)
+            prepare(connection, self.place)
         # Only now: a migration that rebuilds a table must not cascade as it drops the old one.
         with self._engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA foreign_keys=ON")

@@ -19,7 +19,7 @@ class LeaseLostError(Exception):
     """The job was cancelled, interrupted or taken over, so this runner may write no more."""
 
 
-def disk_full(place: Path) -> StoreError:
+def disk_full(place: Path | str) -> StoreError:
     return StoreError(
         f"The disk that holds {place} is full. Free some space and try again.", reason="DISK_FULL"
     )
@@ -48,6 +48,14 @@ def unusable(place: Path, cause: object) -> StoreError:
     return StoreError(
         f"Cannot use the store at {place}: {cause}. "
         "Set REPLAYBOX_HOME to a folder that you can write to."
+    )
+
+
+def unavailable(place: str, cause: str, setting: str) -> StoreError:
+    return StoreError(
+        f"Cannot reach {place}: {cause}. Check that it is running, and check REPLAYBOX_{setting} "
+        "and its credentials.",
+        reason="STORE_UNAVAILABLE",
     )
 
 

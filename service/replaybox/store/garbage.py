@@ -10,7 +10,7 @@ from replaybox.store.answers import expire_answers
 from replaybox.store.errors import LeaseLostError, StoreError
 from replaybox.store.schema import needs, upload_packs, uploads
 from replaybox.store.store import Store
-from replaybox.store.uploads import Location, claims_lapse_before
+from replaybox.store.uploads import Location, claims_lapse_before, uploads_lock
 
 _DAY = 86_400
 _ABANDONED_SECONDS = _DAY  # no live writer leaves a pack untouched for so long
@@ -44,8 +44,11 @@ def collect(store: Store) -> None:
 def _forget_uploads(store: Store) -> None:
     needed = exists().where(needs.c.owner == uploads.c.owner, needs.c.hash == uploads.c.hash)
     unclaimed = (uploads.c.claims == 0) | (uploads.c.claimed < claims_lapse_before())
-    with store.database.write() as connection:
-        connection.execute(delete(uploads).where(unclaimed, ~needed))
+    with store.database.read() as connection:
+        owners = set(connection.scalars(select(uploads.c.owner).where(unclaimed, ~needed)))
+    for owner in owners:
+        with store.database.write(uploads_lock(owner)) as connection:
+            connection.execute(delete(uploads).where(uploads.c.owner == owner, unclaimed, ~needed))
 
 
 def _wasteful(store: Store) -> list[str]:
@@ -82,7 +85,7 @@ def _copy(store: Store, pack: str, wanted: list[Location]) -> None:
         raise
     same = (uploads.c.owner == bindparam("whose")) & (uploads.c.hash == bindparam("which"))
     move = update(uploads).where(same, uploads.c.pack == pack)
-    with store.uploads.recording(copy) as connection:
+    with store.uploads.recording(wanted[0].owner, copy) as connection:  # a pack has one owner
         connection.execute(move.values(pack=copy.name, start=bindparam("at")), moves)
 
 

@@ -13,7 +13,7 @@ from replaybox.store.errors import StoreError
 SCRIPTS = Path(__file__).with_name("migrations")
 
 
-def upgrade(connection: Connection, found: str | None, place: Path) -> None:
+def upgrade(connection: Connection, found: str | None, place: str) -> None:
     """`found` is the store's revision, or None if it has no tables."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
@@ -21,7 +21,7 @@ def upgrade(connection: Connection, found: str | None, place: Path) -> None:
     if found not in {None, *known}:
         raise StoreError(
             f"The store at {place} has format {found}, and this release reads up to "
-            f"{schema.REVISION}. Upgrade replaybox, or set REPLAYBOX_HOME to another folder.",
+            f"{schema.REVISION}. Upgrade replaybox, or use another store.",
             reason="STORE_TOO_NEW",
         )
     command.upgrade(config, schema.REVISION)

@@ -45,6 +45,20 @@ class Packs(Protocol):
     def remove(self, folder: str) -> None: ...
 
 
+def pack_name(folder: str, writer: str) -> str:
+    return f"{folder}/{writer}-{secrets.token_hex(8)}.pack"
+
+
+def stored(name: str, modified: float) -> Stored:
+    return Stored(name, name.rpartition("/")[2].partition("-")[0], modified)
+
+
+def write_at(descriptor: int, data: bytes, start: int) -> None:
+    written = 0
+    while written < len(data):
+        written += os.pwrite(descriptor, memoryview(data)[written:], start + written)
+
+
 def make_private_folder(path: Path) -> None:
     """Make the folder and its missing parents, durably and for this user alone."""
     if not path.is_dir():
@@ -67,7 +81,7 @@ class FilePacks:
         self._writer = writer
 
     def create(self, folder: str) -> PackWriter:
-        return _FileWriter(self._root, f"{folder}/{self._writer}-{secrets.token_hex(8)}.pack")
+        return _FileWriter(self._root, pack_name(folder, self._writer))
 
     def read(self, name: str, start: int, length: int) -> bytes:
         with explained(self._root):
@@ -94,7 +108,7 @@ class FilePacks:
             for path in (Path(folder, name) for name in names if name.endswith(".pack")):
                 with suppress(FileNotFoundError):
                     name = path.relative_to(self._root).as_posix()
-                    found.append(Stored(name, path.name.partition("-")[0], path.stat().st_mtime))
+                    found.append(stored(name, path.stat().st_mtime))
         return found
 
     def delete(self, name: str) -> None:
@@ -125,13 +139,10 @@ class _FileWriter:
             raise
 
     def append(self, data: bytes) -> int:
-        start, written = self.size, 0
+        start = self.size
         with explained(self._root):
-            while written < len(data):
-                written += os.pwrite(
-                    self._file.fileno(), memoryview(data)[written:], start + written
-                )
-        self.size += written
+            write_at(self._file.fileno(), data, start)
+        self.size += len(data)
         return start
 
     def seal(self) -> None:

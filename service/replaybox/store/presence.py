@@ -17,6 +17,19 @@ class Presence(Protocol):
     def close(self) -> None: ...
 
 
+class Presumed:
+    """Across machines a paused process cannot be told from a dead one, so all count as alive."""
+
+    def __init__(self) -> None:
+        self.name = secrets.token_hex(8)
+
+    def alive(self, holder: str) -> bool:
+        return True
+
+    def close(self) -> None:
+        pass
+
+
 class FilePresence:
     """The kernel drops a dead process's lock at once, so nobody waits for a lease to run out."""
 

@@ -15,7 +15,7 @@ from replaybox.store.database import Database
 from replaybox.store.errors import LeaseLostError
 from replaybox.store.schema import jobs
 from replaybox.store.states import ACTIVE, Move, State
-from replaybox.store.uploads import attach
+from replaybox.store.uploads import attach, uploads_lock
 
 _ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"  # none that looks like another
 _ID_LENGTH = 8
@@ -99,7 +99,7 @@ class Records:
                 created=now,
                 updated=now,
             )
-            with self._database.write() as connection:
+            with self._database.write(uploads_lock(owner)) as connection:
                 row = msgspec.structs.asdict(job)
                 if connection.execute(self._database.insert_new(jobs), row).rowcount:
                     connection.execute(insert(schema.inputs), {"job": job.id, "data": inputs})

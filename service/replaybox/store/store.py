@@ -4,12 +4,14 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from replaybox.core.errors import needs_extra
+from replaybox.settings import Settings
 from replaybox.store import schema
 from replaybox.store.contents import JobContent, job_folder
 from replaybox.store.database import Database, Sqlite
 from replaybox.store.errors import despite_full_disk, explained
 from replaybox.store.packs import FilePacks, Packs, make_private_folder
-from replaybox.store.presence import FilePresence, Presence
+from replaybox.store.presence import FilePresence, Presence, Presumed
 from replaybox.store.records import Job, Records
 from replaybox.store.uploads import Uploads
 
@@ -57,3 +59,18 @@ def open_store(home: Path) -> Store:
         database = Sqlite(home / "store.db")
         presence = FilePresence(home / "holders")
         return Store(database, FilePacks(home / "packs", presence.name), presence)
+
+
+def open_configured(settings: Settings) -> Store:
+    """The cluster's store if the settings name one, and else the one in `home`."""
+    if not settings.database_url:
+        return open_store(settings.home)
+    with explained(settings.home):
+        make_private_folder(settings.home)
+    with needs_extra("cluster", "A cluster"):
+        from replaybox.store.postgres import Postgres
+        from replaybox.store.s3 import S3Packs
+
+        presence = Presumed()
+        packs = S3Packs(settings.blobs_url, settings.blobs_endpoint, settings.home, presence.name)
+        return Store(Postgres(settings.database_url, settings.lease_seconds), packs, presence)

@@ -24,19 +24,24 @@ class Token(NamedTuple):
     revoked: int | None
 
 
+def checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name) or name == LOCAL_CALLER:
+        raise BadInputError(
+            f"{name[:80]!r} cannot name a token. Use up to 64 lower-case letters, digits and "
+            f". _ @ -, starting with a letter or digit, and not {LOCAL_CALLER!r}."
+        )
+    return name
+
+
 class Tokens:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def create(self, name: str) -> str:
         """The new secret. A revoked name may be used again, and is then the same caller."""
-        if not _NAME.fullmatch(name) or name == LOCAL_CALLER:
-            raise BadInputError(
-                f"{name[:80]!r} cannot name a token. Use up to 64 lower-case letters, digits and "
-                f". _ @ -, starting with a letter or digit, and not {LOCAL_CALLER!r}."
-            )
+        checked_name(name)
         secret = f"rbx_{secrets.token_hex(32)}"
-        with self._database.write() as connection:
+        with self._database.write("tokens") as connection:
             if connection.scalar(select(tokens.c.name).where(tokens.c.name == name, _LIVE)):
                 raise BadInputError(
                     f"{name} has a token already. To replace it, first run "

@@ -56,24 +56,18 @@ class Uploads:
     def locate(self, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
         """As `find`, for a caller who will not send what is found: that is claimed, and so kept."""
         wanted = set(hashes)
-        with self._database.write() as connection:
+        with self._database.write(uploads_lock(owner)) as connection:
             _claim(connection, owner, wanted)
-        return self.find(owner, wanted)
+            return _find(connection, owner, wanted)  # or one that came in between has no claim
 
     def find(self, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
         """Where each of these blobs is, leaving out those that this owner never sent."""
-        found: dict[str, Location] = {}
-        for some in _among(owner, hashes):
-            found |= {location.hash: location for location in self._where(some)}
-        return found
+        with self._database.read() as connection:
+            return _find(connection, owner, hashes)
 
     def within(self, pack: str) -> list[Location]:
-        return sorted(self._where(uploads.c.pack == pack), key=lambda location: location.start)
-
-    def _where(self, condition: ColumnElement[bool]) -> list[Location]:
-        query = select(*(uploads.c[name] for name in Location._fields)).where(condition)
         with self._database.read() as connection:
-            return [Location(*row) for row in connection.execute(query)]
+            return sorted(_where(connection, uploads.c.pack == pack), key=lambda each: each.start)
 
     def add(self, owner: str, blobs: Iterable[Blob]) -> tuple[int, int]:
         """Verify and keep blobs, also those before a fault. Returns their count and total size."""
@@ -124,16 +118,16 @@ class Uploads:
             pack.discard()
             return
         rows = [{"claims": 0, "claimed": 0, **location._asdict()} for location in held.values()]
-        with self.recording(pack) as connection:
+        with self.recording(owner, pack) as connection:
             connection.execute(self._database.insert_new(uploads), rows)
             _claim(connection, owner, held)
 
     @contextmanager
-    def recording(self, pack: PackWriter) -> Iterator[Connection]:
+    def recording(self, owner: str, pack: PackWriter) -> Iterator[Connection]:
         """Seal the pack, and yield the transaction that records it."""
         try:
             pack.seal()
-            with self._database.write() as connection:
+            with self._database.write(uploads_lock(owner)) as connection:
                 row = {"name": pack.name, "length": pack.size - len(MAGIC)}
                 connection.execute(insert(upload_packs), row)
                 yield connection
@@ -141,6 +135,11 @@ class Uploads:
             if error.reason == "DISK_FULL":  # after any other fault, the rows may have landed
                 pack.discard()
             raise
+
+
+def uploads_lock(owner: str) -> str:
+    """Held by every change to an owner's uploads, or to what needs them."""
+    return f"uploads {owner}"
 
 
 def attach(connection: Connection, owner: str, job: str, hashes: Collection[str]) -> None:
@@ -160,6 +159,15 @@ def attach(connection: Connection, owner: str, job: str, hashes: Collection[str]
 
 def claims_lapse_before() -> int:
     return time.time_ns() - CLAIM_SECONDS * 10**9
+
+
+def _find(connection: Connection, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
+    return {each.hash: each for some in _among(owner, hashes) for each in _where(connection, some)}
+
+
+def _where(connection: Connection, condition: ColumnElement[bool]) -> list[Location]:
+    query = select(*(uploads.c[name] for name in Location._fields)).where(condition)
+    return [Location(*row) for row in connection.execute(query)]
 
 
 def _claim(connection: Connection, owner: str, hashes: Iterable[str]) -> None:

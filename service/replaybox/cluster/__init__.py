@@ -1,0 +1,1 @@
+"""Runs recoveries on many machines, through Temporal. Imported only where one is configured."""
