@@ -8,7 +8,7 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: bench score-model test test-browser test-crash test-deploy demo lint setup image fuzz
+.PHONY: bench score-model test test-browser test-cluster test-crash test-deploy demo lint setup image fuzz
 
 # Most tests start the command, which takes three times as long without cached bytecode.
 test: image
@@ -17,6 +17,15 @@ test: image
 # Needs Chromium or Chrome: on the PATH, or named by CHROMIUM.
 test-browser: image
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/history/check_page.py
+
+# Starts PostgreSQL, SeaweedFS and Temporal on loopback. Needs micromamba to install them.
+SERVERS := .tools/cluster
+test-cluster: image $(SERVERS)/bin/temporal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -m cluster
+
+$(SERVERS)/bin/temporal:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(SERVERS)" --channel conda-forge \
+		temporalio-cli postgresql=18 seaweedfs=4.18
 
 test-crash: image
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/crash --full
@@ -32,7 +41,7 @@ score-model: image
 
 # BENCH names the parts to run, as in `make bench BENCH=logs`. Needs 7 GB of temporary space.
 PEER := .tools/peer
-bench: image $(PEER)/bin/claude-file-recovery
+bench: image $(PEER)/bin/claude-file-recovery $(SERVERS)/bin/temporal
 	$(BIN)/python -m compileall -q service
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m bench $(BENCH)
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("logs", "commands", "sandbox")
+NAMES = ("logs", "commands", "sandbox", "cluster")
 
 
 def main() -> None:

@@ -17,13 +17,15 @@ class Row:
     ours: float
     theirs: float
     unit: str
-    most: float  # the target for ours / theirs
+    most: float | None  # the target for ours / theirs
 
     def __str__(self) -> str:
         ratio = self.ours / self.theirs
         figures = f"{self.ours:.3g} {self.unit} | {self.theirs:.3g} {self.unit}"
-        verdict = "met" if ratio <= self.most else "**missed**"
-        cells = self.work, self.beside, figures, f"{ratio:.3g}", f"{self.most:.3g}", verdict
+        target = ["", ""]
+        if self.most:
+            target = [f"{self.most:.3g}", "met" if ratio <= self.most else "**missed**"]
+        cells = self.work, self.beside, figures, f"{ratio:.3g}", *target
         return f"| {' | '.join(cells)} |"
 
 

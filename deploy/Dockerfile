@@ -10,13 +10,17 @@ RUN apt-get update \
 FROM python AS build
 # PEM text, for a network whose package index is signed by a private authority.
 ARG EXTRA_CA=
+# Optional installs, between spaces, such as "cluster llm".
+ARG EXTRAS=
 WORKDIR /src
 RUN python3 -m venv /opt/replaybox \
     && { cat /etc/ssl/certs/ca-certificates.crt; printf '%s\n' "$EXTRA_CA"; } > /tmp/ca.pem
 ENV PIP_CERT=/tmp/ca.pem PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 # The dependencies go first, so that a change to the code rebuilds in seconds.
 COPY pyproject.toml constraints.txt ./
-RUN python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' > needs.txt \
+RUN python3 -c 'import sys, tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+        print(*p["dependencies"], *(d for e in sys.argv[1:] for d in p["optional-dependencies"][e]), sep="\n")' \
+        $EXTRAS > needs.txt \
     && /opt/replaybox/bin/pip install --quiet --constraint constraints.txt --requirement needs.txt
 COPY README.md LICENSE ./
 COPY sandbox-image sandbox-image

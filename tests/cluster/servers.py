@@ -96,8 +96,8 @@ class Backing:
         self._sql, self._s3, self._temporal, *spare = free_ports(10)
         for name in ("postgres", "weed"):
             (folder / name).mkdir(mode=0o700)
-        ports = ("master.port", "volume.port", "filer.port")
-        ports += tuple(f"{name}.grpc" for name in (*ports, "s3.port"))
+        ports = ["master.port", "volume.port", "filer.port"]
+        ports += [f"{name}.grpc" for name in (*ports, "s3.port")]
         weed = [program("weed"), "server", "-dir=weed", "-ip=127.0.0.1", "-s3"]
         weed += [f"-s3.port={self._s3}", "-s3.port.iceberg=0", "-master.raftHashicorp"]
         weed += [f"-{name}={port}" for name, port in zip(ports, spare, strict=True)]

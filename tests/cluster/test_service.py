@@ -88,7 +88,7 @@ def test_cancel_resume_exec_and_delete_cross_servers(cluster, callers, project, 
     assert outcome(two, job) == unbroken
 
     ran = two.exec("cat waits; rm note", recovery=job)
-    assert (ran.stdout, [change.path for change in ran.changes]) == (b"waited\n" * 3, ["note"])
+    assert (ran.stdout, [change.path for change in ran.paths]) == (b"waited\n" * 3, ["note"])
     with pytest.raises(BadInputError, match="no checkpoint"):
         two.download(job, output="unused", checkpoint=2**31 - 1)
     with pytest.raises(BadInputError, match="no recovery"):

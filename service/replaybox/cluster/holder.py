@@ -56,9 +56,13 @@ class Holder:
                 await workflow.signal(Recovery.held, args=[turn.id, self._queue])
                 await asyncio.to_thread(run.ended.wait)
         finally:
-            if await claiming:
-                await asyncio.to_thread(self._release, turn)
+            # A worker that wakes past its lease is cancelled just as its run ends by itself.
+            await asyncio.shield(self._let_go(claiming, turn))
         return await asyncio.to_thread(self._settle, turn, began if run else None)
+
+    async def _let_go(self, claiming: Awaitable[Run | None], turn: Turn) -> None:
+        if await claiming:
+            await asyncio.to_thread(self._release, turn)
 
     def _claim(self, turn: Turn) -> Run | None:
         """Raising the fence shuts out whoever had the job before, dead or only paused."""
