@@ -25,7 +25,7 @@ test-cluster: image $(SERVERS)/bin/temporal
 
 $(SERVERS)/bin/temporal:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(SERVERS)" --channel conda-forge \
-		temporalio-cli postgresql=18 seaweedfs=4.18
+		temporalio-cli=1.7 postgresql=18 seaweedfs=4.18
 
 test-crash: image
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/crash --full

@@ -93,7 +93,7 @@ services:
   # Temporal's one-process server. It keeps nothing on disk, and need not: workflows are started
   # again from PostgreSQL.
   temporal:
-    image: temporalio/temporal:${TEMPORAL_TAG:-latest}
+    image: temporalio/temporal:1.7.0
     restart: unless-stopped
     command: server start-dev --headless --ip 0.0.0.0
     healthcheck:

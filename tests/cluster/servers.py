@@ -113,6 +113,7 @@ class Backing:
         stack.callback(self.temporal.close)
 
         initdb = [*_NOT_ROOT, program("initdb"), "-A", "trust", "-U", "test", "-N", "postgres"]
+        initdb.append("--locale=C")  # which leaves the encoding unset, the harder case
         subprocess.run(initdb, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         postgres = [*_NOT_ROOT, program("postgres"), "-D", "postgres", "-k", "", "-h", "127.0.0.1"]
         self.postgres = Process(

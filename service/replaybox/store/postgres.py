@@ -25,6 +25,7 @@ class Postgres:
         address = make_url(url)
         self.place = address.set(query={})._replace(password=None).render_as_string()
         defaults = {
+            "client_encoding": "utf8",  # or a database made in the C locale answers in bytes
             "connect_timeout": "5",
             "tcp_user_timeout": "20000",
             "keepalives_idle": "20",
