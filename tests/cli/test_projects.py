@@ -3,8 +3,8 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 
-from replaybox.cli._times import read_time
 from replaybox.client._inputs import gather
+from replaybox.core.times import read_time
 from tests.logbuilder import Log
 
 

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC
 from typing import Literal
@@ -61,21 +61,25 @@ def page_size(given: int) -> int:
     return min(given or 100, 1000)
 
 
+def roots(given: Sequence[str]) -> list[str]:
+    if any(not root or "\0" in root or len(root) > 4096 for root in given):
+        raise BadInputError("A source root is not a path. Give it as the logs spell it.")
+    return list(given)
+
+
 def spec(given: recovery_pb2.RecoverySpec) -> Spec:
     options = given.options
     if options.from_index < 0:
         raise BadInputError("The first event to apply cannot have a negative number.")
-    if any(not root or "\0" in root or len(root) > 4096 for root in given.source_roots):
-        raise BadInputError("A source root is not a path. Give it as the logs spell it.")
     return Spec(
-        roots=list(given.source_roots),
+        roots=roots(given.source_roots),
         options=Options(
             author=options.author,
             default_author=options.default_author,
             zone_hint=options.zone_hint,
-            cutoff=_time(options.cutoff_time) if options.HasField("cutoff_time") else None,
+            cutoff=seconds(options.cutoff_time) if options.HasField("cutoff_time") else None,
             find_loss=not options.ignore_loss,
-            start=_time(options.start_time) if options.HasField("start_time") else None,
+            start=seconds(options.start_time) if options.HasField("start_time") else None,
             from_index=options.from_index,
             stop_on_halt=options.stop_on_halt,
             strict=options.strict,
@@ -159,7 +163,7 @@ def _inputs(
     return Inputs(logs, BaselineInput(files, bundle, baseline.revision, baseline.verbatim))
 
 
-def _time(given: Timestamp) -> float:
+def seconds(given: Timestamp) -> float:
     # By way of datetime, so that it is the very float that the same time in a log becomes.
     try:
         return given.ToDatetime(UTC).timestamp()
@@ -220,7 +224,7 @@ def _manifest(
     for entry in _entries(b"".join(uploads.read(found[name]) for name, _ in chunks)):
         if entry.path in files:
             raise _bad_manifest(entry.path, "is listed twice")
-        add(_entry(entry))
+        add(manifest_entry(entry))
     for path in list(files):
         while (path := path.rpartition(b"/")[0]) and path not in files:
             add(InputFile(path, [], "dir", 0o755))
@@ -246,7 +250,7 @@ def _entries(manifest: bytes) -> Iterator[blobs_pb2.ManifestEntry]:
     )
 
 
-def _entry(entry: blobs_pb2.ManifestEntry) -> InputFile:
+def manifest_entry(entry: blobs_pb2.ManifestEntry) -> InputFile:
     path, target = entry.path, entry.link_target
     if len(path) > 4096 or b"\0" in path or not {b"", b".", b".."}.isdisjoint(path.split(b"/")):
         raise _bad_manifest(path, "is not a plain relative path")

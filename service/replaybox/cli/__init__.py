@@ -9,43 +9,41 @@ import click
 from replaybox.cli._terminal import Exit, note
 from replaybox.core.errors import BadInputError, LimitError, ReplayboxError
 
-# The summaries live here so that --help imports no command.
-_COMMANDS = {
+# The summaries live here so that --help imports no command. It must fit in 24 lines of 80.
+_RECOVERY = {
     "projects": "List the projects that the logs hold.",
     "recover": "Rebuild a project from its logs.",
-    "resume": "Go on with a halted or interrupted recovery.",
-    "download": "Fetch a recovery's result, or one of its checkpoints.",
-    "jobs": "List, show, cancel or delete recoveries.",
-    "restore": "Add a recovery's files and commits to what survived.",
-    "report": "Show a recovery's report, or write it as a web page.",
     "recover-file": "List the versions of one file, or get one back.",
-    "replay": "Step through a session, with the diff of each step.",
-    "commits": "Turn uncommitted work into dated commits.",
-    "analyze": "Export every tool call, or print statistics.",
-    "exec": "Run a risky command on a copy, and show what it would change.",
-    "image": "Build or list sandbox images with more programs.",
-    "doctor": "Check that this machine can recover a project.",
-    "serve": "Run the gRPC service.",
-    "worker": "Run recoveries for a cluster.",
-    "token": "Create, list or revoke a server's tokens.",
-    "store": "Check, tidy or copy the store.",
+    "restore": "Add a recovery's files and commits to what survived.",
 }
+_TOPICS = {
+    "Follow up": "jobs, resume, download, report, doctor",
+    "Use history": "replay, commits, analyze",
+    "Keep logs": "archive, sessions, ui, tui, mcp",
+    "Isolate": "exec, image",
+    "Serve a team": "serve, worker, token, store",
+}
+_COMMANDS = [*_RECOVERY, *(name for names in _TOPICS.values() for name in names.split(", "))]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in (*_COMMANDS, "hook"):
             return None
         module = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
         return command
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Recovery"):
+            formatter.write_dl(list(_RECOVERY.items()))
+        with formatter.section("More commands"):
+            formatter.write_dl(list(_TOPICS.items()))
+        formatter.write_paragraph()
+        formatter.write_text("Each command takes --help. --version prints the release.")
 
     def invoke(self, ctx: click.Context) -> object:
         # Imports and logs make many objects and few cycles, and none needs collecting at the exit.

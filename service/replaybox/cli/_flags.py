@@ -47,13 +47,19 @@ def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 job_id = click.argument("job_id", metavar="ID", type=text)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+claude_dir = click.option(
+    "--claude-dir",
+    type=path,
+    metavar="DIR",
+    help="Claude Code's folder.  [default: $CLAUDE_CONFIG_DIR, else ~/.claude]",
+)
+archived = click.option(
+    "--archived",
+    is_flag=True,
+    help="Read the archive, after adding the project's local logs to it.",
+)
 logs = group(
-    click.option(
-        "--claude-dir",
-        type=path,
-        metavar="DIR",
-        help="Claude Code's folder.  [default: $CLAUDE_CONFIG_DIR, else ~/.claude]",
-    ),
+    claude_dir,
     click.option(
         "--logs-dir",
         "logs_dirs",

@@ -1,8 +1,6 @@
 """What `replay` and `recover-file` share: the replay behind them, and how they show a file."""
 
 import base64
-import os
-import re
 import stat
 import sys
 from dataclasses import asdict
@@ -14,11 +12,8 @@ from replaybox.cli import _flags
 from replaybox.cli._progress import display
 from replaybox.cli._terminal import Exit, note, say_json
 from replaybox.client import Client
-from replaybox.client._download import new_file
-from replaybox.client._errors import writing
-from replaybox.client._history import FileVersion, Step
-
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+from replaybox.client._history import FileVersion, Step, save_version
+from replaybox.core.text import visible
 
 source_roots = click.option(
     "--source-root",
@@ -45,8 +40,7 @@ def replayed(client: Client, roots: tuple[str, ...], claude: Path, folders: list
 def emit(data: bytes) -> None:
     """A pipe or file gets the exact bytes. A terminal is shown its control characters."""
     if sys.stdout.isatty():
-        text = data.decode(errors="replace").replace("\r\n", "\n")
-        data = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text).encode()
+        data = visible(data.decode(errors="replace")).encode()
     sys.stdout.flush()
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()
@@ -76,11 +70,7 @@ def plain_bytes(key: str, data: bytes | None) -> dict[str, str | None]:
 def show_file(file: FileVersion, output: Path | None, *, as_json: bool) -> None:
     """Ends the command with a failure if there is no content."""
     if file.content is not None and output:
-        with new_file(output, replace=False) as saved, writing(output):
-            saved.write(file.content)
-            if file.mode & stat.S_IXUSR:
-                mode = os.fstat(saved.fileno()).st_mode
-                os.fchmod(saved.fileno(), mode | (mode & 0o444) >> 2)
+        save_version(file, output)
     if as_json:
         say_json({"version": 1} | plain_version(file) | plain_bytes("content", file.content))
     if file.content is None:

@@ -1,18 +1,32 @@
 """Shows a recovery at work: a bar on a terminal, and only its news elsewhere."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from replaybox.cli._terminal import clean, note, say
 from replaybox.client import Progress
 
+_QUIET_SECONDS = 5.0
 _LABELS = {
     "uploading": "Sending the logs",
     "reading": "Reading the logs",
     "classifying": "Asking the model",
     "building_image": "Building the sandbox image (first use only)",
 }
+
+
+@contextmanager
+def patiently() -> Iterator[None]:
+    """Around a question to the archive, which first reads what is new in it."""
+    news = "Waiting for the archive. After a large sync, it takes some minutes to index, once."
+    timer = threading.Timer(_QUIET_SECONDS, note, [news])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 @contextmanager

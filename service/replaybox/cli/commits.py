@@ -14,11 +14,11 @@ import msgspec
 
 from replaybox.cli import _flags, _progress, _server
 from replaybox.cli._terminal import note, say, say_json
-from replaybox.cli._times import read_time
 from replaybox.client import BadInputError, Client
 from replaybox.client._commits import ChainCommit, CommitChain, CommitPlan, CommitSlice
 from replaybox.client._download import new_file
 from replaybox.client._errors import reading, writing
+from replaybox.core.times import read_time
 
 _STRATEGIES = ["doc-files", "time-gap", "user-approve", "prompt", "one-shot", "manual"]
 

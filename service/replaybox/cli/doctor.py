@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from replaybox.cli import _flags, _server
+from replaybox.cli._recording import check_recording
 from replaybox.cli._terminal import Exit, say, say_json, table
 from replaybox.client import Check, ReplayboxError
 from replaybox.client._inputs import claude_folder, projects
@@ -24,15 +25,16 @@ def _local_checks(claude: Path) -> list[Check]:
             status="ok" if author else "warning",
             detail=author or "none in the global git config; give `recover` --author",
         ),
+        check_recording(claude),
     ]
 
 
 @click.command("doctor")
-@click.option("--claude-dir", type=_flags.path, metavar="DIR", help="Claude Code's folder.")
+@_flags.claude_dir
 @_flags.as_json
 @_server.options
 def command(claude_dir: Path | None, as_json: bool) -> None:
-    """Check the logs, the git identity, the store, Docker and the sandbox image."""
+    """Check the logs, the git identity, recording, the store, Docker and the sandbox image."""
     checks = _local_checks(claude_folder(claude_dir))
     try:
         with _server.chosen().connect() as client:

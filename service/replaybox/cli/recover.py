@@ -12,9 +12,9 @@ import click
 from replaybox.cli import _flags, _server
 from replaybox.cli._destination import Destination, has_content
 from replaybox.cli._run import Run
-from replaybox.cli._times import read_time
 from replaybox.client import BadInputError, Client, Progress, Recovery
 from replaybox.client._inputs import claude_folder
+from replaybox.core.times import read_time
 
 
 def _cutoff(typed: str) -> datetime | str:
@@ -48,6 +48,7 @@ def _baseline(typed: str) -> tuple[Path, str]:
 )
 @_flags.destination
 @_flags.logs
+@_flags.archived
 @click.option(
     "--baseline",
     type=_baseline,

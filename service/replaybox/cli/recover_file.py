@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 
 from replaybox.cli import _flags, _history, _server
+from replaybox.cli._progress import display
 from replaybox.cli._terminal import note, say, say_json, table
-from replaybox.cli._times import read_time
 from replaybox.client import BadInputError
 from replaybox.client._history import FileVersion
-from replaybox.client._inputs import log_folders, unquoted
-from replaybox.client._lookup import find_file
+from replaybox.client._inputs import unquoted
+from replaybox.client._lookup import replayed_for
+from replaybox.core.times import read_time
 
 
 @click.command("recover-file")
@@ -23,6 +24,7 @@ from replaybox.client._lookup import find_file
 @click.option("--output", type=_flags.path, metavar="FILE", help="Save it as this new file.")
 @_history.source_roots
 @_flags.logs
+@_flags.archived
 @_flags.as_json
 @_server.options
 def command(
@@ -35,6 +37,7 @@ def command(
     source_roots: tuple[str, ...],
     claude_dir: Path | None,
     logs_dirs: tuple[Path, ...],
+    archived: bool,
     as_json: bool,
 ) -> None:
     """Print a file's last content, even if it was deleted or renamed, or list its versions."""
@@ -46,10 +49,17 @@ def command(
         raise BadInputError("Give --before or --step, not both.")
     if output and os.path.lexists(output):
         raise BadInputError(f"{output} exists. Choose another name.", reason="OUTPUT_EXISTS")
-    claude, folders = log_folders(claude_dir, logs_dirs)
-    root, path = find_file(typed, claude, folders, source_roots)
     with _server.chosen().connect() as client:
-        job = _history.replayed(client, source_roots or (root,), claude, folders)
+        with display(trace=False) as show:
+            job, root, path = replayed_for(
+                client,
+                typed,
+                claude_dir,
+                logs_dirs,
+                source_roots,
+                archived=archived,
+                on_progress=show,
+            )
         if listing:
             _list(root, client.file_versions(job, path, before=before), as_json=as_json)
             return

@@ -5,6 +5,7 @@ with Client() as client:
     client.download(job.id, target="app-recovered")
 """
 
+from replaybox.client._archive import ArchiveSize, ArchiveStatus, Synced
 from replaybox.client._client import Client
 from replaybox.client._commits import ChainCommit, CommitChain, CommitPlan, CommitSlice
 from replaybox.client._errors import BadInputError, ReplayboxError
@@ -13,8 +14,18 @@ from replaybox.client._history import Diff, FileVersion, Step
 from replaybox.client._restore import Restoration, RestoredFile
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery
+from replaybox.core.sessions import (
+    Session,
+    SessionEvent,
+    SessionOutline,
+    SessionStats,
+    SessionTotals,
+    TokenUsage,
+)
 
 __all__ = [
+    "ArchiveSize",
+    "ArchiveStatus",
     "BadInputError",
     "ChainCommit",
     "Check",
@@ -33,7 +44,14 @@ __all__ = [
     "ReplayboxError",
     "Restoration",
     "RestoredFile",
+    "Session",
+    "SessionEvent",
+    "SessionOutline",
+    "SessionStats",
+    "SessionTotals",
     "Step",
+    "Synced",
+    "TokenUsage",
     "Unpacked",
     "UnreachableCommit",
 ]

@@ -3,11 +3,11 @@
 import hashlib
 import json
 import os
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
-from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
 
 from replaybox.client import _copy, _download, _execution, _inputs, _user, _values
@@ -43,6 +43,8 @@ class Calls:
         self._address, self._token, self._insecure = address, token, insecure
         self._ca_cert = local_path(ca_cert) if ca_cert else None
         self._resources = ExitStack()
+        self._connecting = threading.Lock()
+        self._connected: Connection | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -52,11 +54,16 @@ class Calls:
 
     def close(self) -> None:
         self._resources.close()
-        self.__dict__.pop("_connection", None)
+        self._connected = None
 
-    @cached_property
+    @property
     def _connection(self) -> Connection:
         """Made on first use, so that input refused before then creates no store."""
+        with self._connecting:
+            self._connected = self._connected or self._connect()
+            return self._connected
+
+    def _connect(self) -> Connection:
         if self._address:
             connection = Connection(self._address, self._token, self._ca_cert, self._insecure)
         else:
@@ -74,6 +81,7 @@ class Calls:
         source_roots: Sequence[StrPath] = (),
         claude_dir: StrPath | None = None,
         logs_dirs: Sequence[StrPath] = (),
+        archived: bool = False,
         baseline: StrPath | None = None,
         revision: str = "",
         verbatim: bool = False,
@@ -102,6 +110,8 @@ class Calls:
         `revision` picks a commit of `baseline`; `verbatim` says that `baseline` is exactly the
         state at the first event. A time without a zone is local. With `reuse`, an earlier
         recovery that was started so, from the same files and options, is returned as it stands.
+        With `archived`, the project's logs on this machine, if any, are archived, and the recovery
+        reads the archive.
         """
         if isinstance(source_roots, str) or isinstance(logs_dirs, str):
             raise TypeError("source_roots and logs_dirs are lists of paths")
@@ -117,7 +127,12 @@ class Calls:
         classifier = pb.ModelClassifier(
             intents=intents, refresh_cache=refresh_classifier_cache, cached_only=skip_uncached_tail
         )
-        inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline)
+        if archived:
+            inputs = _inputs.from_archive(
+                self._connection, source_roots, claude_dir, logs_dirs, baseline, on_progress
+            )
+        else:
+            inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline)
         spec = pb.RecoverySpec(
             source_roots=inputs.roots,
             options=pb.ReplayOptions(

@@ -6,9 +6,12 @@ from replaybox.client._commits import CommitCalls
 from replaybox.client._history import HistoryCalls
 from replaybox.client._page import PageCalls
 from replaybox.client._restore import RestoreCalls
+from replaybox.client._sessions import SessionCalls
 
 
-class Client(CommitCalls, AnalysisCalls, RestoreCalls, HistoryCalls, PageCalls, Calls):
+class Client(
+    SessionCalls, CommitCalls, AnalysisCalls, RestoreCalls, HistoryCalls, PageCalls, Calls
+):
     """Talks to the server at `address` or, with none, hosts the service in this process.
 
     A hosted service stops with the client, and leaves unfinished recoveries resumable. Every

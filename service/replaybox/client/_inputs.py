@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from replaybox.client import _baseline
+from replaybox.client import _archive, _baseline
 from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._connection import Connection
 from replaybox.client._errors import BadInputError, reading
@@ -20,8 +20,9 @@ from replaybox.logs.discover import (
     in_logged_homes,
     known_roots,
     outermost,
+    within,
 )
-from replaybox.v1 import info_pb2, recovery_pb2
+from replaybox.v1 import blobs_pb2, info_pb2, recovery_pb2
 
 StrPath = str | os.PathLike[str]
 
@@ -32,7 +33,7 @@ _SHOWN = 20
 @dataclass(frozen=True)
 class Inputs:
     roots: list[str]
-    logs: dict[str, LocalEntry]
+    logs: dict[str, LocalEntry] | blobs_pb2.File  # or a manifest that the server has
     baseline: LocalTree | LocalEntry | None
 
 
@@ -70,7 +71,8 @@ def log_folders(
         if not os.path.isdir(folder):
             raise BadInputError(
                 f"{folder} is not a folder. Name Claude Code's folder (the one that holds "
-                "projects/) with --claude-dir, or a folder of .jsonl logs with --logs-dir.",
+                "projects/) with --claude-dir, or a folder of .jsonl logs with --logs-dir. "
+                "If the logs are gone but were archived, `recover` takes --archived.",
                 reason="NO_LOGS",
             )
     return claude, folders
@@ -88,12 +90,51 @@ def gather(
         roots = [_root(root) for root in typed] or [_default_root(folders)]
         found = find_logs(claude, roots, folders)
         if not found:
-            meant = [_meant(root, claude, folders) for root in roots]
+            known = known_roots(claude, folders)
+            meant = [
+                _meant(r, known, lambda path: find_logs(claude, [path], folders)) for r in roots
+            ]
             if meant == roots or not (found := find_logs(claude, meant, folders)):
                 raise _no_logs(roots, claude, folders)
             roots = meant
         logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
     return Inputs(roots, logs, None if baseline is None else _survivor(local_path(baseline)))
+
+
+def from_archive(
+    connection: Connection,
+    source_roots: Sequence[StrPath],
+    claude_dir: StrPath | None,
+    logs_dirs: Sequence[StrPath],
+    baseline: StrPath | None,
+    on_progress: Callable[[Progress], None],
+) -> Inputs:
+    """Logs on this machine may be newer than the archive, so they join it first."""
+    claude = claude_folder(claude_dir)
+    folders = log_folders(None, logs_dirs)[1] if logs_dirs else []
+    survivor = None if baseline is None else _survivor(local_path(baseline))
+
+    def select(roots: list[str]) -> Inputs:
+        with reading(claude):
+            local = find_logs(claude, roots, folders)
+        if unreadable := _archive.sync(connection, local, on_progress).unreadable:
+            raise BadInputError(unreadable[0], reason="UNREADABLE")
+        return Inputs(roots, _archive.select(connection, roots), survivor)
+
+    typed = [_root(unquoted(os.fspath(root))) for root in source_roots] or [os.getcwd()]
+    try:
+        return select(typed)
+    except BadInputError as error:
+        if error.reason != "NO_LOGS":
+            raise
+        known = _archive.projects(connection)
+        meant = [
+            _meant(root, known, lambda path: any(within(start, [path]) for start in known))
+            for root in typed
+        ]
+        if meant == typed:
+            raise
+    return select(meant)
 
 
 def upload(
@@ -120,13 +161,15 @@ def upload(
                 f"{limits.max_baseline_file_bytes:,} bytes. Use a baseline without it.",
                 reason="LIMIT_EXCEEDED",
             )
-    total = sum(entry.status.st_size for entry in [*inputs.logs.values(), *survivors])
+    logs = inputs.logs
+    local = [*logs.values(), *survivors] if isinstance(logs, dict) else survivors
+    total = sum(entry.status.st_size for entry in local)
 
     def on_read(done: int) -> None:
         on_progress(Progress(phase="uploading", done=min(done, total), total=total))
 
     with Uploader(connection, limits, on_read) as uploader:
-        spec.logs.CopyFrom(uploader.manifest(inputs.logs))
+        spec.logs.CopyFrom(uploader.manifest(logs) if isinstance(logs, dict) else logs)
         if isinstance(baseline, LocalTree):
             spec.baseline.tree.CopyFrom(uploader.manifest(baseline.entries))
         elif baseline:
@@ -137,15 +180,14 @@ def _root(typed: str) -> str:
     return typed if _WINDOWS_ROOT.match(typed) else str(local_path(typed.replace("\\ ", " ")))
 
 
-def _meant(root: str, claude: Path, folders: list[Path]) -> str:
+def _meant(root: str, known: list[str], has_logs: Callable[[str], object]) -> str:
     """The logs' name for a root that was typed through a symlink, or with another machine's `~`."""
     if _WINDOWS_ROOT.match(root):
         return root
     physical, home = os.path.realpath(root), local_path("~")
-    if home not in Path(root).parents or find_logs(claude, [physical], folders):
+    if home not in Path(root).parents or has_logs(physical):
         return physical
-    elsewhere = in_logged_homes(os.path.relpath(root, home), claude, folders)
-    logged = [other for other in elsewhere if find_logs(claude, [other], folders)]
+    logged = list(filter(has_logs, in_logged_homes(os.path.relpath(root, home), known)))
     return logged[0] if len(logged) == 1 else root
 
 
@@ -167,6 +209,7 @@ def _no_logs(roots: list[str], claude: Path, folders: list[Path]) -> BadInputErr
         lines.append("`replaybox projects` also finds those worked on from a folder above them.")
     else:
         lines.append("No project has logs there. Name their place with --claude-dir or --logs-dir.")
+    lines.append("If the logs were archived, add --archived.")
     return BadInputError("\n".join(lines), reason="NO_LOGS")
 
 

@@ -20,12 +20,7 @@ class PageCalls(Calls):
         path = local_path(output)
         with writing(path):
             _check_replaceable(path)
-        server, stub = self._connection, self._stub(page_pb2_grpc.PageServiceStub)
-
-        def fetch() -> list[bytes]:
-            return [piece.data for piece in stub.GetPage(page_pb2.GetPageRequest(id=id))]
-
-        pieces = server.retry(fetch)
+        pieces = self._page(id)
         with writing(path):
             path = path.resolve()
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -36,6 +31,10 @@ class PageCalls(Calls):
                     file.writelines(pieces)
                 _check_replaceable(path)
                 partial.replace(path)
+
+    def _page(self, id: str) -> list[bytes]:
+        stub, request = self._stub(page_pb2_grpc.PageServiceStub), page_pb2.GetPageRequest(id=id)
+        return self._connection.retry(lambda: [piece.data for piece in stub.GetPage(request)])
 
 
 def _check_replaceable(path: Path) -> None:

@@ -31,8 +31,15 @@ class Uploader:
     """What its methods name is on the server once the `with` block has ended."""
 
     def __init__(
-        self, connection: Connection, limits: info_pb2.Limits, on_read: Callable[[int], None]
+        self,
+        connection: Connection,
+        limits: info_pb2.Limits,
+        on_read: Callable[[int], None],
+        *,
+        compress: bool = False,
     ) -> None:
+        """With no network to cross, compressing pays only for what is kept long: `compress`."""
+        self._compress = compress or not connection.hosted
         self._connection = connection
         self._limits = limits
         self._on_read = on_read
@@ -108,8 +115,7 @@ class Uploader:
             message, size = blobs_pb2.UploadBlobsRequest(), 0
             for digest in missing:
                 data = batch[digest.hash]
-                # With no network to cross, compressing only costs time.
-                if self._connection.hosted:
+                if not self._compress:
                     message.blobs.add(digest=digest, data=data)
                 else:
                     data = zstd.compress(data, level=1)

@@ -22,6 +22,10 @@ class Recovery:
     halt_event: int | None
     cause: str
     """Why it halted or failed. May quote the logs."""
+    phase: str
+    """As in `Progress`, like the two counts."""
+    progress_done: int
+    progress_total: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +63,10 @@ def _word(names: Sequence[tuple[str, int]], prefix: str, value: int) -> str:
     return name.removeprefix(prefix).lower()
 
 
+def _phase(now: recovery_pb2.Progress) -> str:
+    return _word(recovery_pb2.Phase.items(), "PHASE_", now.phase) if now.phase else "queued"
+
+
 def recovery(wire: recovery_pb2.Recovery) -> Recovery:
     return Recovery(
         id=wire.id,
@@ -71,13 +79,16 @@ def recovery(wire: recovery_pb2.Recovery) -> Recovery:
         checkpoints=wire.checkpoint_count,
         halt_event=wire.halt.event if wire.HasField("halt") else None,
         cause=wire.failure.message or wire.halt.reason,
+        phase=_phase(wire.progress),
+        progress_done=wire.progress.done,
+        progress_total=wire.progress.total,
     )
 
 
 def progress(wire: recovery_pb2.WatchRecoveryResponse) -> Progress:
     now, trace = wire.recovery.progress, recovery_pb2.MESSAGE_KIND_TRACE
     return Progress(
-        phase=_word(recovery_pb2.Phase.items(), "PHASE_", now.phase) if now.phase else "queued",
+        phase=_phase(now),
         done=now.done,
         total=now.total,
         messages=tuple(message.text for message in wire.messages if message.kind != trace),

@@ -1,4 +1,4 @@
-"""Takes secrets out of text that is about to leave the machine. Best effort: it knows shapes."""
+"""Takes secrets out of text that is to be sent or shown. Best effort: it knows shapes."""
 
 from dataclasses import dataclass
 
@@ -10,24 +10,26 @@ _VALUE = r"""(?:"([^"\n]{4,})"|'([^'\n]{4,})'|([^\s"'`$(<;&|,][^\s"'`;&|,]{3,}))
 
 # Where a pattern has groups, the one that matched is the secret; else all of the match is.
 # RE2 takes linear time on any input, which a log may be.
-_RULES = [
-    re2.compile(pattern.encode())
-    for pattern in (
-        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)",
-        r"\b(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|npm_"
-        r"|pypi-|hf_|rbx_|dop_v1_|shpat_|SG\.|AIza|ya29\.|AGE-SECRET-KEY-)[\w.-]{16,}",
-        r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
-        r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-        r"hooks\.slack\.com/services/([\w/]+)",
-        r"://[^\s/:@]*:([^\s/@]+)@",
-        r"(?i)\b(?:bearer|basic|authorization: *token) +([\w.~+/=-]{12,})",
-        r"""\bcurl\b[^\n]*? (?:-u|--user) *["']?[^\s:]+:([^\s"']+)""",
-        r"\bmysql\w*\b[^\n]*? -p([^\s\"']+)",
-        rf"""(?i){_NAME}["']? *[=:] *{_VALUE}""",
-        rf"(?i) --{_NAME} +{_VALUE}",
-        rf"\b\w*_(?:KEY|PASS|PWD|DSN)={_VALUE}",
-    )
-]
+_PATTERNS = (
+    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)",
+    r"\b(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|npm_"
+    r"|pypi-|hf_|rbx_|dop_v1_|shpat_|SG\.|AIza|ya29\.|AGE-SECRET-KEY-)[\w.-]{16,}",
+    r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+    r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+    r"hooks\.slack\.com/services/([\w/]+)",
+    r"://[^\s/:@]*:([^\s/@]+)@",
+    r"(?i)\b(?:bearer|basic|authorization: *token) +([\w.~+/=-]{12,})",
+    r"""\bcurl\b[^\n]*? (?:-u|--user) *["']?[^\s:]+:([^\s"']+)""",
+    r"\bmysql\w*\b[^\n]*? -p([^\s\"']+)",
+    rf"""(?i){_NAME}["']? *[=:] *{_VALUE}""",
+    rf"(?i) --{_NAME} +{_VALUE}",
+    rf"\b\w*_(?:KEY|PASS|PWD|DSN)={_VALUE}",
+)
+_RULES = [re2.compile(pattern.encode()) for pattern in _PATTERNS]
+_ANY_RULE = re2.Set.SearchSet()  # one pass tells which rules are worth running
+for _pattern in _PATTERNS:
+    _ANY_RULE.Add(_pattern.encode())
+_ANY_RULE.Compile()
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,9 @@ class Redacted:
 
 def redact(text: str) -> Redacted:
     data = text.encode(errors="replace")
+    rules = [_RULES[number] for number in _ANY_RULE.Match(data) or ()]
     spans = sorted(
-        match.span(match.lastindex or 0) for rule in _RULES for match in rule.finditer(data)
+        match.span(match.lastindex or 0) for rule in rules for match in rule.finditer(data)
     )
     merged: list[list[int]] = []
     for start, end in spans:

@@ -19,7 +19,7 @@ _KEY = "ANTHROPIC_API_KEY"
 
 def obstacle(*, needs_key: bool = True) -> str:
     """Why the model classifier cannot be used here; empty if it can."""
-    if not all(map(importlib.util.find_spec, ("anthropic", "re2"))):
+    if not importlib.util.find_spec("anthropic"):
         return (
             "The model classifier is not installed where the service runs. "
             "Install it there with: pip install 'replaybox[llm]'"

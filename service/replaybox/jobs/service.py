@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from replaybox.core.errors import ReplayboxError
 from replaybox.core.metrics import Metrics
@@ -16,6 +17,9 @@ from replaybox.sandbox import Docker, SandboxLimits
 from replaybox.settings import Settings
 from replaybox.store.garbage import collect, expire
 from replaybox.store.store import Store, open_configured
+
+if TYPE_CHECKING:
+    from replaybox.archive.archive import Archive
 
 _ADOPT_SECONDS = 2.0
 _SWEEP_SECONDS = 10.0
@@ -82,6 +86,12 @@ class Service:
         if upkeep and not embedded:
             self._repeat("adopt", self.runner.adopt, _ADOPT_SECONDS)
             self._repeat("collect", self._tidy, _COLLECT_SECONDS)
+            self._repeat("index", self._tidy_indexes, _COLLECT_SECONDS)
+
+    def archive(self, owner: str, wanted: Callable[[], bool]) -> "Archive":
+        from replaybox.archive.archive import Archive  # slow to import
+
+        return Archive(self.store, self.settings, owner, wanted)
 
     def checks(self) -> list[Check]:
         return check_health(self.store, self.docker) + self.runner.checks()
@@ -107,6 +117,12 @@ class Service:
     def _tidy(self) -> None:
         for job in tidy(self.store, self.settings, embedded=self._embedded):
             self._log("job expired", job=job)
+
+    def _tidy_indexes(self) -> None:
+        if (self.settings.home / "index").exists():
+            from replaybox.archive.archive import tidy_indexes
+
+            tidy_indexes(self.store, self.settings, lambda: not self._stopping.is_set())
 
     def _repeat(self, name: str, chore: Callable[[], None], seconds: float) -> None:
         def loop() -> None:

@@ -1,32 +1,31 @@
 """Find, on the user's machine, the files that a recovery needs and no others."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from replaybox.core.errors import BadInputError
+from replaybox.logs.choose import Opener, choose_logs, hint, mentions, opening
 from replaybox.logs.entries import Log
 from replaybox.logs.paths import Roots, has_drive, home_of, sandbox_path
 from replaybox.logs.projects import Project, survey
-from replaybox.logs.records import Flaw, read_records
-from replaybox.logs.scan import scan
-from replaybox.logs.scope import concerning
-from replaybox.logs.spool import EMPTY
 
 __all__ = [
     "Project",
+    "find_everything",
     "find_file",
     "find_logs",
     "find_projects",
     "find_session",
+    "holder",
     "in_logged_homes",
     "known_roots",
     "outermost",
     "within",
 ]
 
-_CHUNK = 1 << 20
 _SHORTEST_PREFIX = 4
 _TAIL = 1 << 16
 _SHOWN = 10
@@ -36,46 +35,43 @@ _SESSION_ID = re.compile(r"[\w-]+")
 
 def find_logs(claude_dir: Path, roots: Sequence[str], logs_dirs: Sequence[Path]) -> dict[str, Path]:
     """The logs, saved output and backups of the sessions that touch `roots`, by upload name."""
-    project = Roots(roots)
     paths = _all_logs(claude_dir, logs_dirs)
-    logs = {name: _opening(name, path, project) for name, path in paths.items()}
-
-    def read_those_with(words: Sequence[str], names: set[str]) -> None:
-        needles = [word.lower().encode() for word in words]
-        for name in names:
-            if needles and _mentions(paths[name], needles):
-                with paths[name].open("rb") as stream:
-                    logs[name] = scan(name, stream, project, lambda _: EMPTY)
-                logs[name].entries.clear()
-                logs[name].results.clear()
-
-    def chosen() -> set[str]:
-        return {log.name for log in concerning(list(logs.values()), project)}
-
-    # Most logs are settled by where they start; only the rest are searched.
-    inside = chosen()
-    if others := logs.keys() - inside:
-        read_those_with([_hint(root) for root in project.spellings], others)
-        read_those_with(["worktree add"], inside)
-        trees = {tree for log in logs.values() for tree in log.worktrees if not project.holds(tree)}
-        read_those_with([_hint(tree) for tree in trees], logs.keys() - chosen())
-
     found: dict[str, Path] = {}
-    for name in sorted(chosen()):
-        path = found[name] = paths[name]
-        for saved in _files_in(path.with_suffix("") / "tool-results"):
-            found[f"{name.removesuffix('.jsonl')}/tool-results/{saved.name}"] = saved
-        homes = [claude_dir, *(up.parent for up in path.parents if up.name == "projects")]
-        for session in filter(_SESSION_ID.fullmatch, (path.stem, *logs[name].sessions)):
-            for home in homes:
+    for log in choose_logs({name: _opener(path) for name, path in paths.items()}, roots):
+        found |= _with_saved_output(log.name, path := paths[log.name])
+        for session in filter(_SESSION_ID.fullmatch, (path.stem, *log.sessions)):
+            for home in _homes(claude_dir, path):
                 for backup in _files_in(home / "file-history" / session):
                     found.setdefault(f"file-history/{session}/{backup.name}", backup)
     return found
 
 
-def in_logged_homes(relative: str, claude_dir: Path, logs_dirs: Sequence[Path]) -> list[str]:
-    """What `~/relative` meant on each machine that wrote logs."""
-    homes = {home_of(sandbox_path(root)) for root in known_roots(claude_dir, logs_dirs)}
+def find_everything(claude_dir: Path, logs_dirs: Sequence[Path]) -> dict[str, Path]:
+    """The same for every project."""
+    found: dict[str, Path] = {}
+    homes = {claude_dir: None}
+    for name, path in _all_logs(claude_dir, logs_dirs).items():
+        found |= _with_saved_output(name, path)
+        homes |= dict.fromkeys(_homes(claude_dir, path))
+    for home in homes:
+        for folder in home.glob("file-history/*"):
+            for backup in _files_in(folder):
+                found.setdefault(f"file-history/{folder.name}/{backup.name}", backup)
+    return found
+
+
+def _with_saved_output(name: str, log: Path) -> dict[str, Path]:
+    saved, folder = _files_in(log.with_suffix("") / "tool-results"), name.removesuffix(".jsonl")
+    return {name: log} | {f"{folder}/tool-results/{path.name}": path for path in saved}
+
+
+def _homes(claude_dir: Path, log: Path) -> list[Path]:
+    return [claude_dir, *(up.parent for up in log.parents if up.name == "projects")]
+
+
+def in_logged_homes(relative: str, roots: Iterable[str]) -> list[str]:
+    """What `~/relative` meant on each machine that had one of these roots."""
+    homes = {home_of(sandbox_path(root)) for root in roots}
     return [sandbox_path(relative, home) for home in sorted(homes - {""})]
 
 
@@ -94,10 +90,10 @@ def outermost(roots: Sequence[str]) -> list[str]:
 
 def known_roots(claude_dir: Path, logs_dirs: Sequence[Path]) -> list[str]:
     """The directories that sessions were started in, as logged."""
-    starts, nowhere = set(), Roots([])
+    starts = set()
     for name, path in _all_logs(claude_dir, logs_dirs).items():
         if not path.name.startswith("agent-"):
-            starts.add(_opening(name, path, nowhere).start)
+            starts.add(_opening(name, path).start)
     return sorted(starts - {""})
 
 
@@ -125,7 +121,7 @@ def find_session(
     among = find_logs(claude_dir, wanted, logs_dirs) if roots else everything
     sessions: dict[str, list[Path]] = {}
     for name, path in (among or everything).items():
-        if name in everything and (log := _opening(name, path, Roots([]))).start:
+        if name in everything and (log := _opening(name, path)).start:
             sessions.setdefault(next(iter(log.sessions), path.stem), []).append(path)
 
     def newest_first(ids: Iterable[str]) -> list[str]:
@@ -163,7 +159,7 @@ def find_file(
         return roots[0], next((p for p in spellings if given.holds(sandbox_path(p))), typed)
     logs = _all_logs(claude_dir, logs_dirs)
     if typed.startswith("~/"):
-        spellings += in_logged_homes(typed[2:], claude_dir, logs_dirs)
+        spellings += in_logged_homes(typed[2:], known_roots(claude_dir, logs_dirs))
     for path in spellings:
         if root := _enclosing(path, logs):
             return root, path
@@ -173,8 +169,8 @@ def find_file(
             return max(holders, key=len), path
     likely = outermost([root for root in known if not _is_home(root)])
     if relative and len(likely) > 1:
-        name = [_hint(typed).lower().encode()]
-        naming = {p.root for p in survey(log for log in logs.values() if _mentions(log, name))}
+        name = [hint(typed).lower().encode()]
+        naming = {p.root for p in survey(x for x in logs.values() if mentions(_opener(x), name))}
         likely = [root for root in likely if root in naming] or likely
     if relative and len(likely) == 1:
         return likely[0], typed
@@ -183,6 +179,15 @@ def find_file(
     if not likely:
         lines = [f"No logs hold {typed}. Name their place with --claude-dir or --logs-dir."]
     raise BadInputError("\n".join(lines), reason="NO_LOGS")
+
+
+def holder(typed: str, starts: Sequence[str]) -> tuple[str, str] | None:
+    """As `find_file`, going only by the folders that sessions started in."""
+    spellings = [_typed_root(typed)]
+    if typed.startswith("~/"):
+        spellings += in_logged_homes(typed[2:], starts)
+    roots = outermost([start for start in starts if not _is_home(start)])
+    return next(((r, path) for path in spellings for r in roots if within(path, [r])), None)
 
 
 def _typed_root(typed: str) -> str:
@@ -199,7 +204,7 @@ def _enclosing(path: str, logs: dict[str, Path]) -> str | None:
     def holds(folder: str) -> bool:
         return bool(folder) and not _is_home(folder) and Roots([folder]).holds(sandbox_path(path))
 
-    starts = {log: _opening(name, log, Roots([])).start for name, log in logs.items()}
+    starts = {log: _opening(name, log).start for name, log in logs.items()}
     above = {log: start for log, start in starts.items() if holds(start)}
     if set(above.values()) == {path}:
         return path
@@ -254,37 +259,10 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*") if path.is_file() and not path.is_symlink())
 
 
-def _opening(name: str, path: Path, project: Roots) -> Log:
-    """A log as far as its first working directory shows it."""
-    log = Log(name)
-    if not os.access(path, os.R_OK):
-        return log
-    with path.open("rb") as stream:
-        for line, record in read_records(stream):
-            if isinstance(record, Flaw):
-                log.flaws = [(line, None, record)]
-            elif record.cwd:
-                log.start = record.cwd
-                log.places.add(project.resolve(record.cwd))
-                log.sessions += filter(None, [record.session_id])
-                break
-    return log
+def _opener(path: Path) -> Opener:
+    """A log that cannot be read counts as empty, so that it holds up no other project."""
+    return lambda: path.open("rb") if os.access(path, os.R_OK) else io.BytesIO()
 
 
-def _hint(root: str) -> str:
-    """Text that every spelling of `root` holds, however it is quoted, escaped or composed."""
-    name = root.rpartition("/")[2]
-    return max(re.findall(r"[A-Za-z0-9_.-]+(?![^\x00-\x7f])", name), key=len, default="")
-
-
-def _mentions(path: Path, needles: Sequence[bytes]) -> bool:
-    if not os.access(path, os.R_OK):
-        return False
-    overlap, tail = max(map(len, needles)), b""
-    with path.open("rb") as stream:
-        while chunk := stream.read(_CHUNK):
-            text = tail + chunk.lower().replace(b"\0", b"")  # as UTF-16 pads ASCII
-            if any(needle in text for needle in needles):
-                return True
-            tail = text[-overlap:]
-    return False
+def _opening(name: str, path: Path) -> Log:
+    return opening(name, _opener(path), Roots([]))

@@ -1,5 +1,6 @@
 """Many logs into one order, with each call once and beside its result."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
@@ -7,13 +8,17 @@ from pathlib import PurePosixPath
 from replaybox.logs.entries import CALLED, Entry, Log, Result
 from replaybox.logs.events import Damage
 
+_EDITION = re.compile(r"projects/[^/]*~(\d{1,9})/")
+
 
 def originals_first(logs: Iterable[Log]) -> list[Log]:
-    def rank(log: Log) -> tuple[float, bool, bool, float, str]:
+    def rank(log: Log) -> tuple[float, bool, bool, int, float, str]:
         # A copy may keep its timestamps, but it has no `call-started` and can keep the old id.
         borrowed = log.sessions[:1] != [PurePosixPath(log.name).stem]
         first = float("inf") if log.first is None else log.first
-        return first, not log.started, borrowed, log.last, log.name
+        # Of two editions of one log, the later may have been rewritten.
+        edition = int(found[1]) if (found := _EDITION.match(log.name)) else 1
+        return first, not log.started, borrowed, edition, log.last, log.name
 
     return sorted(logs, key=rank)
 

@@ -25,11 +25,15 @@ class Block(msgspec.Struct, gc=False):
     is_error: bool | None = None
     content: Raw = NOTHING
     text: Raw = NOTHING
+    thinking: Raw = NOTHING
 
 
 class Message(msgspec.Struct, gc=False):
     id: str | None = None
     content: str | list[Block] = ""
+    model: Raw = NOTHING
+    stop_reason: Raw = NOTHING
+    usage: Raw = NOTHING
 
 
 class Record(msgspec.Struct, rename="camel", gc=False):
@@ -62,6 +66,9 @@ class Record(msgspec.Struct, rename="camel", gc=False):
     is_snapshot_update: bool | None = None
     tracking_path: str | None = None
     backup: Raw = NOTHING
+    subtype: Raw = NOTHING
+    error: Raw = NOTHING
+    is_api_error_message: Raw = NOTHING
 
 
 class Flaw(msgspec.Struct):

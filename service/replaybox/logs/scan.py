@@ -28,19 +28,26 @@ from replaybox.logs.records import UNREADABLE, Block, Flaw, Record, loads, read_
 from replaybox.logs.spool import EMPTY, Span
 from replaybox.logs.turns import Turns
 
-_NOT_TYPED = re.compile(
+NOT_TYPED = re.compile(
     r"\s*(?:<(?:task-notification|local-command-\w+|system-reminder|bash-\w+)>"
     r"|\[Request interrupted by user|This session is being continued from a previous)"
 )
-_EDITOR_CONTEXT = re.compile(r"\s*<(?:ide_\w+|system-reminder)>")
+EDITOR_CONTEXT = re.compile(r"\s*<(?:ide_\w+|system-reminder)>")
 _MOVES = re.compile(r"\b(?:cd|pushd|popd)\b")
 _SHELL_OUTPUT = re.compile(r"<bash-std(?:out|err)>(.*?)</bash-std(?:out|err)>", re.DOTALL)
 
 
-class _Progress(msgspec.Struct, rename="camel"):
+class Progress(msgspec.Struct, rename="camel"):
     type: str = ""
     agent_id: str = ""
     message: Record | None = None
+
+
+def progress_of(record: Record) -> Progress | None:
+    try:
+        return msgspec.json.decode(record.data, type=Progress)
+    except UNREADABLE:
+        return None  # other kinds of progress use `message` for plain text
 
 
 def scan(
@@ -197,7 +204,7 @@ class _Scanner:
             elif block.type == "text" and record.type == "user":
                 said.append(text_of(loads(block.text)))
         if said and not answers:
-            self._said(record, "\n".join(s for s in said if not _EDITOR_CONTEXT.match(s)))
+            self._said(record, "\n".join(s for s in said if not EDITOR_CONTEXT.match(s)))
 
     def _declined(self, call: object) -> None:
         key = get(call, "id", "")
@@ -273,7 +280,7 @@ class _Scanner:
             shown = self.put(msgspec.json.encode(output))
             self.log.results[self.user_command.key] = Result(self.time, self.cwd, shown, EMPTY)
             self.user_command = None
-        elif text and not record.is_meta and not _NOT_TYPED.match(text):
+        elif text and not record.is_meta and not NOT_TYPED.match(text):
             entry = self._add("prompt", record.uuid, self.put(text.encode()))
             if abandoned := self.turns.begin(entry.key, record):
                 self.log.rewinds[entry.key] = abandoned
@@ -292,12 +299,8 @@ class _Scanner:
             self.log.git_status.append(status)
 
     def _progress(self, record: Record) -> None:
-        try:
-            progress = msgspec.json.decode(record.data, type=_Progress)
-        except UNREADABLE:
-            return  # other kinds of progress use `message` for plain text
-        inner = progress.message
-        if inner and inner.type in ("user", "assistant"):
+        progress = progress_of(record)
+        if progress and (inner := progress.message) and inner.type in ("user", "assistant"):
             self.agent = progress.agent_id or "agent"
             if inner.timestamp:
                 self.time = inner.timestamp.timestamp()

@@ -11,7 +11,7 @@ from sqlalchemy import exists, select
 from replaybox.store.errors import StoreError
 from replaybox.store.manifests import Manifests
 from replaybox.store.records import Job
-from replaybox.store.schema import jobs, needs, uploads
+from replaybox.store.schema import archived_needs, jobs, needs, uploads
 from replaybox.store.store import Store
 
 # A job's own references, which the store cannot see: the digests of manifests, and of other blobs.
@@ -56,11 +56,13 @@ def _noting(found: Findings, subject: str) -> Iterator[None]:
 
 
 def _check_uploads(store: Store, found: Findings) -> None:
-    held = exists().where(uploads.c.owner == needs.c.owner, uploads.c.hash == needs.c.hash)
     with store.database.read() as connection:
         packs = list(connection.scalars(select(uploads.c.pack).distinct()))
-        for job, digest in connection.execute(select(needs.c.job, needs.c.hash).where(~held)):
-            found.faults.append(f"Job {job}: its upload {digest} is not stored")
+        for kind, name in (("Job", needs.c.job), ("The archive of", archived_needs.c.owner)):
+            owner, digest = name.table.c.owner, name.table.c.hash
+            held = exists().where(uploads.c.owner == owner, uploads.c.hash == digest)
+            for whose, which in connection.execute(select(name, digest).where(~held)):
+                found.faults.append(f"{kind} {whose}: its upload {which} is not stored")
     for pack in packs:
         for blob in store.uploads.within(pack):
             found.blobs, found.bytes = found.blobs + 1, found.bytes + blob.size

@@ -99,7 +99,7 @@ class Sqlite:
             pages = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
             strays = connection.exec_driver_sql("PRAGMA foreign_key_check").scalars().all()
         return [fault for fault in pages if fault != "ok"] + [
-            f"a row of {table} belongs to no job" for table in strays
+            f"a row of {table} belongs to nothing" for table in strays
         ]
 
     def close(self) -> None:

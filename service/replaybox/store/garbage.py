@@ -1,9 +1,9 @@
-"""Removes what no job needs. Safe beside running jobs, uploads and other collectors."""
+"""Removes what no job or archive needs. Safe beside running jobs, uploads and other collectors."""
 
 import time
 from contextlib import suppress
 
-from sqlalchemy import bindparam, delete, exists, func, select, update
+from sqlalchemy import bindparam, delete, exists, func, or_, select, update
 
 from replaybox.store import schema
 from replaybox.store.answers import expire_answers
@@ -42,7 +42,12 @@ def collect(store: Store) -> None:
 
 
 def _forget_uploads(store: Store) -> None:
-    needed = exists().where(needs.c.owner == uploads.c.owner, needs.c.hash == uploads.c.hash)
+    needed = or_(
+        *(
+            exists().where(table.c.owner == uploads.c.owner, table.c.hash == uploads.c.hash)
+            for table in (needs, schema.archived_needs)
+        )
+    )
     unclaimed = (uploads.c.claims == 0) | (uploads.c.claimed < claims_lapse_before())
     with store.database.read() as connection:
         owners = set(connection.scalars(select(uploads.c.owner).where(unclaimed, ~needed)))

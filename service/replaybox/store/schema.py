@@ -5,6 +5,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     LargeBinary,
@@ -14,7 +15,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -137,4 +138,52 @@ answers = Table(
     Column("value", LargeBinary, nullable=False),
     Column("job", Text, nullable=False),  # that paid for it, which it outlives
     Column("created", BigInteger, nullable=False),
+)
+
+archived = Table(
+    "archived",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("path", LargeBinary, nullable=False),
+    Column("session", Text, nullable=False),
+    Column("is_log", Boolean, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("chunks", LargeBinary, nullable=False),
+    # Of the file as it was last sent, so that a client can tell whether it has changed.
+    Column("sent_size", BigInteger, nullable=False),
+    Column("sent_mtime", BigInteger, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Column("mark", BigInteger, nullable=False),  # 40 bits of `id`, whose sum shows any change
+    Index("archived_by_path", "owner", "path"),
+    Index("archived_by_session", "owner", "is_log", "session", "mark"),
+)
+
+archived_needs = Table(
+    "archived_needs",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("edition", Text, primary_key=True),
+    Column("hash", Text, primary_key=True),  # of an upload
+    ForeignKeyConstraint(
+        ["owner", "edition"], ["archived.owner", "archived.id"], ondelete="CASCADE"
+    ),
+    Index("archived_needs_by_upload", "owner", "hash"),
+    sqlite_with_rowid=False,
+)
+
+tags = Table(
+    "tags",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("tag", Text, primary_key=True),
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("text", Text, nullable=False),
 )

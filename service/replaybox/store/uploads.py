@@ -94,6 +94,13 @@ class Uploads:
                 self._commit(owner, pack, held)
         return count, size
 
+    def add_bytes(self, owner: str, data: bytes, chunk_bytes: int) -> list[tuple[str, int]]:
+        """Upload on the owner's behalf. Returns the hash and size of each chunk."""
+        pieces = (data[at : at + chunk_bytes] for at in range(0, len(data), chunk_bytes))
+        blobs = [Blob(hashlib.sha256(piece).hexdigest(), len(piece), piece) for piece in pieces]
+        self.add(owner, blobs)
+        return [(blob.hash, blob.size) for blob in blobs]
+
     def read(self, location: Location) -> bytes:
         try:
             data = self._packs.read(location.pack, location.start, location.length)
@@ -144,12 +151,18 @@ def uploads_lock(owner: str) -> str:
 
 def attach(connection: Connection, owner: str, job: str, hashes: Collection[str]) -> None:
     """Turn one claim on each of these uploads into a need of the job."""
+    spend_claims(connection, owner, hashes)
+    for some in _among(owner, hashes):
+        rows = select(literal(job), uploads.c.owner, uploads.c.hash).where(some)
+        connection.execute(insert(needs).from_select(["job", "owner", "hash"], rows))
+
+
+def spend_claims(connection: Connection, owner: str, hashes: Collection[str]) -> None:
+    """End one claim on each of these uploads, all of which must be there."""
     count = 0
     for some in _among(owner, hashes):
         fewer = case((uploads.c.claims > 0, uploads.c.claims - 1), else_=0)
         count += connection.execute(update(uploads).where(some).values(claims=fewer)).rowcount
-        rows = select(literal(job), uploads.c.owner, uploads.c.hash).where(some)
-        connection.execute(insert(needs).from_select(["job", "owner", "hash"], rows))
     if count != len(set(hashes)):
         raise BadInputError(
             "Some of the blobs named have just expired. Upload them and try again.",

@@ -27,6 +27,18 @@ def read_time(typed: str) -> datetime:
         ) from None
 
 
+def read_age(typed: str) -> datetime:
+    """A time, or an age with or without "ago". A bare number has no unit, and is refused."""
+    words = " ".join(typed.lower().split()).strip("\"'")
+    try:
+        return read_time(f"{words} ago" if re.fullmatch(rf"(?:{_SPAN} ?)+", words) else words)
+    except ValueError:
+        raise ValueError(
+            f"cannot read {typed!r}. Write an age in hours, days or weeks, such as 30d, or a "
+            "time, such as 2026-05-29 or 'yesterday 13:20'."
+        ) from None
+
+
 def _iso(words: str) -> str:
     day, rest = date.today(), words
     if named := _DAY.match(words):

@@ -1,0 +1,1 @@
+"""Keeps logs past their deletion, and answers questions about them."""

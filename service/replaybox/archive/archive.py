@@ -1,0 +1,194 @@
+"""One caller's archive, with an index that catches up before each answer."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import tzinfo
+from typing import TypeVar
+
+from replaybox.archive import queries
+from replaybox.archive.files import Added, ChangedError, Files
+from replaybox.archive.index import (
+    MOST_CHARACTERS,
+    DiscardedError,
+    Index,
+    discard,
+    index_path,
+    locked,
+    opened,
+)
+from replaybox.archive.queries import Filter
+from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.core.sessions import Session, SessionEvent, SessionStats
+from replaybox.core.text import normalized, terms_of
+from replaybox.logs.limits import LogLimits
+from replaybox.settings import Settings
+from replaybox.store.archive import Edition, archive_owners
+from replaybox.store.errors import damaged
+from replaybox.store.garbage import collect
+from replaybox.store.store import Store
+
+T = TypeVar("T")
+
+_SLICE_SECONDS = 2.0  # of catching up; then it is committed, and other calls get a turn
+_TRIES = 5
+_LONGEST_NOTE = 4000
+
+
+def _steadily(work: Callable[[], T]) -> T:
+    """Run `work` again if what it had listed was replaced under it."""
+    for _ in range(_TRIES):
+        with suppress(ChangedError, DiscardedError):
+            return work()
+    raise damaged("the archive names bytes that are not stored")
+
+
+class Archive:
+    def __init__(
+        self, store: Store, settings: Settings, owner: str, wanted: Callable[[], bool]
+    ) -> None:
+        """Long work ends once `wanted` is false."""
+        self._files = Files(store, owner)
+        self._store, self._rows, self._wanted = store, self._files.rows, wanted
+        self._path = index_path(settings.home / "index", owner)
+        self._limits = LogLimits(settings.max_line_bytes, settings.max_nesting)
+
+    def add(self, sent: Sequence[Edition]) -> Added:
+        return _steadily(lambda: self._files.add(sent))
+
+    def select(self, roots: Sequence[str]) -> dict[str, Edition]:
+        return _steadily(lambda: self._files.select(roots))
+
+    def tagged(self, tag: str) -> list[str]:
+        return [id for id, tags in self._rows.tags().items() if _tag(tag) in tags]
+
+    def sessions(self, wanted: Filter, limit: int, offset: int) -> list[Session]:
+        found = self._ask(lambda index: queries.sessions(index, wanted, limit, offset))
+        tags = self._rows.tags()
+        return [replace(each, tags=tuple(tags.get(each.id, ()))) for each in found]
+
+    def session(self, typed: str) -> Session:
+        def look(index: Index) -> Session:
+            id = queries.find(index, typed)
+            return replace(
+                queries.sessions(index, Filter(among=[id]))[0],
+                tags=tuple(self._rows.tags().get(id, ())),
+                outline=replace(queries.outline(index, id), note=self._rows.note(id)),
+            )
+
+        return self._ask(look)
+
+    def events(
+        self, typed: str, start: int, limit: int, characters: int
+    ) -> Iterator[list[SessionEvent]]:
+        """In pages, between which the index is not locked."""
+        session = self.session(typed)
+        end = min(start + limit, session.events) if limit else session.events
+        characters = min(characters or MOST_CHARACTERS, MOST_CHARACTERS)
+
+        def page() -> list[SessionEvent]:
+            with opened(self._path) as index:
+                return queries.events(index, session.id, start, end - start, characters)
+
+        while start < end:
+            if not (found := _steadily(page)):
+                raise ReplayboxError("The session changed while it was read. Ask again.")
+            yield found
+            start += len(found)
+
+    def search(
+        self, query: str, wanted: Filter, tool: str, limit: int, offset: int
+    ) -> list[SessionEvent]:
+        terms = terms_of(query)
+        return self._ask(
+            lambda index: queries.search(index, terms, wanted, tool, limit, offset), search=True
+        )
+
+    def stats(self, wanted: Filter, zone: tzinfo) -> SessionStats:
+        return self._ask(lambda index: queries.stats(index, wanted, zone))
+
+    def mark(
+        self, typed: str, add: Sequence[str], remove: Sequence[str], note: str | None
+    ) -> Session:
+        if note and len(note) > _LONGEST_NOTE:
+            raise BadInputError(f"A note has at most {_LONGEST_NOTE:,} characters. Shorten it.")
+        added, removed = set(map(_tag, add)), set(map(_tag, remove))
+        id = self.session(typed).id
+        self._rows.mark(id, added, removed, note and normalized(note))
+        return self.session(id)
+
+    def older(self, before: float | None) -> list[Edition]:
+        """The files of the sessions that were last active before then; with None, of all."""
+        editions = self._rows.editions()  # first, so that none is newer than the index
+        if before is None:
+            return editions
+        last: dict[str, float] = defaultdict(float)
+        for edition in editions:  # for those that no log gives a time
+            last[edition.session] = max(last[edition.session], edition.sent_mtime / 1e9)
+        query = "SELECT id, ended FROM sessions WHERE ended > 0"
+        last |= self._ask(lambda index: dict(index.sql(query)))
+        return [edition for edition in editions if last[edition.session] < before]
+
+    def delete(self, editions: Sequence[Edition]) -> None:
+        """The bytes, and their text in this server's index, are gone when it returns."""
+        self._rows.delete(editions)
+        collect(self._store)
+        self.tidy()
+
+    def tidy(self) -> None:
+        if not self._rows.stamp():
+            with locked(self._path):
+                discard(self._path)
+        elif self._path.exists():
+            self._ask(lambda _: None)
+
+    def _ask(self, question: Callable[[Index], T], *, search: bool = False) -> T:
+        def attempt() -> list[T]:
+            with opened(self._path) as index:
+                return [question(index)] if self._catch_up(index, search) else []
+
+        while not (answer := _steadily(attempt)):
+            if not self._wanted():
+                raise ReplayboxError("The call was cancelled.", reason="CANCELLED")
+        return answer[0]
+
+    def _catch_up(self, index: Index, search: bool) -> bool:
+        """Do a slice of the work, and return whether that was all."""
+        deadline = time.monotonic() + _SLICE_SECONDS
+        if index.stamp() != self._rows.stamp():
+            held, true = index.stamps(), self._rows.stamps()
+            index.forget(held.keys() - true.keys())
+            for number, id in enumerate(id for id in true if held.get(id) != true[id]):
+                if number and time.monotonic() > deadline:
+                    return False
+                index.read(id, self._files, self._limits)
+        # A second slice of its own, or a session that keeps growing could use up every one.
+        deadline = time.monotonic() + _SLICE_SECONDS
+        while search and index.make_searchable():
+            if time.monotonic() > deadline:
+                return False
+        return True
+
+
+def tidy_indexes(store: Store, settings: Settings, wanted: Callable[[], bool]) -> None:
+    """Another server of a cluster may have pruned what this one's indexes still hold."""
+    folder = settings.home / "index"
+    present = set(folder.glob("*.db"))
+    for owner in archive_owners(store.database):
+        present.discard(index_path(folder, owner))
+        Archive(store, settings, owner, wanted).tidy()
+    for path in present:
+        with locked(path):
+            discard(path)
+
+
+def _tag(typed: str) -> str:
+    tag = normalized(typed).strip().removeprefix("#").casefold()
+    if not (re.fullmatch(r"[^\s,]{1,64}", tag) and tag.isprintable()):
+        raise BadInputError(
+            f"{typed[:80]!r} is not a tag. Use up to 64 characters, without spaces or commas."
+        )
+    return tag

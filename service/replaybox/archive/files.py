@@ -1,0 +1,177 @@
+"""One caller's archived files: adding without ever losing bytes, and choosing for a recovery."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO
+
+from replaybox.core.errors import BadInputError
+from replaybox.logs.choose import choose_logs, opening
+from replaybox.logs.paths import Roots
+from replaybox.logs.scan import scan
+from replaybox.logs.spool import EMPTY
+from replaybox.store.archive import ArchiveRows, Edition
+from replaybox.store.manifests import to_path
+from replaybox.store.store import Store
+
+_ARCHIVABLE = re.compile(
+    r"projects/(?:.+/)?(?P<saved>[^/]+)/tool-results/[^/]+"
+    r"|projects/(?:.+/)?(?P<log>[^/]+)\.jsonl|file-history/(?P<backup>[^/]+)/[^/]+",
+    re.DOTALL,
+)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_PIECE = 1 << 18
+_SHOWN = 20
+
+
+@dataclass
+class Added:
+    files: int = 0
+    size: int = 0
+    rewritten: int = 0
+
+
+class Files:
+    def __init__(self, store: Store, owner: str) -> None:
+        self._uploads, self._owner = store.uploads, owner
+        self.rows = ArchiveRows(store.database, owner)
+
+    def add(self, sent: Sequence[Edition]) -> Added:
+        """Two calls that race may both keep an edition, which the next growth replaces."""
+        held = _by_path(self.rows.at({new.path for new in sent}))
+        added, saved, replaced = Added(), {}, set[str]()
+        for new in {each.path: each for each in sent}.values():
+            new, editions = new._replace(session=self._session(new)), held[new.path]
+            shorter = [old for old in editions if new.is_log and self._extends(new, old)]
+            same = next((old for old in editions if old.id == new.id), None)
+            if new.is_log and not same:
+                same = next((old for old in editions if self._extends(old, new)), None)
+            if same:
+                # A backup that returns to earlier bytes is the newest edition again.
+                created = same.created if new.is_log or same is editions[-1] else new.created
+                added.rewritten += same.size > new.size != same.sent_size
+                saved[same.id] = same._replace(
+                    sent_size=new.size, sent_mtime=new.sent_mtime, created=created
+                )
+                continue
+            saved[new.id] = new
+            replaced.update(old.id for old in shorter)
+            added.files += 1
+            added.size += new.size - max((old.size for old in shorter), default=0)
+            added.rewritten += bool(editions and not shorter)
+        hashes = {digest for each in sent for digest, _ in each.chunks}
+        self.rows.save(list(saved.values()), replaced, hashes)
+        return added
+
+    def select(self, roots: Sequence[str]) -> dict[str, Edition]:
+        """What `find_logs` would give, had no file ever been deleted or changed."""
+        everything = self.rows.editions()
+        logs = named(each for each in everything if each.is_log)
+        openers = {name: partial(self.open, each) for name, each in logs.items()}
+        chosen = choose_logs(openers, roots)
+        if not chosen:
+            starts = {opening(name, opener, Roots([])).start for name, opener in openers.items()}
+            raise _no_logs(roots, sorted(starts - {""}))
+        found = {log.name: logs[log.name] for log in chosen}
+        sessions = {each.session for each in found.values()}
+        sessions.update(_session_id(id) for log in chosen for id in log.sessions)
+        # A log that was renamed keeps its saved output under its own name.
+        folders = {each.path.removesuffix(b".jsonl") for each in found.values()}
+        others = _by_path(
+            each
+            for each in everything
+            if not each.is_log
+            and (each.session in sessions or each.path.rsplit(b"/", 2)[0] in folders)
+        )
+        return found | {to_path(path): self._truest(some, found) for path, some in others.items()}
+
+    def open(self, edition: Edition, skip: int = 0) -> BinaryIO:
+        """From chunk number `skip` on."""
+        hashes = [digest for digest, _ in edition.chunks[skip:]]
+        found = self._uploads.find(self._owner, hashes)
+        if not found.keys() >= set(hashes):
+            raise ChangedError
+        return self._uploads.open([found[digest] for digest in hashes])
+
+    def _truest(self, editions: list[Edition], logs: dict[str, Edition]) -> Edition:
+        """A backup changes rightly only when its log uses the name again. All else is damage."""
+        best, *later = editions
+        if not later:
+            return best
+        name, times = to_path(best.path).rpartition("/")[2], set[str]()
+        for log_name, log in logs.items():
+            if log.session == best.session:
+                with self.open(log) as stream:
+                    backups = scan(log_name, stream, Roots([]), lambda _: EMPTY).backups
+                times.update(
+                    each.backup_time for _, each in backups if each.backup_file_name == name
+                )
+        if len(times) > 1:
+            return later[-1]
+        # Unless it was archived while it was still being written.
+        whole = [each for each in later if self._extends(each, best)]
+        return max([best, *whole], key=lambda each: each.size)
+
+    def _extends(self, longer: Edition, shorter: Edition) -> bool:
+        if longer.size < shorter.size:
+            return False
+        pairs = enumerate(zip(longer.chunks, shorter.chunks, strict=False))
+        shared = next((n for n, (a, b) in pairs if a != b), len(shorter.chunks))
+        with self.open(longer, shared) as whole, self.open(shorter, shared) as part:
+            pieces = iter(partial(part.read, _PIECE), b"")
+            return all(piece == whole.read(len(piece)) for piece in pieces)
+
+    def _session(self, edition: Edition) -> str:
+        path = to_path(edition.path)
+        if not (found := _ARCHIVABLE.fullmatch(path)):
+            raise BadInputError(
+                f"{path[:200]!r} is not a log, saved output or a backup. Leave it out.",
+                reason="BAD_MANIFEST",
+            )
+        name = found["saved"] or found["log"] or found["backup"]
+        if edition.is_log and not _UUID.fullmatch(name):  # a subagent's, or one that was renamed
+            name = next(iter(opening(path, partial(self.open, edition), Roots([])).sessions), name)
+        return _session_id(name)
+
+
+class ChangedError(Exception):
+    """An edition was replaced or pruned after it was listed, so list again."""
+
+
+def named(logs: Iterable[Edition]) -> dict[str, Edition]:
+    """Later editions of a log lie in folders of their own, as two copies on disk would."""
+    found: dict[str, Edition] = {}
+    for edition in logs:
+        name, copies = to_path(edition.path), 1
+        top, _, rest = name.removeprefix("projects/").rpartition("/")
+        top, _, between = top.partition("/")
+        while name in found:
+            copies += 1
+            name = "/".join(filter(None, ("projects", f"{top}~{copies}", between, rest)))
+        found[name] = edition
+    return found
+
+
+def _session_id(name: str) -> str:
+    if re.fullmatch(r"[\w.-]{1,128}", name, re.ASCII) and name.strip("."):
+        return name
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:32]
+
+
+def _by_path(editions: Iterable[Edition]) -> dict[bytes, list[Edition]]:
+    found = defaultdict(list)
+    for edition in editions:
+        found[edition.path].append(edition)
+    return found
+
+
+def _no_logs(roots: Sequence[str], known: list[str]) -> BadInputError:
+    advice = "It is empty. Check --server, or fill it with `replaybox archive sync`."
+    if known:
+        advice = "`replaybox sessions stats` lists its projects. Give --source-root one, such as:"
+    lines = [f"The archive has no logs for {', '.join(roots)}. {advice}"]
+    lines += [f"  {root}" for root in known[:_SHOWN]]
+    return BadInputError("\n".join(lines), reason="NO_LOGS")

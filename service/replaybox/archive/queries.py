@@ -1,0 +1,218 @@
+"""Questions put to an index that is up to date."""
+
+import json
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from typing import Any
+
+import msgspec
+
+from replaybox.archive.index import Index
+from replaybox.archive.summary import moment, usage
+from replaybox.core.errors import BadInputError
+from replaybox.core.sessions import (
+    Session,
+    SessionEvent,
+    SessionOutline,
+    SessionStats,
+    SessionTotals,
+)
+from replaybox.core.text import normalized
+from replaybox.logs.paths import Roots, has_drive, sandbox_path
+
+_RUNNING_SECONDS = 300
+_ENDING = "iif(ending = 'cut_off' AND ended > :recently, 'running', ending)"
+_EVENT = "session, number, time, kind, tool, failed, subagent"
+_BEFORE, _AFTER = 60, 180  # characters around a match
+_PAGE_EVENTS, _PAGE_CHARACTERS = 1000, 250_000
+
+
+@dataclass(frozen=True)
+class Filter:
+    project: str = ""
+    ending: str = ""
+    since: float = 0.0
+    among: Collection[str] | None = None  # sessions
+
+
+def sessions(index: Index, wanted: Filter, limit: int = 0, offset: int = 0) -> list[Session]:
+    chosen, values = _chosen(index, wanted)
+    query = f"SELECT summary, {_ENDING} FROM sessions WHERE {chosen} ORDER BY ended DESC, id"
+    rows = index.sql(f"{query} LIMIT {limit or -1} OFFSET {offset}", values)
+    return [replace(msgspec.json.decode(row, type=Session), ending=now) for row, now in rows]
+
+
+def find(index: Index, typed: str) -> str:
+    word = typed.strip().lower().rpartition("/")[2].removesuffix(".jsonl")
+    query = "SELECT id FROM sessions WHERE summary NOT NULL ORDER BY ended DESC, id"
+    ids: list[str] = [id for (id,) in index.sql(query)]
+    found = [id for id in ids if id.lower() == word] or ids[: word == "latest"]
+    found = found or [id for id in ids if word and id.lower().startswith(word)]
+    if len(found) > 1:
+        raise BadInputError(
+            f"More than one session starts with {word}, such as {found[0]} and {found[1]}. "
+            "Give more of the id.",
+            reason="AMBIGUOUS_ID",
+        )
+    if not found:
+        raise BadInputError(
+            f"The archive has no session {typed[:100]!r}. `replaybox sessions list` shows those "
+            "it has, and `replaybox archive sync` adds new ones.",
+            reason="SESSION_NOT_FOUND",
+        )
+    return found[0]
+
+
+def outline(index: Index, id: str) -> SessionOutline:
+    (row,) = index.sql("SELECT outline FROM outlines WHERE session = ?", [id]).fetchone()
+    return msgspec.json.decode(row, type=SessionOutline)
+
+
+def events(index: Index, id: str, start: int, limit: int, characters: int) -> list[SessionEvent]:
+    """As many as fit in a message."""
+    query = f"SELECT {_EVENT}, substr(text, 1, ?) FROM events JOIN texts USING (id)"
+    query += " WHERE session = ? AND number >= ? ORDER BY number LIMIT ?"
+    found, room = [], _PAGE_CHARACTERS
+    for *row, text in index.sql(query, [characters + 1, id, start, min(limit, _PAGE_EVENTS)]):
+        found.append(_event(row, text[:characters], cut=len(text) > characters))
+        if (room := room - len(text)) < 0:
+            break
+    return found
+
+
+def search(
+    index: Index, terms: Sequence[str], wanted: Filter, tool: str, limit: int, offset: int
+) -> list[SessionEvent]:
+    """Ranked by BM25. Trigrams cannot find a shorter term, so texts are read for those."""
+    chosen, values = _chosen(index, wanted)
+    long, short = [t for t in terms if len(t) >= 3], [t for t in terms if len(t) < 3]
+    values |= {f"short{n}": _anywhere(term) for n, term in enumerate(short)}
+    values |= {"tool": tool, "match": " ".join('"' + t.replace('"', '""') + '"' for t in long)}
+    tests = [f"time >= :since AND session IN (SELECT id FROM sessions WHERE {chosen})"]
+    tests = tests * (wanted != Filter()) + ["tool = :tool COLLATE NOCASE"] * bool(tool)
+    if long:
+        source, order = "trigrams(:match)", "rank, trigrams.rowid DESC"
+        source += " CROSS JOIN events ON events.id = trigrams.rowid" * bool(tests or short)
+        source += " CROSS JOIN texts USING (id)" * bool(short)
+    else:
+        values["first"], source = short[0].lower(), "events CROSS JOIN texts USING (id)"
+        count = "max(length(text) - length(replace(lower(text), :first, '')), 1.0)"
+        order = f"{count} / (length(text) + 500) DESC, time DESC"
+    tests += [f"texts.text GLOB :short{n}" for n in range(len(short))]
+    query = f"SELECT {'trigrams.rowid' if long else 'id'} FROM {source}"
+    query += f" WHERE {' AND '.join(tests) or 1} ORDER BY {order} LIMIT {limit} OFFSET {offset}"
+    match = re.compile(re.escape(max(terms, key=len)), re.IGNORECASE)
+    found = []
+    for ids in index.sql(query, values).fetchall():
+        one = f"SELECT {_EVENT}, text FROM events JOIN texts USING (id) WHERE id = ?"
+        *row, text = index.sql(one, ids).fetchone()
+        start, end = place.span() if (place := match.search(text)) else (0, 0)
+        start, end = max(start - _BEFORE, 0), end + _AFTER
+        part = "…" * bool(start) + text[start:end] + "…" * (end < len(text))
+        found.append(_event(row, part, cut=part != text))
+    return found
+
+
+def stats(index: Index, wanted: Filter, zone: tzinfo) -> SessionStats:
+    chosen, values = _chosen(index, wanted)
+
+    def once(table: str, columns: str, also: str = "1") -> str:
+        """A fork copies its parent's events, keys and all."""
+        return f"""(SELECT project, min(time) AS time, {columns} FROM {table}
+            JOIN (SELECT id AS session, project FROM sessions WHERE {chosen}) USING (session)
+            WHERE time >= :since AND {also} GROUP BY key)"""
+
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    endings, tools, days = Counter[str](), Counter[str](), Counter[str]()
+    query = f"SELECT project, {_ENDING}, count(*) FROM sessions WHERE {chosen} GROUP BY 1, 2"
+    for project, ending, count in index.sql(query, values):
+        counts[project]["sessions"] += count
+        endings[ending] += count
+    # Every zone's days begin on a quarter of an hour.
+    acts = once(
+        "events", "kind, tool, failed", "(kind = 'call' OR kind = 'prompt' AND NOT subagent)"
+    )
+    query = "SELECT project, kind, tool, CAST(time / 900 AS INT), count(*), sum(failed)"
+    for project, kind, tool, quarter, count, failed in index.sql(
+        f"{query} FROM {acts} GROUP BY 1, 2, 3, 4", values
+    ):
+        counts[project].update({kind: count, "failed": failed})
+        if kind == "call":
+            tools[tool] += count
+            days[moment(quarter * 900).astimezone(zone).date().isoformat()] += count
+    names = ("input", "output", "cache_read", "cache_write")
+    query = f"SELECT project, {', '.join(f'sum({name})' for name in names)}"
+    query += f" FROM {once('replies', ', '.join(names))} GROUP BY 1"
+    for project, *tokens in index.sql(query, values):
+        counts[project].update(dict(zip(names, tokens, strict=True)))
+
+    def totals(of: Counter[str]) -> SessionTotals:
+        return SessionTotals(
+            sessions=of["sessions"],
+            prompts=of["prompt"],
+            tool_calls=of["call"],
+            failed_calls=of["failed"],
+            tokens=usage([of[name] for name in names]),
+        )
+
+    return SessionStats(
+        total=totals(sum(counts.values(), Counter())),
+        projects={project: totals(of) for project, of in counts.items()},
+        endings=dict(endings),
+        tools=dict(tools),
+        days=dict(days),
+    )
+
+
+def _chosen(index: Index, wanted: Filter) -> tuple[str, dict[str, Any]]:
+    """A condition on `sessions`, and its values."""
+    tests = ["summary NOT NULL", "ended >= :since"]
+    values: dict[str, Any] = {"since": wanted.since, "recently": time.time() - _RUNNING_SECONDS}
+    if wanted.ending:
+        tests.append(f"{_ENDING} = :ending")
+        values["ending"] = wanted.ending
+    if wanted.among is not None:
+        tests.append("id IN (SELECT value FROM json_each(:among))")
+        values["among"] = json.dumps(list(wanted.among))
+    if wanted.project:
+        known = index.sql("SELECT DISTINCT project FROM sessions WHERE summary NOT NULL")
+        tests.append("project IN (SELECT value FROM json_each(:projects))")
+        values["projects"] = json.dumps([p for (p,) in known if _in_project(p, wanted.project)])
+    return " AND ".join(tests), values
+
+
+def _in_project(start: str, typed: str) -> bool:
+    if typed.startswith("/") or has_drive(typed):
+        return Roots([typed]).holds(sandbox_path(start))
+    return normalized(typed).casefold() in normalized(start).casefold()
+
+
+def _anywhere(term: str) -> str:
+    """A GLOB pattern. LIKE would ignore case only in ASCII."""
+
+    def either(letter: str) -> str:
+        cases = "".join(
+            {case for case in (letter, letter.lower(), letter.upper()) if len(case) == 1}
+        )
+        return f"[{cases}]" if len(cases) > 1 or letter in "*?[" else letter
+
+    return f"*{''.join(map(either, term))}*"
+
+
+def _event(row: Sequence[Any], text: str, *, cut: bool) -> SessionEvent:
+    session, number, seconds, kind, tool, failed, subagent = row
+    return SessionEvent(
+        session=session,
+        number=number,
+        time=moment(seconds),
+        kind=kind,
+        tool=tool,
+        failed=bool(failed),
+        subagent=bool(subagent),
+        text=text,
+        cut=cut,
+    )

@@ -1,0 +1,69 @@
+"""What `replaybox sessions` prints for people."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from replaybox.cli._terminal import table
+from replaybox.client import Session, SessionEvent, SessionStats, SessionTotals, _facts
+from replaybox.core.text import one_line
+
+_TOOLS_SHOWN = 12
+
+
+def listing(sessions: Sequence[Session]) -> list[str]:
+    rows = [
+        (
+            _facts.short_id(each.id),
+            _facts.when(each.ended),
+            _facts.ending(each.ending),
+            f"{each.tool_calls:,}",
+            _facts.folder(each.project),
+            " ".join([*(f"#{tag}" for tag in each.tags), one_line(each.title, 60)]),
+        )
+        for each in sessions
+    ]
+    return table([("SESSION", "LAST ACTIVE", "ENDING", "CALLS", "PROJECT", "TITLE"), *rows])
+
+
+def hits(events: Sequence[SessionEvent]) -> Iterator[str]:
+    for each in events:
+        what = _facts.label(each) + f" of {each.tool}" * bool(each.kind == "result" and each.tool)
+        yield f"{_facts.short_id(each.session)}  {_facts.when(each.time)}  {what}"
+        yield f"    {one_line(each.text, 300)}"
+
+
+def stats(found: SessionStats) -> Iterator[str]:
+    def row(name: str, of: SessionTotals) -> tuple[str, ...]:
+        counts = (of.sessions, of.prompts, of.tool_calls, of.failed_calls, of.tokens.output)
+        return *(f"{count:,}" for count in counts), name
+
+    projects = sorted(found.projects.items(), key=lambda pair: (-pair[1].tool_calls, pair[0]))
+    head = ("SESSIONS", "REQUESTS", "CALLS", "FAILED", "TOKENS OUT", "PROJECT")
+    yield from table([head, *(row(*pair) for pair in projects), row("all", found.total)])
+    endings = (f"{_facts.ending(word)} {n:,}" for word, n in _facts.commonest(found.endings))
+    tools = (f"{tool} {n:,}" for tool, n in _facts.commonest(found.tools)[:_TOOLS_SHOWN])
+    yield ""
+    yield f"Endings: {', '.join(endings)}"
+    yield f"Tools:   {', '.join(tools) or 'none'}"
+    yield f"Tokens:  {_facts.tokens(found.total.tokens)}"
+
+
+def difference(found: dict[str, Any]) -> Iterator[str]:
+    def row(name: str, of: dict[str, int]) -> tuple[str, ...]:
+        return name, f"{of['a']:,}", f"{of['b']:,}", f"{of['change']:+,}" * bool(of["change"])
+
+    a, b, files = found["a"], found["b"], found["files"]
+    yield from (f"A  {a['id']}  {a['title']}", f"B  {b['id']}  {b['title']}", "")
+    yield from table(
+        [
+            ("", "A", "B", "CHANGE"),
+            ("ending", _facts.ending(a["ending"]), _facts.ending(b["ending"]), ""),
+            *(row(name.replace("_", " "), of) for name, of in found["figures"].items()),
+            *(row(f"calls of {tool}", of) for tool, of in found["tools"].items()),
+        ]
+    )
+    for key, title in (("both", "both"), ("only_a", "A alone"), ("only_b", "B alone")):
+        if files[key]:
+            yield from ("", f"Files changed by {title}:", *(f"  {path}" for path in files[key]))
+    if not files["complete"]:
+        yield from ("", "Only the first 1,000 files of each were compared.")

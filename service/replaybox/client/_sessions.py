@@ -1,0 +1,185 @@
+"""The calls on the archive and its sessions."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Literal, TypeVar
+
+import msgspec
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+
+from replaybox.client import _archive, _inputs, _user
+from replaybox.client._archive import ArchiveSize, ArchiveStatus, Synced
+from replaybox.client._calls import Calls, _ignore
+from replaybox.client._errors import BadInputError
+from replaybox.client._inputs import StrPath
+from replaybox.client._values import Progress
+from replaybox.core.sessions import Session, SessionEvent, SessionStats
+from replaybox.v1 import archive_pb2
+from replaybox.v1 import sessions_pb2 as pb
+from replaybox.v1.sessions_pb2_grpc import SessionServiceStub
+
+T = TypeVar("T")
+
+_MOST = 2**32 - 1
+
+
+class SessionCalls(Calls):
+    """An `id` is a session's id, a unique prefix or "latest". `project` is an absolute path, or
+    else any part of one. These calls have no deadline, since the first may read the whole archive.
+    """
+
+    def sync(
+        self,
+        *,
+        claude_dir: StrPath | None = None,
+        logs_dirs: Sequence[StrPath] = (),
+        on_progress: Callable[[Progress], None] = _ignore,
+    ) -> Synced:
+        """Archive what is new of this machine's logs, saved output and backups."""
+        local = _archive.everything(*_inputs.log_folders(claude_dir, logs_dirs))
+        return _archive.sync(self._connection, local, on_progress)
+
+    def archive_status(
+        self, *, claude_dir: StrPath | None = None, logs_dirs: Sequence[StrPath] = ()
+    ) -> ArchiveStatus:
+        folders = list(map(_inputs.local_path, logs_dirs))
+        local = _archive.everything(_inputs.claude_folder(claude_dir), folders)
+        return _archive.status(self._connection, local)
+
+    def prune(self, before: datetime | Literal["all"], *, dry_run: bool = False) -> ArchiveSize:
+        """Delete the sessions that were last active before then, for good."""
+        request = archive_pb2.PruneArchiveRequest(dry_run=dry_run)
+        if before == "all":
+            request.everything = True
+        else:
+            request.before.FromDatetime(before.astimezone(UTC))
+        return _archive.prune(self._connection, request)
+
+    def sessions(
+        self,
+        *,
+        project: str = "",
+        ending: str = "",
+        since: datetime | None = None,
+        tag: str = "",
+        limit: int = 0,
+        offset: int = 0,
+    ) -> list[Session]:
+        """The last to be active first. A limit of 0 gives all."""
+        wanted = _filter(project, ending, since, tag)
+        request = pb.ListSessionsRequest(filter=wanted, limit=_count(limit), offset=_count(offset))
+        pages = self._connection.retry(lambda: list(self._sessions.ListSessions(request)))
+        return [_value(each, Session) for page in pages for each in page.sessions]
+
+    def session(self, id: str) -> Session:
+        """With its outline."""
+        request = pb.GetSessionRequest(id=id)
+        found = self._connection.retry(lambda: self._sessions.GetSession(request))
+        return _value(found.session, Session)
+
+    def events(
+        self, id: str, *, start: int = 0, limit: int = 0, max_characters: int = 0
+    ) -> Iterator[SessionEvent]:
+        """Oldest first, from number `start`. A limit of 0 is none."""
+        request = pb.ListSessionEventsRequest(
+            id=id, start=_count(start), limit=_count(limit), max_characters=_count(max_characters)
+        )
+        for page in self._connection.stream(lambda: self._sessions.ListSessionEvents(request)):
+            request.id, request.start = page.events[0].session, page.events[-1].number + 1
+            yield from (_value(each, SessionEvent) for each in page.events)
+            if limit:
+                request.limit -= len(page.events)
+                if not request.limit:
+                    return
+
+    def search(
+        self,
+        query: str,
+        *,
+        tool: str = "",
+        project: str = "",
+        ending: str = "",
+        since: datetime | None = None,
+        tag: str = "",
+        limit: int = 20,
+        offset: int = 0,
+    ) -> list[SessionEvent]:
+        """The events that hold every term, the best first, each with the text around a match."""
+        request = pb.SearchSessionsRequest(
+            query=query,
+            filter=_filter(project, ending, since, tag),
+            tool=tool,
+            limit=_count(limit),
+            offset=_count(offset),
+        )
+        found = self._connection.retry(lambda: self._sessions.SearchSessions(request))
+        return [_value(each, SessionEvent) for each in found.events]
+
+    def session_stats(
+        self, *, project: str = "", ending: str = "", since: datetime | None = None, tag: str = ""
+    ) -> SessionStats:
+        wanted = _filter(project, ending, since, tag)
+        request = pb.GetSessionStatsRequest(filter=wanted, time_zone=_user.zone_hint())
+        found = self._connection.retry(lambda: self._sessions.GetSessionStats(request))
+        return _value(found.stats, SessionStats)
+
+    def update_session(
+        self,
+        id: str,
+        *,
+        add_tags: Iterable[str] = (),
+        remove_tags: Iterable[str] = (),
+        note: str | None = None,
+    ) -> Session:
+        if isinstance(add_tags, str) or isinstance(remove_tags, str):
+            raise TypeError("add_tags and remove_tags are lists")
+        request = pb.UpdateSessionRequest(
+            id=id, add_tags=add_tags, remove_tags=remove_tags, note=note
+        )
+        found = self._connection.retry(lambda: self._sessions.UpdateSession(request))
+        return _value(found.session, Session)
+
+    def brief(self, id: str) -> str:
+        """A note from which a person or a model can take up the session's work."""
+        from replaybox.client._transcripts import brief
+
+        return brief(self.session(id))
+
+    def export_session(self, id: str, format: Literal["html", "json", "md"]) -> Iterator[str]:
+        """The whole session as one document, in pieces."""
+        from replaybox.client._transcripts import FORMATS
+
+        if format not in FORMATS:
+            raise TypeError('format is "html", "json" or "md"')
+        session = self.session(id)
+        return FORMATS[format](session, self.events(session.id))
+
+    @property
+    def _sessions(self) -> SessionServiceStub:
+        return self._stub(SessionServiceStub)
+
+
+def _filter(project: str, ending: str, since: datetime | None, tag: str) -> pb.SessionFilter:
+    project = _inputs.unquoted(project)
+    if project in (".", "..") or project.startswith(("./", "../", "~")):
+        project = os.fspath(_inputs.local_path(project))
+    ending = "_".join(ending.lower().replace("-", " ").split())
+    wanted = pb.SessionFilter(project=project, ending=ending, tag=tag)
+    if since:
+        wanted.since.FromDatetime(since.astimezone(UTC))
+    return wanted
+
+
+def _count(number: int) -> int:
+    if number < 0:
+        raise BadInputError(f"{number} is negative. Count from 0.")
+    return min(number, _MOST)
+
+
+def _value(message: Message, kind: type[T]) -> T:
+    fields = MessageToDict(
+        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )
+    return msgspec.convert(fields, kind, strict=False)  # JSON spells 64-bit numbers as strings

@@ -1,0 +1,1 @@
+"""The dashboard. It reaches everything through the client, and changes nothing."""
