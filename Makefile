@@ -16,7 +16,7 @@ test: image
 
 # Needs Chromium or Chrome: on the PATH, or named by CHROMIUM.
 test-browser: image
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/history/check_page.py
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/history/check_page.py tests/archive/check_dashboard.py
 
 # Starts PostgreSQL, SeaweedFS and Temporal on loopback. Needs micromamba to install them.
 SERVERS := .tools/cluster

@@ -16,14 +16,14 @@ _SYLLABLES = "ka lo mi ne ru sa ti vo be da fi go hu ja ke li mo nu pa re si to 
 class Words:
     """Text that compresses about as well as prose and code do."""
 
-    def __init__(self, chance: random.Random) -> None:
+    def __init__(self, chance: random.Random, prose: str = "") -> None:
         self._chance = chance
         self._words = [
             "".join(chance.choices(_SYLLABLES, k=chance.randint(1, 4))) for _ in range(4000)
         ]
         weights = [1 / rank for rank in range(1, len(self._words) + 1)]
         lines = (chance.choices(self._words, weights, k=11) for _ in range(60_000))
-        self._prose = "\n".join(" ".join(line) for line in lines)
+        self._prose = prose or "\n".join(" ".join(line) for line in lines)
 
     def prose(self, size: int) -> str:
         start = self._chance.randrange(len(self._prose) - size)
@@ -140,10 +140,10 @@ class Session:
 
 
 class Generator:
-    def __init__(self, claude: Path, files: int, seed: int = 1) -> None:
+    def __init__(self, claude: Path, files: int, seed: int = 1, prose: str = "") -> None:
         self.claude, self.project = claude, Project()
         self.chance = random.Random(seed)
-        self.words = Words(self.chance)
+        self.words = Words(self.chance, prose)
         self.sessions: list[Session] = []
         self._names = [f"pkg{number % 30}/module_{number}.py" for number in range(files)]
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -61,3 +62,33 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if not program:
+        pytest.fail("No browser. Install Chromium, or set CHROMIUM to its path.", pytrace=False)
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on an error, a breach of the policy or a request to anywhere else."""
+    page, faults = browser.new_page(), []
+
+    def note(request):
+        own = page.url.startswith("http") and request.url.split("/")[2] == page.url.split("/")[2]
+        if not own and not request.is_navigation_request():
+            faults.append(request.url)
+
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", note)
+    yield page
+    page.close()
+    assert not faults

@@ -48,6 +48,15 @@ class Log:
     def prompt(self, text):
         return self.record("user", message={"role": "user", "content": text}).wait(1)
 
+    def reply(self, text, stop="end_turn", usage=None, model="claude", **fields):
+        message = {"id": f"msg_{self._next_id().hex}", "role": "assistant", "model": model}
+        message |= {
+            "content": [{"type": "text", "text": text}],
+            "stop_reason": stop,
+            "usage": usage,
+        }
+        return self.record("assistant", message=message, **fields).wait(1)
+
     def write(self, path, content, before=None):
         """Without `before`, the result says `update` only if this log already named the file."""
         path = self._absolute(path)

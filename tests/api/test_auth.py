@@ -13,7 +13,7 @@ from replaybox.core.errors import BadInputError
 from replaybox.settings import Settings
 from replaybox.v1 import recovery_pb2 as pb
 from tests.api.served import make_certificate, served
-from tests.api.wire import digest, hosted, refused, write
+from tests.api.wire import digest, hosted, log, refused, write
 
 SECRET = "the launch code is 0451\n"
 RPCS = {
@@ -77,6 +77,11 @@ def test_no_rpc_tells_another_caller_whether_a_job_or_a_blob_exists(server):
     owner.wait(job)
     before = owner.get(job)
     blob = spec.logs.chunks[0]
+    logged = digest(log([write("a.txt", SECRET)]))
+    archived = {"path": b"projects/app/s.jsonl", "content": {"chunks": [logged]}}
+    invoke(owner, RPCS["ArchiveFiles"], entries=[archived])
+    found = invoke(owner, RPCS["SearchSessions"], query="launch")
+    assert found[0].events
     # A new RPC fails this test until it has an `id` field or an entry here.
     attempts = {
         "GetServerInfo": [{}],
@@ -84,11 +89,18 @@ def test_no_rpc_tells_another_caller_whether_a_job_or_a_blob_exists(server):
         "FindMissingBlobs": [{"digests": [blob]}],
         "CreateRecovery": [{"spec": spec}, {"spec": spec, "request_id": "request-1"}],
         "ListRecoveries": [{}],
+        "ListArchivedFiles": [{}],
+        "ArchiveFiles": [{"entries": [archived]}],
+        "SelectArchivedLogs": [{"source_roots": spec.source_roots}],
+        "PruneArchive": [{"everything": True}],
+        "ListSessions": [{}],
+        "SearchSessions": [{"query": "launch"}],
+        "GetSessionStats": [{}],
         "Execute": [{"spec": {"argv": [b"cat", b"a.txt"], "recovery_id": job}}],
     }
     for name, method in RPCS.items():
         if "id" in method.input_type.fields_by_name:
-            attempts[name] = [{"id": job}, {"id": job[:4]}]
+            attempts[name] = [{"id": job}, {"id": job[:4]}, {"id": "latest"}]
     assert attempts.keys() == RPCS.keys()
 
     def walk(wire):
@@ -102,6 +114,7 @@ def test_no_rpc_tells_another_caller_whether_a_job_or_a_blob_exists(server):
     with hosted(server.home.with_name("empty")) as nothing_there:
         assert seen == walk(nothing_there)
     assert owner.get(job) == before
+    assert invoke(owner, RPCS["SearchSessions"], query="launch") == found
     assert owner.files(job) == {"a.txt": SECRET.encode()}
 
     assert [event["job"] for event in server.events("job started")] == [job]

@@ -124,8 +124,20 @@ def test_a_callers_limits_count_across_servers_and_spare_others(callers, project
     assert one.wait(last).state == "complete"
 
 
+def test_either_server_answers_for_the_archive(callers, project, outcome, unbroken):
+    one, two = callers()
+    one.sync(claude_dir=project["claude_dir"])
+    assert two.search("waited") == one.search("waited") != []
+    job = two.start(**project | {"claude_dir": "absent"}, archived=True).id
+    assert one.prune("all").sessions == 1
+    assert two.search("waited") == []
+    assert outcome(two, job) == unbroken
+
+
 def test_one_command_copies_an_embedded_store(cluster, cli, project, outcome, unbroken):
     with Client() as embedded:
+        embedded.sync(claude_dir=project["claude_dir"])
+        embedded.update_session("latest", add_tags=["kept"])
         finished = embedded.wait(embedded.start(**project).id).id
         unfinished = embedded.start(**project).id
         rig.until(lambda: embedded.get(unfinished).checkpoints, pause=0.02)
@@ -135,6 +147,7 @@ def test_one_command_copies_an_embedded_store(cluster, cli, project, outcome, un
     token = cli("token", "create", "zoe", env=cluster.env).stdout.strip()
     with cluster.servers[1].client(token) as client:
         assert outcome(client, finished) == unbroken
+        assert [each.tags for each in client.sessions()] == [("kept",)]
         client.resume(unfinished)
         assert outcome(client, unfinished) == unbroken
         assert "New jobs: 0," in cli(*copy, env=cluster.env).stdout

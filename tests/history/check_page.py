@@ -1,11 +1,9 @@
 """The page in headless Chromium, opened from a file. Run by `make test-browser`."""
 
-import os
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from replaybox.client import Client
 from tests.logbuilder import Log
@@ -13,28 +11,6 @@ from tests.logbuilder import Log
 ROOT = "/home/dev/app"
 DISASTER = Path(__file__).parents[1] / "corpus/recorded/disaster-reset/claude"
 MARKUP = "</script><!--<b>bold</b><img src=x.png><script>document.title=1</script>&amp; $style"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, names)), None)
-    if not program:
-        pytest.fail("No browser. Install Chromium, or set CHROMIUM to its path.", pytrace=False)
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on an error, a breach of the policy or a request for anything but the page."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda r: None if r.is_navigation_request() else faults.append(r.url))
-    yield page
-    page.close()
-    assert not faults
 
 
 def publish(folder, claude_dir, root, **options):

@@ -215,8 +215,8 @@ def _spelt(given: object) -> str:
     if not isinstance(given, dict):
         return ""
     subject = next((name for name in _SUBJECTS if get(given, name, "")), None)
-    lines = [given.pop(subject)] if subject else []
-    pending = list(given.items())[::-1]
+    lines = [given[subject]] if subject else []
+    pending = [pair for pair in reversed(given.items()) if pair[0] != subject]
     while pending:
         name, value = pending.pop()
         if isinstance(value, dict):

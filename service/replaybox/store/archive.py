@@ -106,7 +106,7 @@ class ArchiveRows:
         found = defaultdict(list)
         query = select(tags.c.session, tags.c.tag).where(tags.c.owner == self._owner)
         with self._database.read() as connection:
-            for session, tag in sorted(connection.execute(query).tuples()):
+            for session, tag in sorted(connection.execute(query)):
                 found[session].append(tag)
         return found
 
