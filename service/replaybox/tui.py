@@ -31,7 +31,9 @@ class Browser(App[None]):
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#sessions"
     CSS = """
-    #sessions, #feed, #pane { border: round $panel-lighten-2; background: $background; }
+    #sessions, #feed, #pane {
+        border: round $panel-lighten-2; border-title-color: $text; background: $background;
+    }
     #sessions:focus, #feed:focus, #pane:focus { border: round $accent; }
     #sessions { height: 2fr; overflow-x: hidden; }
     Horizontal { height: 3fr; }
@@ -118,7 +120,7 @@ class Browser(App[None]):
                 self._table.add_row(
                     _line(_facts.when(each.ended)),
                     _line(_facts.ending(each.ending), _COLOURS.get(each.ending, "red")),
-                    _line(f"{each.tool_calls:5,}"),
+                    Text(f"{each.tool_calls:,}", justify="right"),
                     _line(_facts.folder(each.project), most=20),
                     _line(" ".join([*(f"#{tag}" for tag in each.tags), each.title])),
                 )

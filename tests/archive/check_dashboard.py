@@ -22,6 +22,7 @@ def url(archive):
     with subprocess.Popen([PROGRAMS / "replaybox", "ui"], stdout=subprocess.PIPE, text=True) as ui:
         yield ui.stdout.readline().strip()
         ui.send_signal(signal.SIGINT)
+    assert ui.returncode == 0
 
 
 def get(url, path, host=None):

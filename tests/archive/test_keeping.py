@@ -129,7 +129,8 @@ def test_a_new_machine_finds_the_project_and_a_file(archive, claude, cli, tmp_pa
     client = archive(Log(ROOT).write("a", "1"))
     shutil.rmtree(claude)
     assert recovered(client, tmp_path / "out", "~/app") == {"a": "1"}
-    assert cli("recover-file", "~/app/a", "--archived").stdout == "1"
+    said = cli("recover-file", "~/app/a", "--archived")
+    assert (said.stdout, "last archived at" in said.stderr) == ("1", True)
     with pytest.raises(BadInputError, match=f"(?s)no logs for /srv/other.*{ROOT}"):
         client.start(source_roots=["/srv/other"], archived=True)
     assert "--archived" in cli("recover", "--target", "new", expect=2).stderr

@@ -1,6 +1,8 @@
 import json
+import random
 import shutil
 import unicodedata
+import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from replaybox.client import BadInputError, Client, TokenUsage
 from tests.archive.samples import MARKUP, ROOT, SECRET, SHOWN, finished, limited
+from tests.fuzz.targets import log_seeds, with_odd_value
 from tests.logbuilder import Log
 
 RECORDED = Path(__file__).parents[1] / "corpus/recorded"
@@ -135,6 +138,15 @@ def test_search_finds_nothing_else(searched, query):
     assert searched.search(query) == []
 
 
+@pytest.mark.parametrize("most", [300, 0])
+def test_short_terms_are_found_anywhere_with_or_without_the_index(searched, monkeypatch, most):
+    monkeypatch.setattr("replaybox.archive.search._MOST_TRIGRAMS", most)
+    texts = [e.text.lower() for s in searched.sessions() for e in searched.events(s.id)]
+    for terms in (["迁"], ["FÉ"], ["e"], ["[", "2"], ['"'], ["me", "users"], ["]"], ["q", "zz"]):
+        count = sum(all(term.lower() in text for term in terms) for text in texts)
+        assert len(searched.search(" ".join(terms), limit=100)) == count, terms
+
+
 def test_search_ranks_pages_and_filters(searched):
     for query in ("needle", "dl"):
         best, other = searched.search(query)
@@ -170,6 +182,36 @@ def test_the_index_follows_growth_holds_no_secret_and_is_rebuilt(archive, home):
     for damage in (b"not a database" * 100, index.read_bytes()[:5000]):
         index.write_bytes(damage)
         assert client.search("log", limit=100) == found
+
+
+def test_words_that_adjoin_rank_first_and_the_users_own_commands_count(archive):
+    log = Log(ROOT).prompt("reset, reset git").prompt("<bash-input>git reset x</bash-input>")
+    for number in range(9):
+        log.reply(f"git: reset {number}")
+    client = archive(log.prompt("<bash-stdout>[main 1234567] a &lt; b</bash-stdout>"))
+    assert client.search("git reset")[0].text == "! git reset x"
+    assert client.session("latest").outline.done == ("Committed 1234567 a < b",)
+
+
+def test_no_odd_log_holds_up_the_others(archive, claude):
+    chance, seeds = (
+        random.Random(9),
+        [*log_seeds(), *(b"".join(end(Log(ROOT)).lines()) for _, end in ENDS)],
+    )
+    for number in range(300):
+        data = chance.choice(seeds)
+        for _ in range(8):
+            data = with_odd_value(data, chance)
+        path = claude / f"projects/odd \udcff/{uuid.UUID(int=number)}.jsonl"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data[: chance.randrange(2 * len(data) + 1)])
+    client = archive(finished())
+    sessions = client.sessions()
+    assert client.session_stats().total.sessions == len(sessions) > 100
+    assert client.search("Add a login page")[0].session.startswith("aaaa")
+    for session in sessions:
+        assert session.id in client.brief(session.id)
+        assert len(list(client.events(session.id))) == session.events
 
 
 def test_long_sessions_and_texts_come_in_pages(archive):

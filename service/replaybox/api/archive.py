@@ -68,7 +68,9 @@ class ArchiveService(archive_pb2_grpc.ArchiveServiceServicer):
                 manifest.entries.add(path=to_bytes(name), content=_content(edition.chunks))
             data = manifest.SerializeToString()
             chunks = self._service.store.uploads.add_bytes(owner, data, LIMITS.chunk_bytes)
-            return pb.SelectArchivedLogsResponse(logs=_content(chunks))
+            reply = pb.SelectArchivedLogsResponse(logs=_content(chunks))
+            reply.archive_time.FromNanoseconds(max(each.created for each in found.values()))
+            return reply
 
     def PruneArchive(
         self, request: pb.PruneArchiveRequest, context: grpc.ServicerContext

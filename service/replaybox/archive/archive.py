@@ -21,6 +21,7 @@ from replaybox.archive.index import (
     opened,
 )
 from replaybox.archive.queries import Filter
+from replaybox.archive.search import search
 from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.core.sessions import Session, SessionEvent, SessionStats
 from replaybox.core.text import normalized, terms_of
@@ -104,7 +105,7 @@ class Archive:
     ) -> list[SessionEvent]:
         terms = terms_of(query)
         return self._ask(
-            lambda index: queries.search(index, terms, wanted, tool, limit, offset), search=True
+            lambda index: search(index, terms, wanted, tool, limit, offset), searchable=True
         )
 
     def stats(self, wanted: Filter, zone: tzinfo) -> SessionStats:
@@ -145,17 +146,17 @@ class Archive:
         elif self._path.exists():
             self._ask(lambda _: None)
 
-    def _ask(self, question: Callable[[Index], T], *, search: bool = False) -> T:
+    def _ask(self, question: Callable[[Index], T], *, searchable: bool = False) -> T:
         def attempt() -> list[T]:
             with opened(self._path) as index:
-                return [question(index)] if self._catch_up(index, search) else []
+                return [question(index)] if self._catch_up(index, searchable) else []
 
         while not (answer := _steadily(attempt)):
             if not self._wanted():
                 raise ReplayboxError("The call was cancelled.", reason="CANCELLED")
         return answer[0]
 
-    def _catch_up(self, index: Index, search: bool) -> bool:
+    def _catch_up(self, index: Index, searchable: bool) -> bool:
         """Do a slice of the work, and return whether that was all."""
         deadline = time.monotonic() + _SLICE_SECONDS
         if index.stamp() != self._rows.stamp():
@@ -167,7 +168,7 @@ class Archive:
                 index.read(id, self._files, self._limits)
         # A second slice of its own, or a session that keeps growing could use up every one.
         deadline = time.monotonic() + _SLICE_SECONDS
-        while search and index.make_searchable():
+        while searchable and index.make_searchable():
             if time.monotonic() > deadline:
                 return False
         return True

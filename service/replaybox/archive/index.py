@@ -25,7 +25,8 @@ MOST_CHARACTERS = 250_000
 _SEARCHABLE_AT_ONCE = 2000
 
 # Texts lie apart from events, so that counting reads few pages and a session that has grown
-# keeps the texts, and so the trigrams, that it had.
+# keeps the texts, and so the trigrams, that it had. Two line ends follow each text that is
+# searched, so that every letter begins a trigram.
 _TABLES = """
 CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp INT, project TEXT, ended REAL, ending TEXT,
     summary BLOB);
@@ -37,12 +38,14 @@ CREATE INDEX events_in_order ON events (session, number);
 CREATE TABLE replies (session TEXT, key TEXT, time REAL, input INT, output INT, cache_read INT,
     cache_write INT, PRIMARY KEY (session, key)) WITHOUT ROWID;
 CREATE TABLE texts (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT);
-CREATE VIRTUAL TABLE trigrams USING fts5 (text, content=texts, content_rowid=id, tokenize=trigram);
+CREATE VIRTUAL TABLE trigrams USING fts5 (text, content='', tokenize=trigram);
+CREATE VIRTUAL TABLE vocabulary USING fts5vocab (trigrams, row);
 INSERT INTO trigrams (trigrams, rank) VALUES ('hashsize', 16000000);
 CREATE TABLE searchable (through INT);
 INSERT INTO searchable VALUES (0);
 CREATE TRIGGER forget BEFORE DELETE ON texts WHEN old.id <= (SELECT through FROM searchable) BEGIN
-    INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', old.id, old.text);
+    INSERT INTO trigrams (trigrams, rowid, text)
+    VALUES ('delete', old.id, old.text || char(10, 10));
 END;
 """
 
@@ -168,11 +171,11 @@ class Index:
 
     def make_searchable(self) -> bool:
         """Take up some more texts, and return whether there were any."""
-        waiting = "SELECT id, text FROM texts WHERE id > (SELECT through FROM searchable)"
+        waiting = "FROM texts WHERE id > (SELECT through FROM searchable)"
         some = f"{waiting} ORDER BY id LIMIT {_SEARCHABLE_AT_ONCE}"
-        (last,) = self.sql(f"SELECT max(id) FROM ({some})").fetchone()
+        (last,) = self.sql(f"SELECT max(id) FROM (SELECT id {some})").fetchone()
         if last:
-            self.sql(f"INSERT INTO trigrams (rowid, text) {some}")
+            self.sql(f"INSERT INTO trigrams (rowid, text) SELECT id, text || char(10, 10) {some}")
             self.sql("UPDATE searchable SET through = ?", [last])
         return bool(last)
 

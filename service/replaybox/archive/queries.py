@@ -1,7 +1,6 @@
 """Questions put to an index that is up to date."""
 
 import json
-import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -26,8 +25,7 @@ from replaybox.logs.paths import Roots, has_drive, sandbox_path
 
 _RUNNING_SECONDS = 300
 _ENDING = "iif(ending = 'cut_off' AND ended > :recently, 'running', ending)"
-_EVENT = "session, number, time, kind, tool, failed, subagent"
-_BEFORE, _AFTER = 60, 180  # characters around a match
+EVENT_COLUMNS = "session, number, time, kind, tool, failed, subagent"
 _PAGE_EVENTS, _PAGE_CHARACTERS = 1000, 250_000
 
 
@@ -40,7 +38,7 @@ class Filter:
 
 
 def sessions(index: Index, wanted: Filter, limit: int = 0, offset: int = 0) -> list[Session]:
-    chosen, values = _chosen(index, wanted)
+    chosen, values = condition(index, wanted)
     query = f"SELECT summary, {_ENDING} FROM sessions WHERE {chosen} ORDER BY ended DESC, id"
     rows = index.sql(f"{query} LIMIT {limit or -1} OFFSET {offset}", values)
     return [replace(msgspec.json.decode(row, type=Session), ending=now) for row, now in rows]
@@ -74,51 +72,18 @@ def outline(index: Index, id: str) -> SessionOutline:
 
 def events(index: Index, id: str, start: int, limit: int, characters: int) -> list[SessionEvent]:
     """As many as fit in a message."""
-    query = f"SELECT {_EVENT}, substr(text, 1, ?) FROM events JOIN texts USING (id)"
+    query = f"SELECT {EVENT_COLUMNS}, substr(text, 1, ?) FROM events JOIN texts USING (id)"
     query += " WHERE session = ? AND number >= ? ORDER BY number LIMIT ?"
     found, room = [], _PAGE_CHARACTERS
     for *row, text in index.sql(query, [characters + 1, id, start, min(limit, _PAGE_EVENTS)]):
-        found.append(_event(row, text[:characters], cut=len(text) > characters))
+        found.append(event_of(row, text[:characters], cut=len(text) > characters))
         if (room := room - len(text)) < 0:
             break
     return found
 
 
-def search(
-    index: Index, terms: Sequence[str], wanted: Filter, tool: str, limit: int, offset: int
-) -> list[SessionEvent]:
-    """Ranked by BM25. Trigrams cannot find a shorter term, so texts are read for those."""
-    chosen, values = _chosen(index, wanted)
-    long, short = [t for t in terms if len(t) >= 3], [t for t in terms if len(t) < 3]
-    values |= {f"short{n}": _anywhere(term) for n, term in enumerate(short)}
-    values |= {"tool": tool, "match": " ".join('"' + t.replace('"', '""') + '"' for t in long)}
-    tests = [f"time >= :since AND session IN (SELECT id FROM sessions WHERE {chosen})"]
-    tests = tests * (wanted != Filter()) + ["tool = :tool COLLATE NOCASE"] * bool(tool)
-    if long:
-        source, order = "trigrams(:match)", "rank, trigrams.rowid DESC"
-        source += " CROSS JOIN events ON events.id = trigrams.rowid" * bool(tests or short)
-        source += " CROSS JOIN texts USING (id)" * bool(short)
-    else:
-        values["first"], source = short[0].lower(), "events CROSS JOIN texts USING (id)"
-        count = "max(length(text) - length(replace(lower(text), :first, '')), 1.0)"
-        order = f"{count} / (length(text) + 500) DESC, time DESC"
-    tests += [f"texts.text GLOB :short{n}" for n in range(len(short))]
-    query = f"SELECT {'trigrams.rowid' if long else 'id'} FROM {source}"
-    query += f" WHERE {' AND '.join(tests) or 1} ORDER BY {order} LIMIT {limit} OFFSET {offset}"
-    match = re.compile(re.escape(max(terms, key=len)), re.IGNORECASE)
-    found = []
-    for ids in index.sql(query, values).fetchall():
-        one = f"SELECT {_EVENT}, text FROM events JOIN texts USING (id) WHERE id = ?"
-        *row, text = index.sql(one, ids).fetchone()
-        start, end = place.span() if (place := match.search(text)) else (0, 0)
-        start, end = max(start - _BEFORE, 0), end + _AFTER
-        part = "…" * bool(start) + text[start:end] + "…" * (end < len(text))
-        found.append(_event(row, part, cut=part != text))
-    return found
-
-
 def stats(index: Index, wanted: Filter, zone: tzinfo) -> SessionStats:
-    chosen, values = _chosen(index, wanted)
+    chosen, values = condition(index, wanted)
 
     def once(table: str, columns: str, also: str = "1") -> str:
         """A fork copies its parent's events, keys and all."""
@@ -168,7 +133,7 @@ def stats(index: Index, wanted: Filter, zone: tzinfo) -> SessionStats:
     )
 
 
-def _chosen(index: Index, wanted: Filter) -> tuple[str, dict[str, Any]]:
+def condition(index: Index, wanted: Filter) -> tuple[str, dict[str, Any]]:
     """A condition on `sessions`, and its values."""
     tests = ["summary NOT NULL", "ended >= :since"]
     values: dict[str, Any] = {"since": wanted.since, "recently": time.time() - _RUNNING_SECONDS}
@@ -191,19 +156,7 @@ def _in_project(start: str, typed: str) -> bool:
     return normalized(typed).casefold() in normalized(start).casefold()
 
 
-def _anywhere(term: str) -> str:
-    """A GLOB pattern. LIKE would ignore case only in ASCII."""
-
-    def either(letter: str) -> str:
-        cases = "".join(
-            {case for case in (letter, letter.lower(), letter.upper()) if len(case) == 1}
-        )
-        return f"[{cases}]" if len(cases) > 1 or letter in "*?[" else letter
-
-    return f"*{''.join(map(either, term))}*"
-
-
-def _event(row: Sequence[Any], text: str, *, cut: bool) -> SessionEvent:
+def event_of(row: Sequence[Any], text: str, *, cut: bool) -> SessionEvent:
     session, number, seconds, kind, tool, failed, subagent = row
     return SessionEvent(
         session=session,

@@ -30,7 +30,7 @@ def summarize(
     """The items have lost their text by now. `text_of` gives it, redacted."""
     own = [item for item in items if not item.subagent]
     prompts = [item for item in own if item.kind == "prompt"]
-    requests = prompts or [item for item in own if item.kind == "command"]
+    requests = prompts or [item for item in own or items if item.kind in ("command", "prompt")]
     calls = [item for item in items if item.kind == "call"]
     answered = {item.call for item in items if item.kind == "result"}
     worked = [call for call in calls if call.call in answered and not call.failed]
@@ -52,7 +52,7 @@ def summarize(
         for call in calls
         if call.call not in answered and call.time >= asked
     ]
-    if last.kind == "prompt" or (ending != "finished" and prompts):
+    if prompts and ending != "finished":
         left.append(f"Finish the last request: {text_of(prompts[-1])}")
 
     objective = text_of(requests[0]) if requests else ""

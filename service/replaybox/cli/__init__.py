@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 
 import click
 
@@ -49,6 +50,7 @@ class _Commands(click.Group):
         # Imports and logs make many objects and few cycles, and none needs collecting at the exit.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # or it may remark on an ordinary shutdown
         try:
             return super().invoke(ctx)
         except ReplayboxError as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 from replaybox.client._baseline import LocalEntry
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
 from replaybox.client._errors import BadInputError, reading
+from replaybox.client._facts import when
 from replaybox.client._upload import Uploader
 from replaybox.client._values import Progress
 from replaybox.logs.discover import find_everything
@@ -107,9 +108,15 @@ def sync(
     )
 
 
-def select(connection: Connection, roots: Sequence[str]) -> blobs_pb2.File:
+def select(
+    connection: Connection, roots: Sequence[str], on_progress: Callable[[Progress], None]
+) -> blobs_pb2.File:
     request = pb.SelectArchivedLogsRequest(source_roots=roots)
-    return connection.retry(lambda: stub(connection).SelectArchivedLogs(request)).logs
+    found = connection.retry(lambda: stub(connection).SelectArchivedLogs(request))
+    time = when(found.archive_time.ToDatetime(UTC))
+    news = f"This project's logs were last archived at {time}. Later work is not in them."
+    on_progress(Progress(phase="uploading", messages=(news,)))
+    return found.logs
 
 
 def projects(connection: Connection) -> list[str]:

@@ -119,7 +119,7 @@ def from_archive(
             local = find_logs(claude, roots, folders)
         if unreadable := _archive.sync(connection, local, on_progress).unreadable:
             raise BadInputError(unreadable[0], reason="UNREADABLE")
-        return Inputs(roots, _archive.select(connection, roots), survivor)
+        return Inputs(roots, _archive.select(connection, roots, on_progress), survivor)
 
     typed = [_root(unquoted(os.fspath(root))) for root in source_roots] or [os.getcwd()]
     try:

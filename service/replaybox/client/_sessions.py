@@ -182,4 +182,5 @@ def _value(message: Message, kind: type[T]) -> T:
     fields = MessageToDict(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
+    fields = msgspec.to_builtins(fields, order="deterministic")  # maps arrive in any order
     return msgspec.convert(fields, kind, strict=False)  # JSON spells 64-bit numbers as strings

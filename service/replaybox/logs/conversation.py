@@ -12,11 +12,12 @@ from replaybox.logs.file_calls import INTERRUPTION
 from replaybox.logs.limits import LogLimits, PastLimitError
 from replaybox.logs.paths import folder_name, sandbox_path
 from replaybox.logs.records import Block, Flaw, Record, loads, read_records
-from replaybox.logs.scan import EDITOR_CONTEXT, NOT_TYPED, progress_of
+from replaybox.logs.scan import EDITOR_CONTEXT, NOT_TYPED, progress_of, shell_output
 
 Usage = tuple[int, int, int, int]  # input, output, cache read, cache write
 
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_LONGEST_NAME = 200
 _MOST_TOKENS = 1 << 32  # keeps a damaged count from overflowing a sum
 _OVERFLOW = re.compile(
     r"(prompt|conversation|input) (is )?too long|context[ _](window|limit|length)", re.IGNORECASE
@@ -68,6 +69,7 @@ class Conversation:
     def read(self, name: str, stream: BinaryIO) -> Iterator[Item]:
         """Times never go back within a log."""
         self._time, torn = 0.0, ""
+        name = name.encode(errors="backslashreplace").decode()  # it becomes part of keys
         try:
             for line, record in read_records(stream, self._limits):
                 if isinstance(record, Flaw):
@@ -93,7 +95,7 @@ class Conversation:
             self._cwd = record.cwd
             if not self.project or f"/{folder_name(record.cwd)}/" in name:
                 self.project = record.cwd
-        if not record.is_sidechain:
+        if not record.is_sidechain and record.git_branch != "HEAD":
             self.branch = record.git_branch or self.branch
 
     def _items(self, record: Record, place: str, subagent: bool) -> Iterator[Item]:
@@ -126,7 +128,9 @@ class Conversation:
                 yield self._result(item("result", "", "cut_off", name), block)
         if record.type == "user" and not record.is_meta:
             said = "\n".join(text for text in texts if not EDITOR_CONTEXT.match(text))
-            if found := _said(said, summary=bool(record.is_compact_summary)):
+            if (output := shell_output(said)) is not None:
+                yield msgspec.structs.replace(item("result", output), commits=_commits(output))
+            elif found := _said(said, summary=bool(record.is_compact_summary)):
                 yield item(*found)
 
     def _count(self, reply: str, usage: object) -> None:
@@ -138,7 +142,7 @@ class Conversation:
 
     def _call(self, item: Item, block: Block) -> Item:
         given = loads(block.input)
-        item.call, item.tool, item.text = block.id, block.name, _spelt(given)
+        item.call, item.tool, item.text = block.id, block.name[:_LONGEST_NAME], _spelt(given)
         path = get(given, "file_path", "") or get(given, "notebook_path", "")
         if block.name in FILE_TOOLS and path:
             item.path = sandbox_path(path, self._cwd)
@@ -161,12 +165,14 @@ class Conversation:
             item.ending = "interrupted"
         call = self._calls.get(block.tool_use_id)
         if call and call.tool == "Bash":
-            item.commits = tuple(
-                f"{id[:7]} {subject}" for id, subject in _COMMIT.findall(item.text)
-            )
+            item.commits = _commits(item.text)
         elif call and call.tool == "TaskCreate" and (number := _TASK_NUMBER.search(item.text)):
             call.tasks = (msgspec.structs.replace(call.tasks[0], id=number[1]),)
         return item
+
+
+def _commits(output: str) -> tuple[str, ...]:
+    return tuple(f"{id[:7]} {subject}" for id, subject in _COMMIT.findall(output))
 
 
 def _reply(item: Item, record: Record) -> Item | None:

@@ -50,6 +50,13 @@ def progress_of(record: Record) -> Progress | None:
         return None  # other kinds of progress use `message` for plain text
 
 
+def shell_output(text: str) -> str | None:
+    """What the user's own command printed, if this message holds that."""
+    if not text.startswith(("<bash-stdout>", "<bash-stderr>")):
+        return None
+    return "\n".join(html.unescape(part) for part in _SHELL_OUTPUT.findall(text) if part)
+
+
 def scan(
     name: str,
     stream: BinaryIO,
@@ -275,8 +282,7 @@ class _Scanner:
             if _MOVES.search(command):
                 entry.cwd = self.cwd_before or self.cwd
             self._command(command, entry.cwd)
-        elif text.startswith(("<bash-stdout>", "<bash-stderr>")) and self.user_command:
-            output = "\n".join(html.unescape(part) for part in _SHELL_OUTPUT.findall(text) if part)
+        elif self.user_command and (output := shell_output(text)) is not None:
             shown = self.put(msgspec.json.encode(output))
             self.log.results[self.user_command.key] = Result(self.time, self.cwd, shown, EMPTY)
             self.user_command = None

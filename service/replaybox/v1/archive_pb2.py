@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from replaybox.v1 import blobs_pb2 as replaybox_dot_v1_dot_blobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1areplaybox/v1/archive.proto\x12\x0creplaybox.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18replaybox/v1/blobs.proto\"\xa3\x01\n\x0c\x41rchivedFile\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x17\n\x0fsent_size_bytes\x18\x04 \x01(\x03\x12\x15\n\rsent_mtime_ns\x18\x05 \x01(\x03\x12\x30\n\x0c\x61rchive_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1a\n\x18ListArchivedFilesRequest\"F\n\x19ListArchivedFilesResponse\x12)\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x1a.replaybox.v1.ArchivedFile\"C\n\x13\x41rchiveFilesRequest\x12,\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1b.replaybox.v1.ManifestEntry\"R\n\x14\x41rchiveFilesResponse\x12\r\n\x05\x66iles\x18\x01 \x01(\x03\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x17\n\x0frewritten_files\x18\x03 \x01(\x03\"1\n\x19SelectArchivedLogsRequest\x12\x14\n\x0csource_roots\x18\x01 \x03(\t\">\n\x1aSelectArchivedLogsResponse\x12 \n\x04logs\x18\x01 \x01(\x0b\x32\x12.replaybox.v1.File\"s\n\x13PruneArchiveRequest\x12,\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12\x14\n\neverything\x18\x02 \x01(\x08H\x00\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x42\x07\n\x05which\"K\n\x14PruneArchiveResponse\x12\x10\n\x08sessions\x18\x01 \x01(\x03\x12\r\n\x05\x66iles\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x32\xa3\x03\n\x0e\x41rchiveService\x12k\n\x11ListArchivedFiles\x12&.replaybox.v1.ListArchivedFilesRequest\x1a\'.replaybox.v1.ListArchivedFilesResponse\"\x03\x90\x02\x01\x30\x01\x12Z\n\x0c\x41rchiveFiles\x12!.replaybox.v1.ArchiveFilesRequest\x1a\".replaybox.v1.ArchiveFilesResponse\"\x03\x90\x02\x02\x12l\n\x12SelectArchivedLogs\x12\'.replaybox.v1.SelectArchivedLogsRequest\x1a(.replaybox.v1.SelectArchivedLogsResponse\"\x03\x90\x02\x02\x12Z\n\x0cPruneArchive\x12!.replaybox.v1.PruneArchiveRequest\x1a\".replaybox.v1.PruneArchiveResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1areplaybox/v1/archive.proto\x12\x0creplaybox.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18replaybox/v1/blobs.proto\"\xa3\x01\n\x0c\x41rchivedFile\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x17\n\x0fsent_size_bytes\x18\x04 \x01(\x03\x12\x15\n\rsent_mtime_ns\x18\x05 \x01(\x03\x12\x30\n\x0c\x61rchive_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1a\n\x18ListArchivedFilesRequest\"F\n\x19ListArchivedFilesResponse\x12)\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x1a.replaybox.v1.ArchivedFile\"C\n\x13\x41rchiveFilesRequest\x12,\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1b.replaybox.v1.ManifestEntry\"R\n\x14\x41rchiveFilesResponse\x12\r\n\x05\x66iles\x18\x01 \x01(\x03\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x17\n\x0frewritten_files\x18\x03 \x01(\x03\"1\n\x19SelectArchivedLogsRequest\x12\x14\n\x0csource_roots\x18\x01 \x03(\t\"p\n\x1aSelectArchivedLogsResponse\x12 \n\x04logs\x18\x01 \x01(\x0b\x32\x12.replaybox.v1.File\x12\x30\n\x0c\x61rchive_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"s\n\x13PruneArchiveRequest\x12,\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12\x14\n\neverything\x18\x02 \x01(\x08H\x00\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x42\x07\n\x05which\"K\n\x14PruneArchiveResponse\x12\x10\n\x08sessions\x18\x01 \x01(\x03\x12\r\n\x05\x66iles\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x32\xa3\x03\n\x0e\x41rchiveService\x12k\n\x11ListArchivedFiles\x12&.replaybox.v1.ListArchivedFilesRequest\x1a\'.replaybox.v1.ListArchivedFilesResponse\"\x03\x90\x02\x01\x30\x01\x12Z\n\x0c\x41rchiveFiles\x12!.replaybox.v1.ArchiveFilesRequest\x1a\".replaybox.v1.ArchiveFilesResponse\"\x03\x90\x02\x02\x12l\n\x12SelectArchivedLogs\x12\'.replaybox.v1.SelectArchivedLogsRequest\x1a(.replaybox.v1.SelectArchivedLogsResponse\"\x03\x90\x02\x02\x12Z\n\x0cPruneArchive\x12!.replaybox.v1.PruneArchiveRequest\x1a\".replaybox.v1.PruneArchiveResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,11 +54,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SELECTARCHIVEDLOGSREQUEST']._serialized_start=522
   _globals['_SELECTARCHIVEDLOGSREQUEST']._serialized_end=571
   _globals['_SELECTARCHIVEDLOGSRESPONSE']._serialized_start=573
-  _globals['_SELECTARCHIVEDLOGSRESPONSE']._serialized_end=635
-  _globals['_PRUNEARCHIVEREQUEST']._serialized_start=637
-  _globals['_PRUNEARCHIVEREQUEST']._serialized_end=752
-  _globals['_PRUNEARCHIVERESPONSE']._serialized_start=754
-  _globals['_PRUNEARCHIVERESPONSE']._serialized_end=829
-  _globals['_ARCHIVESERVICE']._serialized_start=832
-  _globals['_ARCHIVESERVICE']._serialized_end=1251
+  _globals['_SELECTARCHIVEDLOGSRESPONSE']._serialized_end=685
+  _globals['_PRUNEARCHIVEREQUEST']._serialized_start=687
+  _globals['_PRUNEARCHIVEREQUEST']._serialized_end=802
+  _globals['_PRUNEARCHIVERESPONSE']._serialized_start=804
+  _globals['_PRUNEARCHIVERESPONSE']._serialized_end=879
+  _globals['_ARCHIVESERVICE']._serialized_start=882
+  _globals['_ARCHIVESERVICE']._serialized_end=1301
 # @@protoc_insertion_point(module_scope)

@@ -1,8 +1,10 @@
 """Who may see the dashboard: this machine's browser, with the address that was printed."""
 
 import secrets
+import signal
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 from starlette.applications import Starlette
@@ -39,7 +41,10 @@ def serve(client: Client, port: int, ready: Callable[[str], None]) -> None:
         config = uvicorn.Config(
             _application(client, token), log_level="error", timeout_graceful_shutdown=1
         )
-        uvicorn.Server(config).run([listener])
+        # uvicorn stops, and then passes the signal on. Ending by either is no failure.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
 
 
 def _application(client: Client, token: str) -> Starlette:
