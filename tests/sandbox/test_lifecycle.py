@@ -1,6 +1,9 @@
+import socket
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import docker
@@ -9,6 +12,7 @@ import pytest
 from replaybox.core.errors import BadInputError, SandboxError
 from replaybox.core.execution import Command, Layout
 from replaybox.sandbox import Docker, creator
+from replaybox.sandbox.channel import Channel
 
 LAYOUT = Layout("/root", ("/root/app",))
 
@@ -93,3 +97,26 @@ def test_warm_containers_serve_once_and_none_is_left(blobs, tmp_path):
         warm.close()
         engine.await_removals()
     assert labelled(label) == []
+
+
+def test_a_reader_is_out_before_its_descriptor_can_be_reused():
+    """Or it may go on waiting, on whichever socket gets that number next."""
+    inside = threading.Event()
+
+    class Slow(socket.socket):
+        def recv(self, size):
+            inside.set()
+            data = super().recv(size)
+            time.sleep(0.2)  # as when the system is slow to wake it
+            inside.clear()
+            return data
+
+    ours, theirs = socket.socketpair()
+    with theirs, Slow(fileno=ours.detach()) as slow, ThreadPoolExecutor(1) as pool:
+        channel = Channel(slow)
+        channel.send([b"request"])
+        reading = pool.submit(channel.reply)
+        inside.wait()
+        channel.hang_up()
+        assert not inside.is_set()
+        assert isinstance(reading.exception(), SandboxError)

@@ -45,6 +45,8 @@ def sessions(index: Index, wanted: Filter, limit: int = 0, offset: int = 0) -> l
 
 
 def find(index: Index, typed: str) -> str:
+    if index.sql("SELECT 1 FROM sessions WHERE id = ? AND summary NOT NULL", [typed]).fetchone():
+        return typed
     word = typed.strip().lower().rpartition("/")[2].removesuffix(".jsonl")
     query = "SELECT id FROM sessions WHERE summary NOT NULL ORDER BY ended DESC, id"
     ids: list[str] = [id for (id,) in index.sql(query)]

@@ -1,6 +1,7 @@
 """Frames over a container's attach socket, each wait under a deadline."""
 
 import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from replaybox.core.errors import SandboxError
 from replaybox.sandbox import frames
 
 PATIENCE = 120.0  # seconds for the agent's own work on one request
+_WAKING_SECONDS = 5.0
 
 
 class Channel:
@@ -18,6 +20,7 @@ class Channel:
         self._decoder = frames.Decoder()
         self._frames: deque[tuple[bytes, bytes]] = deque()
         self._deadline = 0.0
+        self._waiting = threading.Lock()
 
     def send(self, pieces: Iterable[bytes], seconds: float = 0.0) -> None:
         """Send one request, whose whole answer is due `seconds` plus some patience later."""
@@ -32,8 +35,9 @@ class Channel:
 
     def _write(self, data: bytearray) -> None:
         try:
-            self._socket.settimeout(PATIENCE)
-            self._socket.sendall(data)
+            with self._waiting:
+                self._socket.settimeout(PATIENCE)
+                self._socket.sendall(data)
         except OSError as error:
             raise self._lost(error) from error
 
@@ -43,8 +47,9 @@ class Channel:
                 left = self._deadline - time.monotonic()
                 if left <= 0:
                     raise TimeoutError
-                self._socket.settimeout(left)
-                data = self._socket.recv(1 << 18)
+                with self._waiting:
+                    self._socket.settimeout(left)
+                    data = self._socket.recv(1 << 18)
             except OSError as error:
                 raise self._lost(error) from error
             if not data:
@@ -78,3 +83,7 @@ class Channel:
         """Wake whoever waits on this channel, in any thread."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
+        # Were the socket closed before that thread wakes, the next one to be opened would get its
+        # descriptor, and the thread would wait on that until its deadline.
+        if self._waiting.acquire(timeout=_WAKING_SECONDS):
+            self._waiting.release()
