@@ -17,7 +17,9 @@ from pydantic import Field
 from replaybox.client import BadInputError, Client, ReplayboxError, _facts, _lookup
 from replaybox.client._history import save_version
 from replaybox.client._inputs import local_path
+from replaybox.client._transcripts import brief
 from replaybox.core.redact import redact
+from replaybox.core.sessions import Ending
 from replaybox.core.times import read_age, read_time
 
 _PAGE_CHARACTERS = 20_000
@@ -33,16 +35,7 @@ SessionId = Annotated[
 ]
 Project = Annotated[str, Field(description='A path, "." for this project, or a part of a path.')]
 Since = Annotated[str, Field(description="An age such as 7d, or a time.")]
-Cause = Literal[
-    "",
-    "finished",
-    "interrupted",
-    "rate_limit",
-    "context_overflow",
-    "api_error",
-    "cut_off",
-    "running",
-]
+Cause = Literal["", Ending]
 Limit = Annotated[int, Field(ge=1, le=50)]
 Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the page before.")]
 
@@ -75,8 +68,8 @@ class Tools:
         recent = [] if session else self._client.sessions(project=".", limit=50)
         # The session that is asking is archived too, and has only just begun.
         worked = (s.id for s in recent if any(not _is_own(tool) for tool in s.tools))
-        id = next(worked, None) or self._id(session)
-        return {"session": self._client.session(id).id, "brief": self._client.brief(id)}
+        found = self._client.session(next(worked, None) or self._id(session))
+        return {"session": found.id, "brief": brief(found)}
 
     def replay_sessions(
         self,

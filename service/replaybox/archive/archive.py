@@ -73,12 +73,9 @@ class Archive:
 
     def session(self, typed: str) -> Session:
         def look(index: Index) -> Session:
-            id = queries.find(index, typed)
-            return replace(
-                queries.sessions(index, Filter(among=[id]))[0],
-                tags=tuple(self._rows.tags().get(id, ())),
-                outline=replace(queries.outline(index, id), note=self._rows.note(id)),
-            )
+            found = queries.session(index, typed)
+            outline = replace(queries.outline(index, found.id), note=self._rows.note(found.id))
+            return replace(found, tags=tuple(self._rows.tags().get(found.id, ())), outline=outline)
 
         return self._ask(look)
 
@@ -86,7 +83,7 @@ class Archive:
         self, typed: str, start: int, limit: int, characters: int
     ) -> Iterator[list[SessionEvent]]:
         """In pages, between which the index is not locked."""
-        session = self.session(typed)
+        session = self._ask(lambda index: queries.session(index, typed))
         end = min(start + limit, session.events) if limit else session.events
         characters = min(characters or MOST_CHARACTERS, MOST_CHARACTERS)
 
@@ -117,7 +114,7 @@ class Archive:
         if note and len(note) > _LONGEST_NOTE:
             raise BadInputError(f"A note has at most {_LONGEST_NOTE:,} characters. Shorten it.")
         added, removed = set(map(_tag, add)), set(map(_tag, remove))
-        id = self.session(typed).id
+        id = self._ask(lambda index: queries.find(index, typed))
         self._rows.mark(id, added, removed, note and normalized(note))
         return self.session(id)
 

@@ -45,7 +45,6 @@ class Files:
         added, saved, replaced = Added(), {}, set[str]()
         for new in {each.path: each for each in sent}.values():
             new, editions = new._replace(session=self._session(new)), held[new.path]
-            shorter = [old for old in editions if new.is_log and self._extends(new, old)]
             same = next((old for old in editions if old.id == new.id), None)
             if new.is_log and not same:
                 same = next((old for old in editions if self._extends(old, new)), None)
@@ -57,6 +56,7 @@ class Files:
                     sent_size=new.size, sent_mtime=new.sent_mtime, created=created
                 )
                 continue
+            shorter = [old for old in editions if new.is_log and self._extends(new, old)]
             saved[new.id] = new
             replaced.update(old.id for old in shorter)
             added.files += 1

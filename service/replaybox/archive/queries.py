@@ -44,6 +44,10 @@ def sessions(index: Index, wanted: Filter, limit: int = 0, offset: int = 0) -> l
     return [replace(msgspec.json.decode(row, type=Session), ending=now) for row, now in rows]
 
 
+def session(index: Index, typed: str) -> Session:
+    return sessions(index, Filter(among=[find(index, typed)]))[0]
+
+
 def find(index: Index, typed: str) -> str:
     if index.sql("SELECT 1 FROM sessions WHERE id = ? AND summary NOT NULL", [typed]).fetchone():
         return typed

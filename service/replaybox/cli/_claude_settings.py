@@ -4,12 +4,12 @@ import json
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from replaybox.client._errors import BadInputError, ReplayboxError, reading, writing
+from replaybox.client._download import replacing
+from replaybox.client._errors import BadInputError, ReplayboxError, reading
 
 EVENTS = ("SessionStart", "PostToolUse", "Stop", "PreCompact", "SessionEnd")
 _TIMEOUT_SECONDS = 5
@@ -83,24 +83,17 @@ class ClaudeSettings:
             self.values, indent=indent[1].decode() if indent else 2, ensure_ascii=False
         )
         ending = "\r\n" if b"\r\n" in self._bytes else "\n"
-        path = self.path.resolve()  # people link it to their dotfiles
-        with (
-            writing(path),
-            tempfile.TemporaryDirectory(prefix=".replaybox-", dir=path.parent) as at,
-        ):
-            partial = Path(at, "settings")
-            partial.touch(0o600)
+        with replacing(self.path) as partial:
             with partial.open(
                 "w", encoding="utf-8", errors="backslashreplace", newline=ending
             ) as f:
                 f.write(text + "\n")
                 f.flush()
                 os.fsync(f.fileno())
-            if path.exists():
-                shutil.copymode(path, partial)
+            if self.path.exists():
+                shutil.copymode(self.path, partial)
             if self._read() != self._bytes:
                 raise ReplayboxError(f"Another program has just changed {self.path}. Try again.")
-            partial.replace(path)
 
     def _bad(self, fault: str) -> BadInputError:
         return BadInputError(

@@ -1,4 +1,4 @@
-"""What `replay` and `recover-file` share: the replay behind them, and how they show a file."""
+"""What `replay` and `recover-file` share: how they show a step or a file."""
 
 import base64
 import stat
@@ -9,9 +9,7 @@ from pathlib import Path
 import click
 
 from replaybox.cli import _flags
-from replaybox.cli._progress import display
 from replaybox.cli._terminal import Exit, note, say_json
-from replaybox.client import Client
 from replaybox.client._history import FileVersion, Step, save_version
 from replaybox.core.text import visible
 
@@ -23,18 +21,6 @@ source_roots = click.option(
     metavar="ROOT",
     help="Where the project was. Repeat if it moved.  [default: found from the logs]",
 )
-
-
-def replayed(client: Client, roots: tuple[str, ...], claude: Path, folders: list[Path]) -> str:
-    """The id of a recovery of the whole project, past any loss."""
-    with display(trace=False) as show:
-        return client._replayed(
-            source_roots=roots,
-            claude_dir=claude if claude.is_dir() else None,
-            logs_dirs=folders,
-            cutoff="none",
-            on_progress=show,
-        ).id
 
 
 def emit(data: bytes) -> None:

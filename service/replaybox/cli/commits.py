@@ -18,6 +18,7 @@ from replaybox.client import BadInputError, Client
 from replaybox.client._commits import ChainCommit, CommitChain, CommitPlan, CommitSlice
 from replaybox.client._download import new_file
 from replaybox.client._errors import reading, writing
+from replaybox.client._facts import when
 from replaybox.core.times import read_time
 
 _STRATEGIES = ["doc-files", "time-gap", "user-approve", "prompt", "one-shot", "manual"]
@@ -133,7 +134,7 @@ def status(*, as_json: bool, **options: Any) -> None:
     for path, change in found.uncommitted:
         say(f"  {change:8} {path}{'  (not in the logs)' * (path in unlogged)}")
     say(f"Commits planned: {len(found.slices)}")
-    say(*(f"  {s.until.astimezone():%Y-%m-%d %H:%M}  {s.subject}" for s in found.slices))
+    say(*(f"  {when(s.until)}  {s.subject}" for s in found.slices))
 
 
 @command.command()

@@ -8,6 +8,7 @@ import click
 from replaybox.cli import _flags, _server, _summary
 from replaybox.cli._terminal import say, say_json, table
 from replaybox.client import Checkpoint, Recovery
+from replaybox.client._facts import when
 
 
 def _plain(value: Recovery | Checkpoint) -> dict[str, object]:
@@ -20,7 +21,7 @@ def _listing(jobs: list[Recovery]) -> list[str]:
         (
             job.id,
             job.state + (" (dry run)" if job.dry_run else ""),
-            f"{job.created.astimezone():%Y-%m-%d %H:%M}",
+            when(job.created),
             ", ".join(job.source_roots),
         )
         for job in jobs

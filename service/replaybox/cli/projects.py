@@ -8,6 +8,7 @@ import click
 
 from replaybox.cli import _flags
 from replaybox.cli._terminal import note, say, say_json, table
+from replaybox.client._facts import when
 from replaybox.client._inputs import log_folders, surveyed
 
 
@@ -39,7 +40,7 @@ def command(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool)
     elif projects:
         rows = [
             (
-                *(f"{_moment(time).astimezone():%Y-%m-%d %H:%M}" for time in (p.first, p.last)),
+                *(when(_moment(time)) for time in (p.first, p.last)),
                 str(p.files),
                 str(p.commits),
                 "yes" if os.path.isdir(p.root) else "no",

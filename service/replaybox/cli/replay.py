@@ -5,11 +5,12 @@ from pathlib import Path
 import click
 
 from replaybox.cli import _flags, _history, _server
+from replaybox.cli._progress import display
 from replaybox.cli._terminal import note, say, say_json, table
 from replaybox.client import BadInputError
 from replaybox.client._history import Diff, Step
 from replaybox.client._inputs import log_folders, unquoted
-from replaybox.client._lookup import find_session, in_project
+from replaybox.client._lookup import find_session, in_project, replayed
 
 
 @click.command("replay")
@@ -47,7 +48,8 @@ def command(
     session, root = find_session(typed, claude, folders, source_roots)
     roots = source_roots or (root,)
     with _server.chosen().connect() as client:
-        job = _history.replayed(client, roots, claude, folders)
+        with display(trace=False) as show:
+            job = replayed(client, roots, claude, folders, show)
         steps = client.steps(job, session=session) if step is None else []
         if path is not None:
             last = next(n for n in (to, step, steps and steps[-1].number) if isinstance(n, int))

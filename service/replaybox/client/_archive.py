@@ -49,10 +49,6 @@ class ArchiveStatus(ArchiveSize):
     """Files on this machine that are new or have changed since they were archived."""
 
 
-def stub(connection: Connection) -> ArchiveServiceStub:
-    return connection.signed(ArchiveServiceStub(connection.channel))
-
-
 def everything(claude: Path, folders: Sequence[Path]) -> dict[str, Path]:
     with reading(claude):
         return find_everything(claude, folders)
@@ -98,7 +94,7 @@ def sync(
                 else:
                     path, mtime = os.fsencode(name), entry.status.st_mtime_ns
                     request.entries.add(path=path, content=content, mtime_ns=mtime)
-        added.append(connection.call(stub(connection).ArchiveFiles, request))
+        added.append(connection.call(connection.stub(ArchiveServiceStub).ArchiveFiles, request))
         done += size
     return Synced(
         files=sum(each.files for each in added),
@@ -112,7 +108,9 @@ def select(
     connection: Connection, roots: Sequence[str], on_progress: Callable[[Progress], None]
 ) -> blobs_pb2.File:
     request = pb.SelectArchivedLogsRequest(source_roots=roots)
-    found = connection.retry(lambda: stub(connection).SelectArchivedLogs(request))
+    found = connection.retry(
+        lambda: connection.stub(ArchiveServiceStub).SelectArchivedLogs(request)
+    )
     time = when(found.archive_time.ToDatetime(UTC))
     news = f"This project's logs were last archived at {time}. Later work is not in them."
     on_progress(Progress(phase="uploading", messages=(news,)))
@@ -121,19 +119,19 @@ def select(
 
 def projects(connection: Connection) -> list[str]:
     """The folders that archived sessions started in."""
-    ask = connection.signed(SessionServiceStub(connection.channel)).GetSessionStats
+    ask = connection.stub(SessionServiceStub).GetSessionStats
     found = connection.retry(lambda: ask(sessions_pb2.GetSessionStatsRequest()))
     return sorted(filter(None, found.stats.projects))
 
 
 def prune(connection: Connection, request: pb.PruneArchiveRequest) -> ArchiveSize:
-    gone = connection.retry(lambda: stub(connection).PruneArchive(request))
+    gone = connection.retry(lambda: connection.stub(ArchiveServiceStub).PruneArchive(request))
     return ArchiveSize(sessions=gone.sessions, files=gone.files, size=gone.size_bytes)
 
 
 def _listing(connection: Connection) -> list[pb.ArchivedFile]:
     def fetch() -> list[pb.ArchivedFile]:
-        pages = stub(connection).ListArchivedFiles(
+        pages = connection.stub(ArchiveServiceStub).ListArchivedFiles(
             pb.ListArchivedFilesRequest(), timeout=DEADLINE_SECONDS
         )
         return [file for page in pages for file in page.files]

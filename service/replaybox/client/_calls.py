@@ -192,7 +192,7 @@ class Calls:
         return self.wait(job.id, on_progress=options.get("on_progress", _ignore))
 
     def _stub(self, kind: Callable[[Any], Stub]) -> Stub:
-        return self._connection.signed(kind(self._connection.channel))
+        return self._connection.stub(kind)
 
     def resume(
         self,

@@ -51,12 +51,13 @@ class Connection:
         self._metadata = bearer(token, address, protected=self._tls or insecure) if token else ()
         self._reached = False
         self.channel = open_channel(address, ca_cert)
-        self.blobs = self.signed(blobs_pb2_grpc.BlobServiceStub(self.channel))
-        self.executions = self.signed(execution_pb2_grpc.ExecutionServiceStub(self.channel))
-        self.info = self.signed(info_pb2_grpc.InfoServiceStub(self.channel))
-        self.recoveries = self.signed(recovery_pb2_grpc.RecoveryServiceStub(self.channel))
+        self.blobs = self.stub(blobs_pb2_grpc.BlobServiceStub)
+        self.executions = self.stub(execution_pb2_grpc.ExecutionServiceStub)
+        self.info = self.stub(info_pb2_grpc.InfoServiceStub)
+        self.recoveries = self.stub(recovery_pb2_grpc.RecoveryServiceStub)
 
-    def signed(self, stub: T) -> T:
+    def stub(self, kind: Callable[[Any], T]) -> T:
+        stub = kind(self.channel)
         # gRPC's call credentials work only over TLS, and loopback needs none.
         for name, method in vars(stub).items():
             setattr(stub, name, partial(method, metadata=self._metadata))

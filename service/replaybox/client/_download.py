@@ -2,6 +2,7 @@
 
 import io
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,6 +35,19 @@ def download(
         file.writelines(_pieces(connection, request))
         file.seek(0)
         return unpack(file, target, replace=replace) if target else None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A private file that takes the place of `path`, through any link, if the block succeeds."""
+    with writing(path):
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".replaybox-", dir=path.parent) as scratch:
+            partial = Path(scratch, "partial")
+            partial.touch(0o600)
+            yield partial
+            partial.replace(path)
 
 
 @contextmanager

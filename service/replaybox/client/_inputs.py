@@ -95,7 +95,7 @@ def gather(
                 _meant(r, known, lambda path: find_logs(claude, [path], folders)) for r in roots
             ]
             if meant == roots or not (found := find_logs(claude, meant, folders)):
-                raise _no_logs(roots, claude, folders)
+                raise _no_logs(roots, known, claude, folders)
             roots = meant
         logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
     return Inputs(roots, logs, None if baseline is None else _survivor(local_path(baseline)))
@@ -196,10 +196,12 @@ def _default_root(folders: list[Path]) -> str:
     return held[0] if len(held) == 1 else os.getcwd()
 
 
-def _no_logs(roots: list[str], claude: Path, folders: list[Path]) -> BadInputError:
+def _no_logs(
+    roots: list[str], known: list[str], claude: Path, folders: list[Path]
+) -> BadInputError:
     places = ", ".join(map(str, [claude, *folders]))
     lines = [f"No logs for {', '.join(roots)} in {places}."]
-    if known := known_roots(claude, folders):
+    if known:
         # What shares the most with the root that was asked for is the likeliest to be meant.
         known.sort(key=lambda root: -len(_words(root) & _words(roots[0])))
         lines.append("Give --source-root as the project's path when the logs were written:")

@@ -44,22 +44,35 @@ def replayed_for(
     archived: bool,
     on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> tuple[str, str, str]:
-    """A recovery of the whole project that held a file, past any loss; the root; and the path."""
+    """`replayed` for the project that held a file; its root; and the file's path."""
     if archived:
         claude, folders = claude_folder(claude_dir), list(logs_dirs)
         root, path = _find_archived(client, typed, claude, folders, roots)
     else:
         claude, folders = log_folders(claude_dir, logs_dirs)
         root, path = find_file(typed, claude, folders, roots)
-    job = client._replayed(
-        source_roots=roots or (root,),
+    job = replayed(client, roots or (root,), claude, folders, on_progress, archived=archived)
+    return job, root, path
+
+
+def replayed(
+    client: Calls,
+    roots: Sequence[str],
+    claude: Path,
+    folders: Sequence[Path],
+    on_progress: Callable[[Progress], None],
+    *,
+    archived: bool = False,
+) -> str:
+    """The id of a recovery of the whole project, past any loss."""
+    return client._replayed(
+        source_roots=roots,
         claude_dir=claude if archived or claude.is_dir() else None,
         logs_dirs=folders,
         archived=archived,
         cutoff="none",
         on_progress=on_progress,
-    )
-    return job.id, root, path
+    ).id
 
 
 def _find_archived(

@@ -1,9 +1,9 @@
 """Saves a recovery as a page for a browser."""
 
-import tempfile
 from pathlib import Path
 
 from replaybox.client._calls import Calls
+from replaybox.client._download import replacing
 from replaybox.client._errors import BadInputError, writing
 from replaybox.client._inputs import StrPath, local_path
 from replaybox.v1 import page_pb2, page_pb2_grpc
@@ -21,16 +21,10 @@ class PageCalls(Calls):
         with writing(path):
             _check_replaceable(path)
         pieces = self._page(id)
-        with writing(path):
-            path = path.resolve()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".replaybox-", dir=path.parent) as scratch:
-                partial = Path(scratch, "page")
-                partial.touch(0o600)
-                with partial.open("wb") as file:
-                    file.writelines(pieces)
-                _check_replaceable(path)
-                partial.replace(path)
+        with replacing(path) as partial:
+            with partial.open("wb") as file:
+                file.writelines(pieces)
+            _check_replaceable(path.resolve())
 
     def _page(self, id: str) -> list[bytes]:
         stub, request = self._stub(page_pb2_grpc.PageServiceStub), page_pb2.GetPageRequest(id=id)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal, get_args
 
-ENDINGS = (
+Ending = Literal[
     "finished",
     "interrupted",
     "rate_limit",
@@ -11,7 +12,8 @@ ENDINGS = (
     "api_error",
     "cut_off",
     "running",
-)
+]
+ENDINGS: tuple[str, ...] = get_args(Ending)
 
 
 @dataclass(frozen=True, kw_only=True)

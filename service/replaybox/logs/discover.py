@@ -165,7 +165,7 @@ def find_file(
             return root, path
     known = [project.root for project in find_projects(claude_dir, logs_dirs)]
     for path in spellings:
-        if holders := [root for root in known if Roots([root]).holds(sandbox_path(path))]:
+        if holders := [root for root in known if within(path, [root])]:
             return max(holders, key=len), path
     likely = outermost([root for root in known if not _is_home(root)])
     if relative and len(likely) > 1:
@@ -202,7 +202,7 @@ def _enclosing(path: str, logs: dict[str, Path]) -> str | None:
     """The outermost project around `path`, going by the sessions that started above it."""
 
     def holds(folder: str) -> bool:
-        return bool(folder) and not _is_home(folder) and Roots([folder]).holds(sandbox_path(path))
+        return bool(folder) and not _is_home(folder) and within(path, [folder])
 
     starts = {log: _opening(name, log).start for name, log in logs.items()}
     above = {log: start for log, start in starts.items() if holds(start)}
