@@ -1,4 +1,4 @@
-"""python -m bench [NAME...]: print the table of docs/performance.md."""
+"""python -m bench [NAME...]: print the figures for docs/performance.md."""
 
 import importlib
 import os

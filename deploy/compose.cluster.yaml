@@ -1,4 +1,4 @@
-# A whole cluster on one host: two servers, two workers and their stores. docs/cluster.md has the
+# A whole cluster on one host: two servers, two workers and their stores. docs/operations.md has the
 # steps, and says how to add workers on other hosts.
 x-replaybox: &replaybox
   image: ${SERVER_IMAGE:-replaybox-cluster}
@@ -28,7 +28,7 @@ x-replaybox: &replaybox
   security_opt:
     - no-new-privileges
 
-# This is root on the host: see docs/threat-model.md.
+# This is root on the host: see docs/operations.md.
 x-socket: &socket ${DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
 
 x-patience: &patience

@@ -17,7 +17,7 @@ services:
     volumes:
       - store:/var/lib/replaybox
       - ${TLS_DIR:-./tls}:/etc/replaybox/tls:ro
-      # This is root on the host: see docs/threat-model.md.
+      # This is root on the host: see docs/operations.md.
       - ${DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
     group_add:
       - "${DOCKER_GID:?set it to the group of the Docker socket, stat -c %g /var/run/docker.sock}"

@@ -125,7 +125,7 @@ def load_settings(config: Path | None = None) -> Settings:
         raise _bad(f"{'; '.join(faults)}. Correct it, or remove it for the default.") from None
     absent = [_PREFIX + key.upper() for key in _CLUSTER if not getattr(settings, key)]
     if 0 < len(absent) < len(_CLUSTER):
-        raise _bad(f"A cluster also needs {' and '.join(absent)}. See docs/cluster.md.")
+        raise _bad(f"A cluster also needs {' and '.join(absent)}. See docs/operations.md.")
     return settings
 
 

@@ -92,6 +92,7 @@ def test_a_misspelt_variable_is_named(monkeypatch):
 
 
 def test_the_manual_lists_every_setting_and_the_sample_loads():
-    listed = re.findall(r"^\| `(\w+)`", (CHECKOUT / "docs/operations.md").read_text(), re.M)
+    keys = re.findall(r"^\| ([^|]+)", (CHECKOUT / "docs/operations.md").read_text(), re.M)
+    listed = re.findall(r"`(\w+)`", "".join(keys))
     assert set(Settings.model_fields) <= set(listed)
     assert load_settings(CHECKOUT / "deploy/replaybox.toml").tls_cert

@@ -15,8 +15,8 @@ def work(settings: Settings) -> None:
     if not settings.temporal:
         raise BadInputError(
             "A worker belongs to a cluster. Set REPLAYBOX_DATABASE_URL, REPLAYBOX_BLOBS_URL and "
-            "REPLAYBOX_TEMPORAL, as docs/cluster.md shows. On one machine, `replaybox serve` runs "
-            "the jobs itself."
+            "REPLAYBOX_TEMPORAL, as docs/operations.md shows. On one machine, `replaybox serve` "
+            "runs the jobs itself."
         )
     with needs_extra("cluster", "A worker"):
         from replaybox.cluster.dispatch import Dispatcher

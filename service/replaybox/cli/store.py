@@ -82,7 +82,7 @@ def copy_command(folder: Path | None, owner: str | None, config: Path | None) ->
     if not settings.database_url:
         raise BadInputError(
             "No cluster is named. Set REPLAYBOX_DATABASE_URL, REPLAYBOX_BLOBS_URL and "
-            "REPLAYBOX_TEMPORAL, as docs/cluster.md shows."
+            "REPLAYBOX_TEMPORAL, as docs/operations.md shows."
         )
     owner = checked_name(owner) if owner else LOCAL_CALLER
     folder = (folder or settings.home).expanduser()

@@ -22,7 +22,7 @@ from replaybox.settings import load_settings
 def command(config: Path | None, metrics_listen: str | None) -> None:
     """Run a cluster's recoveries on this machine's Docker until interrupted.
 
-    It takes the same settings as the cluster's servers. See docs/cluster.md.
+    It takes the same settings as the cluster's servers. See docs/operations.md.
     """
     given = {"metrics_listen": metrics_listen} if metrics_listen else {}
     work(load_settings(config).model_copy(update=given))

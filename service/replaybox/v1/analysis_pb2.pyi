@@ -33,7 +33,7 @@ class _ExportFormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ExportFo
     """One JSON object of counts."""
 
 class ExportFormat(_ExportFormat, metaclass=_ExportFormatEnumTypeWrapper):
-    """How calls are written. All are UTF-8; docs/analyze.md lists the fields."""
+    """How calls are written. All are UTF-8; docs/history.md lists the fields."""
 
 EXPORT_FORMAT_UNSPECIFIED: ExportFormat.ValueType  # 0
 """The same as EXPORT_FORMAT_JSONL."""
