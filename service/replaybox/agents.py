@@ -14,13 +14,15 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from replaybox.client import BadInputError, Client, ReplayboxError, _facts, _lookup
-from replaybox.client._history import save_version
-from replaybox.client._inputs import local_path
-from replaybox.client._transcripts import brief
+from replaybox import lookup
+from replaybox.client import BadInputError, Client, ReplayboxError
 from replaybox.core.redact import redact
 from replaybox.core.sessions import Ending
 from replaybox.core.times import read_age, read_time
+from replaybox.display import facts
+from replaybox.display.transcripts import brief
+from replaybox.local.files import save_file
+from replaybox.local.paths import local_path
 
 _PAGE_CHARACTERS = 20_000
 _MOST_NAMES = 100
@@ -49,7 +51,7 @@ class Tools:
         latest = self._client.sessions(project=".", limit=1)
         return {
             "archive": msgspec.to_builtins(self._client.archive_status(claude_dir=self._claude)),
-            "latest": _facts.plain(latest[0]) if latest else None,
+            "latest": facts.plain(latest[0]) if latest else None,
         }
 
     def replay_checkpoint(self, note: str = "", session: SessionId = "") -> Json:
@@ -83,11 +85,11 @@ class Tools:
         """List archived sessions, the last to be active first. `cause` is how they ended."""
         wanted = _filters(project, cause, since)
         found = self._client.sessions(**wanted, tag=tag, limit=limit + 1, offset=offset)
-        return _items("sessions", list(map(_facts.plain, found)), limit, offset)
+        return _items("sessions", list(map(facts.plain, found)), limit, offset)
 
     def replay_insights(self, session: SessionId = "") -> Json:
         """A session's duration, tool calls, error rate, files, tokens, and how it ended."""
-        found = _facts.plain(self._client.session(self._id(session)))
+        found = facts.plain(self._client.session(self._id(session)))
         return found | {"files": found.pop("outline")["files"][:_MOST_NAMES]}
 
     def replay_stats(self, project: Project = "", cause: Cause = "", since: Since = "") -> Json:
@@ -98,7 +100,7 @@ class Tools:
             "total": msgspec.to_builtins(found.total),
             "projects": msgspec.to_builtins(dict(projects[:_MOST_NAMES])),
             "endings": found.endings,
-            "tools": dict(_facts.commonest(found.tools)[:_MOST_NAMES]),
+            "tools": dict(facts.commonest(found.tools)[:_MOST_NAMES]),
             "days": dict(sorted(found.days.items())[-_MOST_NAMES:]),
         }
 
@@ -119,7 +121,7 @@ class Tools:
 
     def replay_diff(self, a: str, b: str) -> Json:
         """Compare two sessions: their figures, tools and files."""
-        found = _facts.difference(self._client.session(a), self._client.session(b))
+        found = facts.difference(self._client.session(a), self._client.session(b))
         files = found["files"]
         for side in ("both", "only_a", "only_b"):
             files["complete"] &= len(files[side]) <= _MOST_NAMES
@@ -168,7 +170,7 @@ class Tools:
         client, moment = self._client, _time(read_time, before)
         if save_to and local_path(save_to).is_symlink():
             raise BadInputError(f"{save_to} is a symbolic link. Choose another name.")
-        job, _, inside = _lookup.replayed_for(client, path, self._claude, (), (), archived=archived)
+        job, _, inside = lookup.replayed_for(client, path, self._claude, (), (), archived=archived)
         file = client.read_file(job, inside, before=moment)
         reason = redact(file.reason).text
         if file.content is None:
@@ -176,7 +178,7 @@ class Tools:
         found: Json = {"path": file.path.encode(errors="replace").decode(), "state": file.state}
         found |= {"reason": reason, "size": len(file.content), "is_link": stat.S_ISLNK(file.mode)}
         if save_to:
-            save_version(file, local_path(save_to))
+            save_file(local_path(save_to), file.content, file.mode)
             return found | {"saved": str(local_path(save_to))}
         shown = redact(file.content.decode(errors="replace"))
         exact = shown.text.encode() == file.content

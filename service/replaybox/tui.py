@@ -13,8 +13,9 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import DataTable, Footer, Input, OptionList, Static
 from textual.worker import get_current_worker
 
-from replaybox.client import Client, ReplayboxError, Session, SessionEvent, _facts
+from replaybox.client import Client, ReplayboxError, Session, SessionEvent
 from replaybox.core.text import one_line, visible
+from replaybox.display import facts
 
 _POLL_SECONDS = 1.0
 _MOST_SESSIONS, _MOST_EVENTS, _MOST_HITS, _MOST_CHARACTERS = 500, 300, 100, 4000
@@ -110,7 +111,7 @@ class Browser(App[None]):
     def _show_sessions(self, sessions: list[Session], news: str) -> None:
         self._tell(news or ("" if sessions else "The archive is empty. Press s to fill it."))
         count = f"the last {_MOST_SESSIONS}" if len(sessions) == _MOST_SESSIONS else len(sessions)
-        self._table.border_title = f"Sessions: {count}" + ", syncing" * self._syncing
+        self._table.border_title = f"Sessions: {count}" + (", syncing" if self._syncing else "")
         if sessions == self._sessions:
             return
         self._sessions, ids = sessions, [each.id for each in sessions]
@@ -118,10 +119,10 @@ class Browser(App[None]):
             self._table.clear()
             for each in sessions:
                 self._table.add_row(
-                    _line(_facts.when(each.ended)),
-                    _line(_facts.ending(each.ending), _COLOURS.get(each.ending, "red")),
+                    _line(facts.when(each.ended)),
+                    _line(facts.ending(each.ending), _COLOURS.get(each.ending, "red")),
                     Text(f"{each.tool_calls:,}", justify="right"),
-                    _line(_facts.folder(each.project), most=20),
+                    _line(facts.folder(each.project), most=20),
                     _line(" ".join([*(f"#{tag}" for tag in each.tags), each.title])),
                 )
             self._table.move_cursor(row=ids.index(self._chosen) if self._chosen in ids else 0)
@@ -155,7 +156,7 @@ class Browser(App[None]):
             if events and at < len(self._events) - 1:
                 cursor = min(self._events[at].number - events[0].number, cursor)
         self._shown = session
-        title = f"Events: {'the last ' * (len(events) < session.events)}{len(events)}"
+        title = f"Events: {'the last ' if len(events) < session.events else ''}{len(events)}"
         self._fill(events, title, cursor)
 
     def _fill(self, events: list[SessionEvent], title: str, cursor: int) -> None:
@@ -164,7 +165,7 @@ class Browser(App[None]):
         self._feed.set_options(
             Text.assemble(
                 (each.time.astimezone().strftime(form), "dim"),
-                _line(_facts.label(each), "red" if each.failed else _KINDS.get(each.kind, "dim")),
+                _line(facts.label(each), "red" if each.failed else _KINDS.get(each.kind, "dim")),
                 " ",
                 _line(each.text),
             )
@@ -179,12 +180,12 @@ class Browser(App[None]):
         at = self._feed.highlighted
         if self._feed.has_focus and at is not None:
             event = self._events[at]
-            head = f"{_facts.label(event)}, {_facts.when(event.time)}, in {event.session}"
-            cut = "\n\n`replaybox sessions export` has all of it." * event.cut
+            head = f"{facts.label(event)}, {facts.when(event.time)}, in {event.session}"
+            cut = "\n\n`replaybox sessions export` has all of it." if event.cut else ""
             body = Text(visible(event.text))
             self._detail.update(Text.assemble(_line(head, "bold"), "\n\n", body, (cut, "dim")))
         elif self._shown and not self.query_one("#pane").has_focus:
-            rows = _facts.insights(self._shown)
+            rows = facts.insights(self._shown)
             lines = [
                 Text.assemble((f"{name}: ", "bold"), _line(value, most=500)) for name, value in rows
             ]

@@ -4,7 +4,7 @@ import pytest
 
 from replaybox.client import BadInputError
 from replaybox.client._baseline import check_bundle, scan
-from replaybox.client._user import default_author
+from replaybox.local.user import default_author
 
 
 def git(folder, *args):

@@ -29,12 +29,12 @@ def search(
         tests.append(f"time >= :since AND session IN (SELECT id FROM sessions WHERE {chosen})")
     if values["match"]:
         source, order = "trigrams.rowid FROM trigrams(:match)", "rank, trigrams.rowid DESC"
-        source += " CROSS JOIN events ON events.id = trigrams.rowid" * bool(tests)
+        source += " CROSS JOIN events ON events.id = trigrams.rowid" if tests else ""
     else:
         values["first"], source = terms[0].lower(), "id FROM events"
         count = "max(length(text) - length(replace(lower(text), :first, '')), 1)"
         order = f"{count} / (length(text) + 500.0) DESC, time DESC"
-    source += " CROSS JOIN texts USING (id)" * bool(unindexed)
+    source += " CROSS JOIN texts USING (id)" if unindexed else ""
     query = f"SELECT {source} WHERE {' AND '.join(tests) or 1} ORDER BY {order}"
     found = index.sql(f"{query} LIMIT {limit} OFFSET {offset}", values).fetchall()
     longest = re.compile(re.escape(max(terms, key=len)), re.IGNORECASE)
@@ -78,5 +78,5 @@ def _around(index: Index, id: int, match: re.Pattern[str]) -> SessionEvent:
     *row, text = index.sql(query, [id]).fetchone()
     start, end = place.span() if (place := match.search(text)) else (0, 0)
     start, end = max(start - _BEFORE, 0), end + _AFTER
-    part = "…" * bool(start) + text[start:end] + "…" * (end < len(text))
+    part = ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
     return event_of(row, part, cut=part != text)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from replaybox.client._download import replacing
-from replaybox.client._errors import BadInputError, ReplayboxError, reading
+from replaybox.client import BadInputError, ReplayboxError
+from replaybox.local.errors import reading
+from replaybox.local.files import replacing
 
 EVENTS = ("SessionStart", "PostToolUse", "Stop", "PreCompact", "SessionEnd")
 _TIMEOUT_SECONDS = 5

@@ -9,7 +9,7 @@ from pathlib import Path
 from replaybox.cli._summary import Report
 from replaybox.cli._terminal import say
 from replaybox.client import BadInputError, Client
-from replaybox.client._errors import reading, writing
+from replaybox.local.errors import reading, writing
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from replaybox.client._inputs import local_path, unquoted
+from replaybox.local.paths import local_path, unquoted
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -10,8 +10,9 @@ import click
 
 from replaybox.cli import _flags
 from replaybox.cli._terminal import Exit, note, say_json
-from replaybox.client._history import FileVersion, Step, save_version
+from replaybox.client import FileVersion, Step
 from replaybox.core.text import visible
+from replaybox.local.files import save_file
 
 source_roots = click.option(
     "--source-root",
@@ -56,7 +57,7 @@ def plain_bytes(key: str, data: bytes | None) -> dict[str, str | None]:
 def show_file(file: FileVersion, output: Path | None, *, as_json: bool) -> None:
     """Ends the command with a failure if there is no content."""
     if file.content is not None and output:
-        save_version(file, output)
+        save_file(output, file.content, file.mode)
     if as_json:
         say_json({"version": 1} | plain_version(file) | plain_bytes("content", file.content))
     if file.content is None:

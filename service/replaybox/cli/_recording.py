@@ -14,7 +14,7 @@ from replaybox.cli._claude_settings import EVENTS, ClaudeSettings
 from replaybox.cli._server import Server
 from replaybox.cli.hook import LAST_RUN
 from replaybox.client import BadInputError, Check
-from replaybox.client._facts import when
+from replaybox.display.facts import when
 
 _PROGRAM = ["-P", "-m", "replaybox", "hook"]  # -P keeps the project's own modules out
 # Its input is read to the end, or the writer could meet a closed pipe.

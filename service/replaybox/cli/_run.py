@@ -20,7 +20,7 @@ Begin = Callable[[Client, Callable[[Progress], None]], Recovery]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class Follower:
     destination: Destination
     server: Server
     debug: bool

@@ -8,7 +8,7 @@ import click
 
 from replaybox.cli import _flags
 from replaybox.client import BadInputError, Client
-from replaybox.client._errors import reading
+from replaybox.local.errors import reading
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:

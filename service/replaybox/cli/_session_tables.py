@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from replaybox.cli._terminal import table
-from replaybox.client import Session, SessionEvent, SessionStats, SessionTotals, _facts
+from replaybox.client import Session, SessionEvent, SessionStats, SessionTotals
 from replaybox.core.text import one_line
+from replaybox.display import facts
 
 _TOOLS_SHOWN = 12
 
@@ -13,11 +14,11 @@ _TOOLS_SHOWN = 12
 def listing(sessions: Sequence[Session]) -> list[str]:
     rows = [
         (
-            _facts.short_id(each.id),
-            _facts.when(each.ended),
-            _facts.ending(each.ending),
+            facts.short_id(each.id),
+            facts.when(each.ended),
+            facts.ending(each.ending),
             f"{each.tool_calls:,}",
-            _facts.folder(each.project),
+            facts.folder(each.project),
             " ".join([*(f"#{tag}" for tag in each.tags), one_line(each.title, 60)]),
         )
         for each in sessions
@@ -27,8 +28,10 @@ def listing(sessions: Sequence[Session]) -> list[str]:
 
 def hits(events: Sequence[SessionEvent]) -> Iterator[str]:
     for each in events:
-        what = _facts.label(each) + f" of {each.tool}" * bool(each.kind == "result" and each.tool)
-        yield f"{_facts.short_id(each.session)}  {_facts.when(each.time)}  {what}"
+        what = facts.label(each) + (
+            f" of {each.tool}" if each.kind == "result" and each.tool else ""
+        )
+        yield f"{facts.short_id(each.session)}  {facts.when(each.time)}  {what}"
         yield f"    {one_line(each.text, 300)}"
 
 
@@ -40,24 +43,24 @@ def stats(found: SessionStats) -> Iterator[str]:
     projects = sorted(found.projects.items(), key=lambda pair: (-pair[1].tool_calls, pair[0]))
     head = ("SESSIONS", "REQUESTS", "CALLS", "FAILED", "TOKENS OUT", "PROJECT")
     yield from table([head, *(row(*pair) for pair in projects), row("all", found.total)])
-    endings = (f"{_facts.ending(word)} {n:,}" for word, n in _facts.commonest(found.endings))
-    tools = (f"{tool} {n:,}" for tool, n in _facts.commonest(found.tools)[:_TOOLS_SHOWN])
+    endings = (f"{facts.ending(word)} {n:,}" for word, n in facts.commonest(found.endings))
+    tools = (f"{tool} {n:,}" for tool, n in facts.commonest(found.tools)[:_TOOLS_SHOWN])
     yield ""
     yield f"Endings: {', '.join(endings)}"
     yield f"Tools:   {', '.join(tools) or 'none'}"
-    yield f"Tokens:  {_facts.tokens(found.total.tokens)}"
+    yield f"Tokens:  {facts.tokens(found.total.tokens)}"
 
 
 def difference(found: dict[str, Any]) -> Iterator[str]:
     def row(name: str, of: dict[str, int]) -> tuple[str, ...]:
-        return name, f"{of['a']:,}", f"{of['b']:,}", f"{of['change']:+,}" * bool(of["change"])
+        return name, f"{of['a']:,}", f"{of['b']:,}", f"{of['change']:+,}" if of["change"] else ""
 
     a, b, files = found["a"], found["b"], found["files"]
     yield from (f"A  {a['id']}  {a['title']}", f"B  {b['id']}  {b['title']}", "")
     yield from table(
         [
             ("", "A", "B", "CHANGE"),
-            ("ending", _facts.ending(a["ending"]), _facts.ending(b["ending"]), ""),
+            ("ending", facts.ending(a["ending"]), facts.ending(b["ending"]), ""),
             *(row(name.replace("_", " "), of) for name, of in found["figures"].items()),
             *(row(f"calls of {tool}", of) for tool, of in found["tools"].items()),
         ]

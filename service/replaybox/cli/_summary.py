@@ -140,7 +140,7 @@ def _missing_programs(report: Report) -> Iterator[str]:
         "Programs that the sandbox lacks:",
         [
             f"{m['program']}, which may have changed {_plural(len(m['files']), 'file')}: "
-            + _short(", ".join(m["files"][:3] + ["..."] * (len(m["files"]) > 3)))
+            + _short(", ".join(m["files"][:3] + (["..."] if len(m["files"]) > 3 else [])))
             for m in costly
         ],
     )

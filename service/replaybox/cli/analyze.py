@@ -11,8 +11,8 @@ import click
 from replaybox.cli import _flags, _server
 from replaybox.cli._terminal import note, relay, say, table
 from replaybox.client import BadInputError
-from replaybox.client._download import new_file
-from replaybox.client._errors import writing
+from replaybox.local.errors import writing
+from replaybox.local.files import new_file
 
 _Format = Literal["jsonl", "csv", "statistics"]
 _SUFFIXES: dict[str, _Format] = {".csv": "csv", ".json": "statistics"}

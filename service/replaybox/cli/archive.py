@@ -15,9 +15,9 @@ from replaybox.cli._progress import display, patiently
 from replaybox.cli._recording import hook_command, is_ours
 from replaybox.cli._terminal import Exit, note, say, say_json
 from replaybox.client import ArchiveSize, BadInputError, Client
-from replaybox.client._facts import when
-from replaybox.client._inputs import claude_folder
 from replaybox.core.times import read_age
+from replaybox.display.facts import when
+from replaybox.local.paths import claude_folder
 
 _yes = click.option("--yes", is_flag=True, help="Do not ask.")
 

@@ -14,12 +14,18 @@ import msgspec
 
 from replaybox.cli import _flags, _progress, _server
 from replaybox.cli._terminal import note, say, say_json
-from replaybox.client import BadInputError, Client
-from replaybox.client._commits import ChainCommit, CommitChain, CommitPlan, CommitSlice
-from replaybox.client._download import new_file
-from replaybox.client._errors import reading, writing
-from replaybox.client._facts import when
+from replaybox.client import (
+    BadInputError,
+    ChainCommit,
+    Client,
+    CommitChain,
+    CommitPlan,
+    CommitSlice,
+)
 from replaybox.core.times import read_time
+from replaybox.display.facts import when
+from replaybox.local.errors import reading, writing
+from replaybox.local.files import new_file
 
 _STRATEGIES = ["doc-files", "time-gap", "user-approve", "prompt", "one-shot", "manual"]
 
@@ -132,7 +138,7 @@ def status(*, as_json: bool, **options: Any) -> None:
     say(f"Baseline: {(found.baseline or 'none')[:12]}")
     say(f"Uncommitted files: {len(found.uncommitted)}")
     for path, change in found.uncommitted:
-        say(f"  {change:8} {path}{'  (not in the logs)' * (path in unlogged)}")
+        say(f"  {change:8} {path}{'  (not in the logs)' if path in unlogged else ''}")
     say(f"Commits planned: {len(found.slices)}")
     say(*(f"  {when(s.until)}  {s.subject}" for s in found.slices))
 
@@ -194,7 +200,7 @@ def execute(*, as_json: bool, apply: bool, yes: bool, allow_drift: bool, **optio
             "to end the chain with a commit of the difference."
         )
     elif chain.commits:
-        note("Nothing was changed." + " Add --apply to move the branch." * (not apply))
+        note("Nothing was changed." + ("" if apply else " Add --apply to move the branch."))
 
 
 def _entries(found: CommitPlan) -> list[dict[str, str]]:

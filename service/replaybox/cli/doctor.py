@@ -9,8 +9,9 @@ from replaybox.cli import _flags, _server
 from replaybox.cli._recording import check_recording
 from replaybox.cli._terminal import Exit, say, say_json, table
 from replaybox.client import Check, ReplayboxError
-from replaybox.client._inputs import claude_folder, projects
-from replaybox.client._user import default_author
+from replaybox.local.logs import projects
+from replaybox.local.paths import claude_folder
+from replaybox.local.user import default_author
 
 
 def _local_checks(claude: Path) -> list[Check]:

@@ -8,7 +8,7 @@ from replaybox.cli import _flags, _server
 from replaybox.cli._destination import Destination
 from replaybox.cli._terminal import say
 from replaybox.client import BadInputError
-from replaybox.client._inputs import claude_folder
+from replaybox.local.paths import claude_folder
 
 
 @click.command("download")

@@ -8,7 +8,7 @@ import click
 from replaybox.cli import _flags, _server, _summary
 from replaybox.cli._terminal import say, say_json, table
 from replaybox.client import Checkpoint, Recovery
-from replaybox.client._facts import when
+from replaybox.display.facts import when
 
 
 def _plain(value: Recovery | Checkpoint) -> dict[str, object]:

@@ -8,8 +8,8 @@ import click
 
 from replaybox.cli import _flags
 from replaybox.cli._terminal import note, say, say_json, table
-from replaybox.client._facts import when
-from replaybox.client._inputs import log_folders, surveyed
+from replaybox.display.facts import when
+from replaybox.local.logs import log_folders, surveyed
 
 
 @click.command("projects")

@@ -11,10 +11,10 @@ import click
 
 from replaybox.cli import _flags, _server
 from replaybox.cli._destination import Destination, has_content
-from replaybox.cli._run import Run
+from replaybox.cli._run import Follower
 from replaybox.client import BadInputError, Client, Progress, Recovery
-from replaybox.client._inputs import claude_folder
 from replaybox.core.times import read_time
+from replaybox.local.paths import claude_folder
 
 
 def _cutoff(typed: str) -> datetime | str:
@@ -155,10 +155,10 @@ def command(
             **options,
         )
 
-    run = Run(
+    follower = Follower(
         destination=destination,
         server=_server.chosen(),
         debug=options["debug"],
         require_clean=require_clean,
     )
-    raise SystemExit(run.follow(begin, is_new=True))
+    raise SystemExit(follower.follow(begin, is_new=True))

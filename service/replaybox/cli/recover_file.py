@@ -9,11 +9,10 @@ import click
 from replaybox.cli import _flags, _history, _server
 from replaybox.cli._progress import display
 from replaybox.cli._terminal import note, say, say_json, table
-from replaybox.client import BadInputError
-from replaybox.client._history import FileVersion
-from replaybox.client._inputs import unquoted
-from replaybox.client._lookup import replayed_for
+from replaybox.client import BadInputError, FileVersion
 from replaybox.core.times import read_time
+from replaybox.local.paths import unquoted
+from replaybox.lookup import replayed_for
 
 
 @click.command("recover-file")

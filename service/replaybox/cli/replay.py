@@ -7,10 +7,10 @@ import click
 from replaybox.cli import _flags, _history, _server
 from replaybox.cli._progress import display
 from replaybox.cli._terminal import note, say, say_json, table
-from replaybox.client import BadInputError
-from replaybox.client._history import Diff, Step
-from replaybox.client._inputs import log_folders, unquoted
-from replaybox.client._lookup import find_session, in_project, replayed
+from replaybox.client import BadInputError, Diff, Step
+from replaybox.local.logs import find_session, in_project, log_folders
+from replaybox.local.paths import unquoted
+from replaybox.lookup import replayed
 
 
 @click.command("replay")

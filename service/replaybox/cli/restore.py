@@ -12,8 +12,7 @@ import click
 
 from replaybox.cli import _flags, _server
 from replaybox.cli._terminal import Exit, note, say, say_json, table
-from replaybox.client import BadInputError
-from replaybox.client._restore import Restoration
+from replaybox.client import BadInputError, Restoration
 
 _COUNTED = {
     "add": "added",
@@ -91,7 +90,7 @@ def _preview(plan: Restoration) -> Iterator[str]:
             f.action,
             f.verdict,
             f.path,
-            f.obstacle or f.reason * (f.verdict in ("doubtful", "missing")),
+            f.obstacle or (f.reason if f.verdict in ("doubtful", "missing") else ""),
         ]
         for f in plan.files
         if f.action != "same"
@@ -116,7 +115,7 @@ def _patched(done: Restoration, patch: Path) -> Iterator[str]:
     yield f"Saved {patch}. It holds no commits, and applying it makes no backup:"
     # In a subfolder of some other repository, git would pass over every path, and say nothing.
     outer = any(os.path.lexists(folder / ".git") for folder in done.into.parents)
-    ceiling = f"GIT_CEILING_DIRECTORIES={shlex.quote(str(done.into.parent))} " * outer
+    ceiling = f"GIT_CEILING_DIRECTORIES={shlex.quote(str(done.into.parent))} " if outer else ""
     yield f"  {ceiling}{shlex.join(['git', '-C', str(done.into), 'apply', str(patch)])}"
 
 

@@ -6,9 +6,9 @@ import click
 
 from replaybox.cli import _flags, _server
 from replaybox.cli._destination import Destination
-from replaybox.cli._run import Run
+from replaybox.cli._run import Follower
 from replaybox.client import Client, Recovery
-from replaybox.client._inputs import claude_folder
+from replaybox.local.paths import claude_folder
 
 
 @click.command("resume")
@@ -56,7 +56,7 @@ def command(
             debug=debug,
         )
 
-    run = Run(
+    follower = Follower(
         destination=destination, server=_server.chosen(), debug=debug, require_clean=require_clean
     )
-    raise SystemExit(run.follow(begin, is_new=False))
+    raise SystemExit(follower.follow(begin, is_new=False))

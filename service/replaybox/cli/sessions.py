@@ -15,12 +15,13 @@ from replaybox.cli import _flags, _server, _session_tables
 from replaybox.cli._progress import patiently
 from replaybox.cli._recording import check_recording
 from replaybox.cli._terminal import note, say, say_json, table
-from replaybox.client import BadInputError, Client, _facts
-from replaybox.client._download import new_file
-from replaybox.client._errors import writing
-from replaybox.client._inputs import claude_folder
+from replaybox.client import BadInputError, Client
 from replaybox.core.sessions import ENDINGS
 from replaybox.core.times import read_age
+from replaybox.display import facts
+from replaybox.local.errors import writing
+from replaybox.local.files import new_file
+from replaybox.local.paths import claude_folder
 
 _Format = Literal["html", "json", "md"]
 _SUFFIXES: dict[str, _Format] = {".html": "html", ".htm": "html", ".json": "json"}
@@ -77,7 +78,7 @@ def list_command(limit: int, as_json: bool, **filters: Any) -> None:
         found = client.sessions(limit=limit and limit + 1, **filters)
     shown = found[: limit or None]
     if as_json:
-        say_json({"version": 1, "sessions": list(map(_facts.plain, shown)), "more": shown != found})
+        say_json({"version": 1, "sessions": list(map(facts.plain, shown)), "more": shown != found})
     elif not found:
         note(f"No sessions. {_ONLY_ARCHIVED}")
     else:
@@ -98,18 +99,18 @@ def status(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) 
     recording = check_recording(claude_folder(claude_dir))
     if as_json:
         parts = {"archive": msgspec.to_builtins(held), "recording": asdict(recording)}
-        say_json({"version": 1, **parts, "latest": latest and _facts.plain(latest)})
+        say_json({"version": 1, **parts, "latest": latest and facts.plain(latest)})
         return
     rows = [
         ("Archived", f"sessions: {held.sessions:,}, files: {held.files:,}, {decimal(held.size)}"),
-        ("Last added", _facts.when(held.last_added) if held.last_added else "never"),
+        ("Last added", facts.when(held.last_added) if held.last_added else "never"),
         (
             "Not archived",
-            f"files: {held.waiting:,}" + "; run `replaybox archive sync`" * bool(held.waiting),
+            f"files: {held.waiting:,}" + ("; run `replaybox archive sync`" if held.waiting else ""),
         ),
         ("Recording", recording.detail),
     ]
-    say(*table([*rows, *[("", "")] * bool(latest), *(_facts.insights(latest) if latest else [])]))
+    say(*table([*rows, ("", ""), *facts.insights(latest)] if latest else rows))
 
 
 @command.command()
@@ -148,9 +149,9 @@ def insights(id: str, as_json: bool) -> None:
     with _client() as client:
         session = client.session(id)
     if as_json:
-        say_json({"version": 1} | _facts.plain(session))
+        say_json({"version": 1} | facts.plain(session))
         return
-    say(*table(_facts.insights(session)))
+    say(*table(facts.insights(session)))
     if session.outline and session.outline.files:
         say("", "Files changed by file tools:", *(f"  {path}" for path in session.outline.files))
 
@@ -179,7 +180,7 @@ def stats(as_json: bool, **filters: Any) -> None:
 def diff(a: str, b: str, as_json: bool) -> None:
     """Compare two sessions: their figures, tools and files."""
     with _client() as client:
-        found = _facts.difference(client.session(a), client.session(b))
+        found = facts.difference(client.session(a), client.session(b))
     if as_json:
         say_json({"version": 1} | found)
     else:

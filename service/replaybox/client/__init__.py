@@ -8,12 +8,12 @@ with Client() as client:
 from replaybox.client._archive import ArchiveSize, ArchiveStatus, Synced
 from replaybox.client._client import Client
 from replaybox.client._commits import ChainCommit, CommitChain, CommitPlan, CommitSlice
-from replaybox.client._errors import BadInputError, ReplayboxError
 from replaybox.client._execution import Execution, PathChange, RefChange, UnreachableCommit
 from replaybox.client._history import Diff, FileVersion, Step
 from replaybox.client._restore import Restoration, RestoredFile
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery
+from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.core.sessions import (
     Session,
     SessionEvent,

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
-from replaybox.client._calls import Calls, _ignore
-from replaybox.client._inputs import StrPath
+from replaybox.client._calls import RecoveryCalls, _ignore
 from replaybox.client._values import Progress
+from replaybox.local.paths import StrPath
 
 
-class AnalysisCalls(Calls):
+class AnalysisCalls(RecoveryCalls):
     def analyze(
         self,
         format: Literal["jsonl", "csv", "statistics"] = "jsonl",

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from replaybox.client._baseline import LocalEntry
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
-from replaybox.client._errors import BadInputError, reading
-from replaybox.client._facts import when
 from replaybox.client._upload import Uploader
 from replaybox.client._values import Progress
+from replaybox.core.errors import BadInputError
+from replaybox.display.facts import when
+from replaybox.local.errors import reading
 from replaybox.logs.discover import find_everything
 from replaybox.v1 import archive_pb2 as pb
 from replaybox.v1 import blobs_pb2, info_pb2, sessions_pb2

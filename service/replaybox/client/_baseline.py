@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from dulwich.config import ConfigFile
 from dulwich.index import read_index
 
-from replaybox.client._errors import BadInputError, reading
+from replaybox.core.errors import BadInputError
+from replaybox.local.errors import reading
 
 _REBUILDABLE_NAMES = {"node_modules", "bower_components", ".venv", "__pycache__", ".tox", ".next"}
 _REBUILDABLE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")

@@ -10,13 +10,14 @@ from contextlib import ExitStack
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
-from replaybox.client import _copy, _download, _execution, _inputs, _user, _values
+from replaybox.client import _copy, _download, _execution, _inputs, _values
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
-from replaybox.client._errors import BadInputError, ReplayboxError
 from replaybox.client._execution import Execution
-from replaybox.client._inputs import StrPath, local_path
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery
+from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.local import user
+from replaybox.local.paths import StrPath, local_path
 from replaybox.v1 import execution_pb2, info_pb2
 from replaybox.v1 import recovery_pb2 as pb
 
@@ -27,7 +28,7 @@ def _ignore(_: object) -> None:
     pass
 
 
-class Calls:
+class RecoveryCalls:
     def __init__(
         self,
         address: str | None = None,
@@ -137,8 +138,8 @@ class Calls:
             source_roots=inputs.roots,
             options=pb.ReplayOptions(
                 author=author,
-                default_author=_user.default_author(inputs.roots[0]),
-                zone_hint=_user.zone_hint(),
+                default_author=user.default_author(inputs.roots[0]),
+                zone_hint=user.zone_hint(),
                 ignore_loss=cutoff == "none",
                 from_index=from_index,
                 stop_on_halt=stop_on_halt,
@@ -314,7 +315,7 @@ class Calls:
             recovery_id=recovery or "",
             checkpoint=checkpoint or 0,
             image=image.strip(),
-            author=_user.default_author(str(folder or "")),
+            author=user.default_author(str(folder or "")),
             return_tree=output is not None,
         )
         if timeout:

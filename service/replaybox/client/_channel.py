@@ -7,7 +7,8 @@ from pathlib import Path
 
 import grpc
 
-from replaybox.client._errors import BadInputError, reading
+from replaybox.core.errors import BadInputError
+from replaybox.local.errors import reading
 
 _OPTIONS = [
     ("grpc.enable_http_proxy", 0),  # gRPC would send even loopback traffic to $http_proxy

@@ -1,7 +1,7 @@
 """One method for each thing that the service does."""
 
 from replaybox.client._analysis import AnalysisCalls
-from replaybox.client._calls import Calls
+from replaybox.client._calls import RecoveryCalls
 from replaybox.client._commits import CommitCalls
 from replaybox.client._history import HistoryCalls
 from replaybox.client._page import PageCalls
@@ -10,7 +10,7 @@ from replaybox.client._sessions import SessionCalls
 
 
 class Client(
-    SessionCalls, CommitCalls, AnalysisCalls, RestoreCalls, HistoryCalls, PageCalls, Calls
+    SessionCalls, CommitCalls, AnalysisCalls, RestoreCalls, HistoryCalls, PageCalls, RecoveryCalls
 ):
     """Talks to the server at `address` or, with none, hosts the service in this process.
 

@@ -9,12 +9,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from replaybox.client._calls import Calls
-from replaybox.client._errors import BadInputError
+from replaybox.client._calls import RecoveryCalls
 from replaybox.client._values import Progress
+from replaybox.core.errors import BadInputError
 
 if TYPE_CHECKING:
-    from replaybox.client._commits_git import Git, Snapshot
+    from replaybox.client._commits_git import CheckoutState, Git
     from replaybox.v1.commits_pb2 import Slicing
 
 
@@ -71,7 +71,7 @@ class _Options(TypedDict, total=False):
     on_progress: Callable[[Progress], None]
 
 
-class CommitCalls(Calls):
+class CommitCalls(RecoveryCalls):
     def plan_commits(self, repo: str | os.PathLike[str], **options: Unpack[_Options]) -> CommitPlan:
         """Cut the uncommitted work into slices. The options are those of `replaybox commits`."""
         from replaybox.v1 import commits_pb2 as pb
@@ -105,7 +105,8 @@ class CommitCalls(Calls):
         The repository changes only if `apply_if`, which is shown the chain and what it would drop,
         returns true, and then only with no divergence or with `allow_drift`.
         """
-        from replaybox.client import _commits_apply, _user
+        from replaybox.client import _commits_apply
+        from replaybox.local import user
         from replaybox.v1 import commits_pb2 as pb
 
         with _opened(repo) as (git, seen):
@@ -115,7 +116,7 @@ class CommitCalls(Calls):
                 id=id,
                 slicing=slicing,
                 author=author,
-                zone=_user.zone_hint(),
+                zone=user.zone_hint(),
                 autocrlf=git.config("core.autocrlf", "--type=bool-or-str") in ("true", "input"),
                 ignore_modes=git.config("core.fileMode", "--type=bool") == "false",
             )
@@ -148,7 +149,7 @@ class CommitCalls(Calls):
             return replace(chain, applied=True, backup_tag=tag, undo=undo)
 
     def _prepare(
-        self, git: "Git", seen: "Snapshot", options: _Options
+        self, git: "Git", seen: "CheckoutState", options: _Options
     ) -> tuple[str, "Slicing", set[str]]:
         """Replay the logs on the baseline. Gives the job, how to cut it, and the paths touched."""
         from replaybox.v1 import commits_pb2 as pb
@@ -194,7 +195,7 @@ class CommitCalls(Calls):
 
 
 @contextmanager
-def _opened(repo: str | os.PathLike[str]) -> Iterator[tuple["Git", "Snapshot"]]:
+def _opened(repo: str | os.PathLike[str]) -> Iterator[tuple["Git", "CheckoutState"]]:
     from replaybox.client._commits_git import Git
 
     with tempfile.TemporaryDirectory(prefix="replaybox-") as scratch:

@@ -8,8 +8,9 @@ import time
 from dataclasses import replace
 from itertools import count
 
-from replaybox.client._commits_git import Git, Snapshot
-from replaybox.client._errors import BadInputError, ReplayboxError, writing
+from replaybox.client._commits_git import CheckoutState, Git
+from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.local.errors import writing
 
 # Git cannot change a branch and the index in one step, so a process of its own does both. It is in
 # its own session and needs nothing more from us: killing the client cannot stop it half-way.
@@ -63,7 +64,7 @@ def log(git: Git, baseline: str, tip: str, *fields: str) -> list[list[str]]:
     return [line.split("\0") for line in text.split("\n")[1::2]]
 
 
-def apply(git: Git, seen: Snapshot, tip: str) -> tuple[str | None, str]:
+def apply(git: Git, seen: CheckoutState, tip: str) -> tuple[str | None, str]:
     """Move the branch to `tip`, whose tree is the working tree. Returns the tag and the undo."""
     now = git.snapshot()
     if replace(now, index=seen.index) != seen:  # an editor may refresh the index at any time

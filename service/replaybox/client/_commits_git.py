@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from replaybox.client._errors import BadInputError, ReplayboxError, reading
+from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.local.errors import reading
 
 _SETTINGS = {
     "core.hooksPath": os.devnull,
@@ -32,7 +33,7 @@ _UNFINISHED = {
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class CheckoutState:
     ref: str  # the branch's full name, or HEAD if it is detached
     head: str  # empty before the first commit
     index: str  # a hash of the index file; empty if there is none
@@ -125,7 +126,7 @@ class Git:
                 reason="NO_IDENTITY",
             ) from None
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> CheckoutState:
         """Leaves the scratch index holding the working tree."""
         for name, what in _UNFINISHED.items():
             if (self.own / name).exists():
@@ -151,9 +152,9 @@ class Git:
         changed += self.paths("ls-files", "-z", "--others", "--exclude-standard")
         self.refuse_filtered(changed)
         self.paths("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=changed)
-        return Snapshot(ref, head, index, staged, self.text("write-tree"))
+        return CheckoutState(ref, head, index, staged, self.text("write-tree"))
 
-    def history(self, seen: Snapshot) -> Path:
+    def history(self, seen: CheckoutState) -> Path:
         """A bare repository that borrows the objects, and has no hook, setting or working file."""
         bare = self._scratch / "history"
         files = {

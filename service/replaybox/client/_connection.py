@@ -14,7 +14,7 @@ from grpc import StatusCode
 from grpc_status import rpc_status
 
 from replaybox.client._channel import bearer, open_channel, uses_tls
-from replaybox.client._errors import BadInputError, ReplayboxError
+from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.v1 import blobs_pb2_grpc, execution_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
 
 T = TypeVar("T")

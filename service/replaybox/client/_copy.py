@@ -9,7 +9,8 @@ from pathlib import Path
 
 from replaybox.client import _baseline
 from replaybox.client._baseline import LocalEntry
-from replaybox.client._errors import BadInputError, reading
+from replaybox.core.errors import BadInputError
+from replaybox.local.errors import reading
 from replaybox.v1 import blobs_pb2
 from replaybox.v1 import execution_pb2 as pb
 

@@ -12,8 +12,9 @@ import grpc
 
 from replaybox.client._connection import Connection
 from replaybox.client._copy import PIECE_BYTES, Copy
-from replaybox.client._download import new_file
-from replaybox.client._errors import ReplayboxError, writing
+from replaybox.core.errors import ReplayboxError
+from replaybox.local.errors import writing
+from replaybox.local.files import new_file
 from replaybox.v1 import execution_pb2 as pb
 
 

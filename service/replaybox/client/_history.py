@@ -1,18 +1,14 @@
 """Looks into a finished recovery: its steps, their diffs, and each version of a file."""
 
 import os
-import stat
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TypeVar
 
-from replaybox.client._calls import Calls
+from replaybox.client._calls import RecoveryCalls
 from replaybox.client._connection import DEADLINE_SECONDS
-from replaybox.client._download import new_file
-from replaybox.client._errors import writing
-from replaybox.client._inputs import StrPath
+from replaybox.local.paths import StrPath
 from replaybox.v1 import history_pb2 as pb
 from replaybox.v1.history_pb2_grpc import HistoryServiceStub
 
@@ -62,7 +58,7 @@ class FileVersion:
     """A link's is its target. None in a listing, and if the file is absent or unknown."""
 
 
-class HistoryCalls(Calls):
+class HistoryCalls(RecoveryCalls):
     def steps(self, id: str, *, session: str = "") -> list[Step]:
         """The steps of a finished recovery, or only those of the session with this full id."""
         request = pb.ListStepsRequest(id=id, session=session)
@@ -106,15 +102,6 @@ class HistoryCalls(Calls):
 
     def _parts(self, method: Callable[..., Iterable[T]], request: object) -> list[T]:
         return self._connection.retry(lambda: list(method(request, timeout=DEADLINE_SECONDS)))
-
-
-def save_version(file: FileVersion, output: Path) -> None:
-    """As a new file, executable if it was."""
-    with new_file(output, replace=False) as saved, writing(output):
-        saved.write(file.content or b"")
-        if file.mode & stat.S_IXUSR:
-            mode = os.fstat(saved.fileno()).st_mode
-            os.fchmod(saved.fileno(), mode | (mode & 0o444) >> 2)
 
 
 def _step(wire: pb.HistoryStep) -> Step:

@@ -10,11 +10,13 @@ from pathlib import Path
 from replaybox.client import _archive, _baseline
 from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._connection import Connection
-from replaybox.client._errors import BadInputError, reading
 from replaybox.client._upload import Uploader
 from replaybox.client._values import Progress
+from replaybox.core.errors import BadInputError
+from replaybox.local.errors import reading
+from replaybox.local.logs import log_folders
+from replaybox.local.paths import StrPath, claude_folder, local_path, unquoted
 from replaybox.logs.discover import (
-    Project,
     find_logs,
     find_projects,
     in_logged_homes,
@@ -24,58 +26,15 @@ from replaybox.logs.discover import (
 )
 from replaybox.v1 import blobs_pb2, info_pb2, recovery_pb2
 
-StrPath = str | os.PathLike[str]
-
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Inputs:
+class LocalInputs:
     roots: list[str]
     logs: dict[str, LocalEntry] | blobs_pb2.File  # or a manifest that the server has
     baseline: LocalTree | LocalEntry | None
-
-
-def local_path(path: StrPath) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
-
-
-def claude_folder(chosen: StrPath | None = None) -> Path:
-    return local_path(chosen or os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
-
-
-def projects(claude: Path) -> list[str]:
-    with reading(claude):
-        return known_roots(claude, [])
-
-
-def surveyed(claude: Path, folders: Sequence[Path]) -> list[Project]:
-    with reading(claude):
-        return find_projects(claude, folders)
-
-
-def unquoted(typed: str) -> str:
-    """A pasted path, without the quotes and spaces that came along."""
-    if os.path.lexists(typed):
-        return typed
-    typed = typed.strip()
-    return typed[1:-1] if typed[:1] + typed[1:][-1:] in ('""', "''", "“”", "‘’") else typed
-
-
-def log_folders(
-    claude_dir: StrPath | None, logs_dirs: Sequence[StrPath]
-) -> tuple[Path, list[Path]]:
-    claude, folders = claude_folder(claude_dir), [local_path(path) for path in logs_dirs]
-    for folder in [*folders, claude] if claude_dir or not folders else folders:
-        if not os.path.isdir(folder):
-            raise BadInputError(
-                f"{folder} is not a folder. Name Claude Code's folder (the one that holds "
-                "projects/) with --claude-dir, or a folder of .jsonl logs with --logs-dir. "
-                "If the logs are gone but were archived, `recover` takes --archived.",
-                reason="NO_LOGS",
-            )
-    return claude, folders
 
 
 def gather(
@@ -83,7 +42,7 @@ def gather(
     claude_dir: StrPath | None,
     logs_dirs: Sequence[StrPath],
     baseline: StrPath | None,
-) -> Inputs:
+) -> LocalInputs:
     claude, folders = log_folders(claude_dir, logs_dirs)
     with reading(claude):
         typed = [unquoted(os.fspath(root)) for root in source_roots]
@@ -98,7 +57,7 @@ def gather(
                 raise _no_logs(roots, known, claude, folders)
             roots = meant
         logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
-    return Inputs(roots, logs, None if baseline is None else _survivor(local_path(baseline)))
+    return LocalInputs(roots, logs, None if baseline is None else _survivor(local_path(baseline)))
 
 
 def from_archive(
@@ -108,18 +67,18 @@ def from_archive(
     logs_dirs: Sequence[StrPath],
     baseline: StrPath | None,
     on_progress: Callable[[Progress], None],
-) -> Inputs:
+) -> LocalInputs:
     """Logs on this machine may be newer than the archive, so they join it first."""
     claude = claude_folder(claude_dir)
     folders = log_folders(None, logs_dirs)[1] if logs_dirs else []
     survivor = None if baseline is None else _survivor(local_path(baseline))
 
-    def select(roots: list[str]) -> Inputs:
+    def select(roots: list[str]) -> LocalInputs:
         with reading(claude):
             local = find_logs(claude, roots, folders)
         if unreadable := _archive.sync(connection, local, on_progress).unreadable:
             raise BadInputError(unreadable[0], reason="UNREADABLE")
-        return Inputs(roots, _archive.select(connection, roots, on_progress), survivor)
+        return LocalInputs(roots, _archive.select(connection, roots, on_progress), survivor)
 
     typed = [_root(unquoted(os.fspath(root))) for root in source_roots] or [os.getcwd()]
     try:
@@ -139,7 +98,7 @@ def from_archive(
 
 def upload(
     connection: Connection,
-    inputs: Inputs,
+    inputs: LocalInputs,
     spec: recovery_pb2.RecoverySpec,
     on_progress: Callable[[Progress], None],
 ) -> None:

@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from replaybox.client._calls import Calls
-from replaybox.client._download import replacing
-from replaybox.client._errors import BadInputError, writing
-from replaybox.client._inputs import StrPath, local_path
+from replaybox.client._calls import RecoveryCalls
+from replaybox.core.errors import BadInputError
+from replaybox.local.errors import writing
+from replaybox.local.files import replacing
+from replaybox.local.paths import StrPath, local_path
 from replaybox.v1 import page_pb2, page_pb2_grpc
 
 _MARK = b'<meta name="generator" content="replaybox">'
 
 
-class PageCalls(Calls):
+class PageCalls(RecoveryCalls):
     def save_page(self, id: str, output: StrPath) -> None:
         """Write one self-contained HTML page, which only its owner can read.
 
@@ -20,15 +21,12 @@ class PageCalls(Calls):
         path = local_path(output)
         with writing(path):
             _check_replaceable(path)
-        pieces = self._page(id)
+        stub, request = self._stub(page_pb2_grpc.PageServiceStub), page_pb2.GetPageRequest(id=id)
+        pieces = self._connection.retry(lambda: [piece.data for piece in stub.GetPage(request)])
         with replacing(path) as partial:
             with partial.open("wb") as file:
                 file.writelines(pieces)
             _check_replaceable(path.resolve())
-
-    def _page(self, id: str) -> list[bytes]:
-        stub, request = self._stub(page_pb2_grpc.PageServiceStub), page_pb2.GetPageRequest(id=id)
-        return self._connection.retry(lambda: [piece.data for piece in stub.GetPage(request)])
 
 
 def _check_replaceable(path: Path) -> None:

@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from replaybox.client._calls import Calls
-from replaybox.client._download import _Reader, new_file
-from replaybox.client._errors import BadInputError, ReplayboxError, writing
-from replaybox.client._inputs import StrPath, local_path
+from replaybox.client._calls import RecoveryCalls
+from replaybox.client._download import PieceReader
 from replaybox.client._restore_files import BACKUPS, BlockedError, Survivor, git_mode
-from replaybox.client._restore_git import Repository
+from replaybox.client._restore_git import SurvivingRepository
+from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.local.errors import writing
+from replaybox.local.files import new_file
+from replaybox.local.paths import StrPath, local_path
 
 if TYPE_CHECKING:
     from replaybox.v1.restore_pb2 import ListRestorableResponse, RestorableFile
@@ -56,7 +58,7 @@ class Restoration:
     """Holds the files that were replaced."""
 
 
-class RestoreCalls(Calls):
+class RestoreCalls(RecoveryCalls):
     def restore(
         self,
         id: str,
@@ -110,7 +112,7 @@ class RestoreCalls(Calls):
                 files[n] = replace(file, action="blocked", obstacle=str(why))
         if plan.refs:
             try:
-                Repository(folder).receive(source.pack(have), dict(plan.refs))
+                SurvivingRepository(folder).receive(source.pack(have), dict(plan.refs))
             except ReplayboxError as error:
                 plan = replace(plan, commits=(), refs=(), head=None, commits_left_out=str(error))
         backup = folder / BACKUPS / survivor.backup if survivor.backup else None
@@ -120,7 +122,7 @@ class RestoreCalls(Calls):
 class _Source:
     """The server's side, which is checked as it arrives."""
 
-    def __init__(self, client: Calls, id: str) -> None:
+    def __init__(self, client: RecoveryCalls, id: str) -> None:
         from replaybox.v1 import restore_pb2, restore_pb2_grpc
 
         self._pb, self._connection = restore_pb2, client._connection
@@ -139,7 +141,7 @@ class _Source:
             batch = files[start : start + _DIGESTS]
             digests = [file.digest for file in batch if not stat.S_ISLNK(file.mode)]
             request = self._pb.ReadFilesRequest(id=self.listing.id, digests=digests)
-            stream = io.BufferedReader(_Reader(self._pieces(self._stub.ReadFiles, request)))
+            stream = io.BufferedReader(PieceReader(self._pieces(self._stub.ReadFiles, request)))
             for file in batch:
                 if stat.S_ISLNK(file.mode):
                     yield file.link_target
@@ -189,7 +191,7 @@ def _with_commits(
     if not os.path.lexists(plan.into / ".git"):
         why = f"{plan.into} has no repository. Run `git init` there, then restore again."
         return replace(plan, commits_left_out=why), []
-    repository, prefix = Repository(plan.into), f"refs/replaybox/{listing.id}/"
+    repository, prefix = SurvivingRepository(plan.into), f"refs/replaybox/{listing.id}/"
     try:
         (lacking, have), present = repository.lacking(listing), repository.refs(prefix)
     except ReplayboxError as error:

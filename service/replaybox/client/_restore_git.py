@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from replaybox.client._errors import ReplayboxError
+from replaybox.core.errors import ReplayboxError
+from replaybox.core.text import one_line
 
 if TYPE_CHECKING:
     from replaybox.v1.restore_pb2 import ListRestorableResponse
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
 
 
-class Repository:
+class SurvivingRepository:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -71,7 +72,7 @@ class Repository:
                 f"Cannot run git: {error.strerror}. Check that it is installed, and the free space."
             ) from error
         if done.returncode:
-            said = " ".join(done.stderr.decode(errors="replace").split())[:500]
+            said = one_line(done.stderr.decode(errors="replace"), 500)
             raise ReplayboxError(f"git {words[0]} failed: {said}")
         return os.fsdecode(done.stdout)
 

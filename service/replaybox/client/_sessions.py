@@ -9,13 +9,15 @@ import msgspec
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-from replaybox.client import _archive, _inputs, _user
+from replaybox.client import _archive
 from replaybox.client._archive import ArchiveSize, ArchiveStatus, Synced
-from replaybox.client._calls import Calls, _ignore
-from replaybox.client._errors import BadInputError
-from replaybox.client._inputs import StrPath
+from replaybox.client._calls import RecoveryCalls, _ignore
 from replaybox.client._values import Progress
+from replaybox.core.errors import BadInputError
 from replaybox.core.sessions import Session, SessionEvent, SessionStats
+from replaybox.local import user
+from replaybox.local.logs import log_folders
+from replaybox.local.paths import StrPath, claude_folder, local_path, unquoted
 from replaybox.v1 import archive_pb2
 from replaybox.v1 import sessions_pb2 as pb
 from replaybox.v1.sessions_pb2_grpc import SessionServiceStub
@@ -25,7 +27,7 @@ T = TypeVar("T")
 _MOST = 2**32 - 1
 
 
-class SessionCalls(Calls):
+class SessionCalls(RecoveryCalls):
     """An `id` is a session's id, a unique prefix or "latest". `project` is an absolute path, or
     else any part of one. These calls have no deadline, since the first may read the whole archive.
     """
@@ -38,14 +40,14 @@ class SessionCalls(Calls):
         on_progress: Callable[[Progress], None] = _ignore,
     ) -> Synced:
         """Archive what is new of this machine's logs, saved output and backups."""
-        local = _archive.everything(*_inputs.log_folders(claude_dir, logs_dirs))
+        local = _archive.everything(*log_folders(claude_dir, logs_dirs))
         return _archive.sync(self._connection, local, on_progress)
 
     def archive_status(
         self, *, claude_dir: StrPath | None = None, logs_dirs: Sequence[StrPath] = ()
     ) -> ArchiveStatus:
-        folders = list(map(_inputs.local_path, logs_dirs))
-        local = _archive.everything(_inputs.claude_folder(claude_dir), folders)
+        folders = list(map(local_path, logs_dirs))
+        local = _archive.everything(claude_folder(claude_dir), folders)
         return _archive.status(self._connection, local)
 
     def prune(self, before: datetime | Literal["all"], *, dry_run: bool = False) -> ArchiveSize:
@@ -121,7 +123,7 @@ class SessionCalls(Calls):
         self, *, project: str = "", ending: str = "", since: datetime | None = None, tag: str = ""
     ) -> SessionStats:
         wanted = _filter(project, ending, since, tag)
-        request = pb.GetSessionStatsRequest(filter=wanted, time_zone=_user.zone_hint())
+        request = pb.GetSessionStatsRequest(filter=wanted, time_zone=user.zone_hint())
         found = self._connection.retry(lambda: self._sessions.GetSessionStats(request))
         return _value(found.stats, SessionStats)
 
@@ -143,13 +145,13 @@ class SessionCalls(Calls):
 
     def brief(self, id: str) -> str:
         """A note from which a person or a model can take up the session's work."""
-        from replaybox.client._transcripts import brief
+        from replaybox.display.transcripts import brief
 
         return brief(self.session(id))
 
     def export_session(self, id: str, format: Literal["html", "json", "md"]) -> Iterator[str]:
         """The whole session as one document, in pieces."""
-        from replaybox.client._transcripts import FORMATS
+        from replaybox.display.transcripts import FORMATS
 
         if format not in FORMATS:
             raise TypeError('format is "html", "json" or "md"')
@@ -162,9 +164,9 @@ class SessionCalls(Calls):
 
 
 def _filter(project: str, ending: str, since: datetime | None, tag: str) -> pb.SessionFilter:
-    project = _inputs.unquoted(project)
+    project = unquoted(project)
     if project in (".", "..") or project.startswith(("./", "../", "~")):
-        project = os.fspath(_inputs.local_path(project))
+        project = os.fspath(local_path(project))
     ending = "_".join(ending.lower().replace("-", " ").split())
     wanted = pb.SessionFilter(project=project, ending=ending, tag=tag)
     if since:

@@ -1,20 +1,20 @@
 """Turns a result tarball, which is untrusted, into a folder."""
 
 import gzip
-import itertools
 import os
 import secrets
 import shutil
 import tarfile
 import zlib
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import IO, cast
 
-from replaybox.client._errors import BadInputError, ReplayboxError, writing
+from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.local.errors import writing
+from replaybox.local.files import create_unique, reserve_backup
 
 _Parts = tuple[str, ...]
 
@@ -70,11 +70,6 @@ def unpack(
     return Unpacked(target=target, backup=backup, renamed=tuple(writer.renamed))
 
 
-def reserve_backup(path: Path, create: Callable[[Path], object]) -> Path:
-    name = f"{path.name}.backup-{datetime.now():%Y%m%d-%H%M%S}"
-    return _create_unique(path.with_name(name), "-", create)
-
-
 def _staging_parent(target: Path) -> Path:
     """Beside the target, unless a rename from there could not reach it."""
     if target.is_dir() and (target.is_mount() or not os.access(target.parent, os.W_OK)):
@@ -86,16 +81,6 @@ def _move(paths: list[Path], folder: Path, undo: ExitStack) -> None:
     for path in paths:
         shutil.move(path, folder / path.name)
         undo.callback(shutil.move, folder / path.name, path)
-
-
-def _create_unique(path: Path, joiner: str, create: Callable[[Path], object]) -> Path:
-    """Run `create`, which must refuse an existing name, under the first name that is free."""
-    numbers, candidate = itertools.count(2), path
-    while True:
-        with suppress(FileExistsError):
-            create(candidate)
-            return candidate
-        candidate = path.with_name(f"{path.name}{joiner}{next(numbers)}")
 
 
 class _Writer:
@@ -153,7 +138,7 @@ class _Writer:
         if name != ".git" and name.casefold() == ".git":
             # Where case is ignored, git would take this for a repository and run its hooks.
             name += ".collision"
-        path = _create_unique(self._folder(parts[:-1]) / name, ".collision-", create)
+        path = create_unique(self._folder(parts[:-1]) / name, ".collision-", create)
         if path.name != parts[-1]:
             self.renamed.append(("/".join(parts), path.relative_to(self._stage).as_posix()))
         return path

@@ -13,7 +13,7 @@ from typing import IO
 
 from replaybox.client._baseline import LocalEntry
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
-from replaybox.client._errors import reading
+from replaybox.local.errors import reading
 from replaybox.v1 import blobs_pb2, info_pb2
 
 if sys.version_info >= (3, 14):

@@ -1,10 +1,12 @@
 """The dashboard's pages."""
 
 import re
+import tempfile
 from collections.abc import Callable
 from datetime import date
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,10 +15,10 @@ from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from replaybox.client import BadInputError, Client, ReplayboxError
-from replaybox.client._transcripts import brief, templates
 from replaybox.core.sessions import ENDINGS
 from replaybox.core.text import terms_of
 from replaybox.core.times import read_age
+from replaybox.display.transcripts import brief, templates
 from replaybox.web.plot import activity
 
 _ROWS, _EVENTS, _PREVIEW = 50, 200, 2000
@@ -108,7 +110,10 @@ class Pages:
 
     def _report(self, request: Request) -> Response:
         """The page brings its own policy, which names its script by hash."""
-        page = b"".join(self._client._page(request.path_params["id"]))
+        with tempfile.TemporaryDirectory(prefix="replaybox-") as folder:
+            saved = Path(folder, "report.html")
+            self._client.save_page(request.path_params["id"], saved)
+            page = saved.read_bytes()
         return HTMLResponse(page, headers={"Content-Security-Policy": "frame-ancestors 'none'"})
 
     def _asset(self, name: str, _: Request) -> Response:

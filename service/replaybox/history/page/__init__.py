@@ -27,7 +27,7 @@ def render(report: Json, timeline: Timeline, versions: Versions) -> Iterator[str
     yield head
     yield f'{{"report":{_json(report)},"touched":{_json(touched)},"steps":['
     for index, step in enumerate(steps(timeline, versions)):
-        yield "," * bool(index) + _json(step)
+        yield ("," if index else "") + _json(step)
     yield "]}" + tail
 
 

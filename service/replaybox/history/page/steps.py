@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from replaybox.core.text import one_line
 from replaybox.history.versions import Version, Versions
 from replaybox.logs import events
 from replaybox.logs.timeline import Timeline
@@ -93,5 +94,4 @@ def _clip(text: str, room: int) -> Json:
 
 
 def _line(text: str) -> str:
-    line = " ".join(text[:1000].split())
-    return line if len(line) <= 120 else line[:119] + "…"
+    return one_line(text[:1000], 120)  # cut first, since a text may run to megabytes

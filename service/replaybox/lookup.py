@@ -1,41 +1,15 @@
-"""Finds the session or the file that someone named."""
+"""Gets the finished recovery that a front end reads a step or a file from. Not public."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from replaybox.client import _archive
-from replaybox.client._calls import Calls
-from replaybox.client._errors import BadInputError, reading
-from replaybox.client._inputs import claude_folder, log_folders
-from replaybox.client._values import Progress
-from replaybox.logs import discover
-
-
-def find_session(
-    typed: str, claude: Path, folders: Sequence[Path], roots: Sequence[str]
-) -> tuple[str, str]:
-    """Its id and its project."""
-    with reading(claude):
-        return discover.find_session(typed, claude, folders, roots)
-
-
-def find_file(
-    typed: str, claude: Path, folders: Sequence[Path], roots: Sequence[str]
-) -> tuple[str, str]:
-    """Its project and its path."""
-    with reading(claude):
-        return discover.find_file(typed, claude, folders, roots)
-
-
-def in_project(typed: str, roots: Sequence[str]) -> str:
-    """The path from the current folder if that is in the project, and else as it was typed."""
-    here = os.path.abspath(os.path.expanduser(typed))
-    return here if discover.within(here, roots) else typed
+from replaybox.client import BadInputError, Client, Progress
+from replaybox.local.logs import find_file, find_file_under, log_folders
+from replaybox.local.paths import claude_folder
 
 
 def replayed_for(
-    client: Calls,
+    client: Client,
     typed: str,
     claude_dir: Path | None,
     logs_dirs: Sequence[Path],
@@ -56,7 +30,7 @@ def replayed_for(
 
 
 def replayed(
-    client: Calls,
+    client: Client,
     roots: Sequence[str],
     claude: Path,
     folders: Sequence[Path],
@@ -65,20 +39,25 @@ def replayed(
     archived: bool = False,
 ) -> str:
     """The id of a recovery of the whole project, past any loss."""
-    return client._replayed(
+    job = client.start(
         source_roots=roots,
         claude_dir=claude if archived or claude.is_dir() else None,
         logs_dirs=folders,
         archived=archived,
         cutoff="none",
+        reuse=True,
         on_progress=on_progress,
-    ).id
+    )
+    if job.state in ("failed", "cancelled", "interrupted"):
+        job = client.resume(job.id)
+    return client.wait(job.id, on_progress=on_progress).id
 
 
 def _find_archived(
-    client: Calls, typed: str, claude: Path, folders: Sequence[Path], roots: Sequence[str]
+    client: Client, typed: str, claude: Path, folders: Sequence[Path], roots: Sequence[str]
 ) -> tuple[str, str]:
-    if not roots and (found := discover.holder(typed, _archive.projects(client._connection))):
+    starts = [] if roots else sorted(filter(None, client.session_stats().projects))
+    if found := find_file_under(typed, starts):
         return found
     try:
         return find_file(typed, claude, folders, roots)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import jinja2
 import msgspec
 
-from replaybox.client import _facts
 from replaybox.core.sessions import Session, SessionEvent, SessionOutline
 from replaybox.core.text import one_line, visible
+from replaybox.display import facts
 
 _FILES_IN_BRIEF = 40
 
@@ -25,7 +25,7 @@ def templates(*packages: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["facts"] = _facts
+    environment.globals["facts"] = facts
     return environment
 
 
@@ -34,7 +34,7 @@ def brief(session: Session) -> str:
     files = list(outline.files[:_FILES_IN_BRIEF])
     if session.files_touched > len(files):
         files.append(f"and {session.files_touched - len(files):,} more")
-    rows = dict(_facts.insights(session))
+    rows = dict(facts.insights(session))
     parts = {
         "Objective": _indented(outline.objective),
         "Later requests": _listed(outline.requests),
@@ -45,26 +45,26 @@ def brief(session: Session) -> str:
         "Files changed (commands may have changed more)": _listed(files),
     }
     head = [f"{name}: {rows[name]}" for name in ("Session", "Project", "Ending") if name in rows]
-    head.insert(-1, f"Last active: {_facts.when(session.ended)}")
+    head.insert(-1, f"Last active: {facts.when(session.ended)}")
     sections = [f"{title}:\n{text}" for title, text in parts.items() if text]
     return visible("\n\n".join(["\n".join(one_line(row, 1000) for row in head), *sections])) + "\n"
 
 
 def as_json(session: Session, events: Iterable[SessionEvent]) -> Iterator[str]:
-    yield f'{{"version": 1, "session": {json.dumps(_facts.plain(session))}, "events": ['
+    yield f'{{"version": 1, "session": {json.dumps(facts.plain(session))}, "events": ['
     for number, event in enumerate(events):
-        yield f"{',' * bool(number)}\n{json.dumps(msgspec.to_builtins(event))}"
+        yield f"{',' if number else ''}\n{json.dumps(msgspec.to_builtins(event))}"
     yield "\n]}\n"
 
 
 def as_markdown(session: Session, events: Iterable[SessionEvent]) -> Iterator[str]:
     yield f"# {_code(session.title or session.id)}\n\n"
-    yield from (f"- {name}: {_code(value)}\n" for name, value in _facts.insights(session))
+    yield from (f"- {name}: {_code(value)}\n" for name, value in facts.insights(session))
     for event in events:
         time = f"{event.time.astimezone():%Y-%m-%d %H:%M:%S}"
-        text = visible(event.text) + "\n[cut here]" * event.cut
+        text = visible(event.text) + ("\n[cut here]" if event.cut else "")
         fence = _fence(text, 3)
-        yield f"\n## {event.number}. {_code(_facts.label(event))}, {time}\n\n"
+        yield f"\n## {event.number}. {_code(facts.label(event))}, {time}\n\n"
         yield f"{fence}text\n{text}\n{fence}\n"
 
 

@@ -1,11 +1,9 @@
-"""The client's errors. Programs branch on the type and on `reason`, never on the text."""
+"""Turns a failure to read or write a local file into an error that names the next step."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from replaybox.core.errors import BadInputError, ReplayboxError
-
-__all__ = ["BadInputError", "ReplayboxError", "reading", "writing"]
 
 
 @contextmanager

@@ -43,15 +43,15 @@ def commonest(counts: dict[str, int]) -> list[tuple[str, int]]:
 
 def label(event: SessionEvent) -> str:
     words = [event.tool if event.kind == "call" else event.kind]
-    words += ["(failed)"] * (event.failed and event.kind != "notice")
-    return " ".join(["subagent"] * event.subagent + words)
+    words += ["(failed)"] if event.failed and event.kind != "notice" else []
+    return " ".join(["subagent", *words] if event.subagent else words)
 
 
 def insights(session: Session) -> list[tuple[str, str]]:
     length = span((session.ended - session.started).total_seconds())
     rows = {
         "Session": session.id,
-        "Project": session.project + f" (branch {session.branch})" * bool(session.branch),
+        "Project": session.project + (f" (branch {session.branch})" if session.branch else ""),
         "Started": when(session.started),
         "Duration": f"{length}, active for {span(session.active_seconds)}",
         "Ending": f"{ending(session.ending)}. {session.ending_detail}".removesuffix(". "),

@@ -1,0 +1,1 @@
+"""Sessions in words and as documents, for the client and the front ends alike. Not public."""

@@ -1,0 +1,1 @@
+"""The user's machine, for the client and the front ends alike. Not public."""
