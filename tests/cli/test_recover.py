@@ -140,3 +140,28 @@ def test_serve_answers_the_other_commands(cli, tmp_path):
             server.terminate()
     assert {check["name"]: check["status"] for check in checks}["docker"] == "ok"
     assert not (tmp_path / "unused").exists()
+
+
+@pytest.mark.parametrize("from_target", [False, True])
+def test_each_command_printed_at_a_loss_works_when_pasted(cli, tmp_path, from_target):
+    work = 'mkdir src && for n in 1 2 3; do seq -f "line $n %g" 200 > src/$n.py; done'
+    session(
+        tmp_path, "touch first", work, "touch skipped", "rm -rf ./*", "touch later", "touch y z"
+    )
+    start = tmp_path / ("it's out" if from_target else "survivor")
+    start.mkdir()
+    (start / "kept").write_text("kept\n")
+    flags = ["--start", "2026-05-29T13:02Z"] if from_target else ["--baseline", "survivor"]
+    flags += ["--source-root", "/home/dev/app", "--target", "it's out", "--report", "report.json"]
+    flags += ["--override-skip", "2", "--override-execute", "5=touch y", "--strict-reads"]
+    done = cli("recover", *flags, env={"CLAUDE_CONFIG_DIR": "claude"})
+    for line in done.stdout.splitlines():
+        if " --cutoff " in line:
+            paste(line)
+
+    def names(folder):
+        return sorted(path.name for path in (tmp_path / folder).iterdir())
+
+    before = ["kept", "src"] if from_target else ["first", "kept", "src"]
+    assert names("it's out") == names("it's out-before-3") == before
+    assert names("it's out-everything") == ["later", "y"]

@@ -45,7 +45,8 @@ class Destination:
         with reading("the destination"):
             self._check_nothing_is_lost()
 
-    def deliver(self, client: Client, job_id: str, checkpoint: int | None = None) -> None:
+    def deliver(self, client: Client, job_id: str, checkpoint: int | None = None) -> Path | None:
+        """Fetch the tree, and return the backup of what the target held, if it held anything."""
         unpacked = client.download(
             job_id,
             target=self.target,
@@ -57,6 +58,7 @@ class Destination:
             say(f"What {unpacked.target} held before is now in {unpacked.backup}")
         for wanted, given in unpacked.renamed if unpacked else ():
             say(f"{wanted} is saved as {given}, since its name collides with another.")
+        return unpacked.backup if unpacked else None
 
     def save_report(self, report: Report) -> None:
         if self.report:

@@ -1,16 +1,12 @@
 """What `recover` and `resume` share: see a job to its end, deliver it, and say what is next."""
 
-import os
-import shlex
-import shutil
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from replaybox.cli import _summary
 from replaybox.cli._destination import Destination
+from replaybox.cli._pasting import Rerun, write_command
 from replaybox.cli._progress import display
 from replaybox.cli._server import Server
 from replaybox.cli._terminal import Exit, note, say
@@ -25,6 +21,9 @@ class Follower:
     server: Server
     debug: bool
     require_clean: bool
+    flags: Sequence[str] | None = None
+    """As in `Rerun`."""
+    starts_from_target: bool = False
 
     def follow(self, begin: Begin, *, is_new: bool) -> Exit:
         with self.server.connect() as client:
@@ -62,9 +61,16 @@ class Follower:
             self.destination.save_report(report)
             say(*_summary.decisions(report, listed=not self.debug))
             return Exit.DONE
-        self.destination.deliver(client, job.id)
+        backup = self.destination.deliver(client, job.id)
         self.destination.save_report(report)
-        say(*_summary.summary(report, self.destination.places()))
+        rerun = Rerun(
+            server=self.server,
+            roots=job.source_roots,
+            flags=self.flags,
+            place=self.destination.target or self.destination.output,
+            starting_tree=backup if self.starts_from_target else None,
+        )
+        say(*_summary.summary(report, rerun, self.destination.places()))
         if job.state == "halted":
             say(
                 "",
@@ -78,21 +84,7 @@ class Follower:
         return Exit.NOT_CLEAN if self.require_clean and _summary.flagged(report) else Exit.DONE
 
     def _resume(self, job: Recovery, *flags: str) -> str:
-        """A command that works when pasted, in any folder."""
-        words = [*_program(), "resume", job.id, *flags, *self.destination.flags()]
+        words = ["resume", job.id, *flags, *self.destination.flags()]
         if self.require_clean:
             words.append("--require-clean")
-        if self.server.address:
-            words += self.server.flags()
-        elif os.environ.get("REPLAYBOX_HOME"):  # it may have been set for this one command
-            words = ["env", f"REPLAYBOX_HOME={self.server.store()[0][1]}", *words]
-        return "  " + shlex.join(words)
-
-
-def _program() -> list[str]:
-    started, on_path = sys.argv[0], shutil.which("replaybox")
-    if Path(started).name != "replaybox":
-        return [sys.executable, "-m", "replaybox"]
-    if on_path and os.path.realpath(on_path) == os.path.realpath(started):
-        return ["replaybox"]
-    return [os.path.abspath(started)]
+        return f"  {write_command(self.server, words)}"

@@ -6,10 +6,12 @@ from datetime import datetime
 from typing import Any
 
 from replaybox.cli._packages import PACKAGES
+from replaybox.cli._pasting import Rerun
+from replaybox.core.text import one_line
 
 Report = Mapping[str, Any]
 
-_SHOWN = 5
+_SHOWN, _WIDTH = 5, 200
 _FILE_VERDICTS = ("verified", "replayed", "doubtful", "missing")
 _COMMIT_VERDICTS = {"proven": "with their original ids", "rebuilt": "rebuilt", "missing": "missing"}
 
@@ -20,7 +22,7 @@ def flagged(report: Report) -> list[tuple[str, Report]]:
     return [item for v in ("missing", "doubtful") for item in files if item[1]["verdict"] == v]
 
 
-def summary(report: Report, places: Sequence[str] = ()) -> Iterator[str]:
+def summary(report: Report, rerun: Rerun, places: Sequence[str] = ()) -> Iterator[str]:
     root = report.get("root") or "the project"
     where = f" in {' and '.join(places)}" if places else ""
     if report["status"] == "complete":
@@ -29,7 +31,7 @@ def summary(report: Report, places: Sequence[str] = ()) -> Iterator[str]:
         yield f"Partly recovered {root}{where}"
     yield ""
     yield from _counts(report)
-    yield from _loss(report)
+    yield from _restore_points(report, rerun)
     yield from _warnings(report)
     yield from _next(report)
 
@@ -39,7 +41,7 @@ def decisions(report: Report, *, listed: bool) -> Iterator[str]:
     decided = report.get("decisions", [])
     for d in decided if listed else ():
         yield (
-            f"CLASSIFY {d['event']} {d['action']} {d['tool']} {_short(d['summary'])}"
+            f"CLASSIFY {d['event']} {d['action']} {d['tool']} {one_line(d['summary'], _WIDTH)}"
             f" ({d['source']}: {d['reason']})"
         )
     actions = Counter(d["action"] for d in decided)
@@ -91,20 +93,40 @@ def _model(report: Report) -> Iterator[str]:
         )
 
 
-def _loss(report: Report) -> Iterator[str]:
-    if loss := report.get("loss"):
-        yield ""
-        yield f"The work was lost at {_moment(loss)}"
+def _restore_points(report: Report, rerun: Rerun) -> Iterator[str]:
+    loss = report.get("loss")
+    others = [point for point in report.get("loss_candidates", []) if point != loss]
+    if loss:
+        yield from ("", f"The work was lost at {_moment(loss)}")
         later = _plural(loss["later_events"], "later event")
         yield f"This is the project just before that, without {later}."
-        yield "To replay everything instead, recover again with --cutoff none."
-    others = [c for c in report.get("loss_candidates", []) if c != loss]
-    yield from _section("Work may also have been lost at:", [_moment(c) for c in others])
+        if files := loss.get("later_files"):
+            yield f"Later work on these files is left out: {_name_a_few(files)}"
+        if loss.get("time"):
+            yield from ("To get this state again:", _return_to(loss, rerun))
+        yield "To replay everything instead:"
+        yield f"  {rerun.write_command('none', 'everything')}"
+    if others:
+        yield from ("", "Work may also have been lost here. Each command gives the state before:")
+    for point in others:
+        yield f"  {_moment(point)}"
+        if point.get("time"):
+            yield f"  {_return_to(point, rerun)}"
+    if (loss or others) and rerun.flags is None:
+        yield "Add any other flags that `recover` was given, such as --logs-dir or --baseline."
+    named = {point["event"] for point in ([loss, *others] if loss else others)}
+    if rest := [p for p in report.get("restore_points", []) if p["event"] not in named]:
+        count = _plural(len(rest), "more restore point" if named else "restore point")
+        yield from ("", f"The report lists {count}.")
+
+
+def _return_to(point: Report, rerun: Rerun) -> str:
+    return "  " + rerun.write_command(point["time"], f"before-{point['event']}")
 
 
 def _moment(loss: Report) -> str:
     when = f" ({local_time(loss['time'])})" if loss.get("time") else ""
-    return f"event {loss['event']}{when}: {_short(loss['reason'])}"
+    return f"event {loss['event']}{when}: {one_line(loss['reason'], _WIDTH)}"
 
 
 def _warnings(report: Report) -> Iterator[str]:
@@ -124,12 +146,14 @@ def _warnings(report: Report) -> Iterator[str]:
     yield from _section(
         "Steps that did not go as logged:",
         [
-            f"event {h['event']}: {_short(h['reason'])} ({h['action']})"
+            f"event {h['event']}: {one_line(h['reason'], _WIDTH)} ({h['action']})"
             for h in report.get("halts", [])
             if h["event"] != stopped_at
         ],
     )
     yield from _missing_programs(report)
+    if assumed := [each["program"] for each in report.get("assumed_harmless", [])]:
+        yield from ("", f"Skipped, and only assumed to write nothing: {_name_a_few(assumed)}")
     yield from _section("Notes:", report.get("notes", []))
 
 
@@ -140,7 +164,7 @@ def _missing_programs(report: Report) -> Iterator[str]:
         "Programs that the sandbox lacks:",
         [
             f"{m['program']}, which may have changed {_plural(len(m['files']), 'file')}: "
-            + _short(", ".join(m["files"][:3] + (["..."] if len(m["files"]) > 3 else [])))
+            + _name_a_few(m["files"])
             for m in costly
         ],
     )
@@ -152,12 +176,16 @@ def _missing_programs(report: Report) -> Iterator[str]:
 
 def _next(report: Report) -> Iterator[str]:
     look = [
-        f"{path} ({f['verdict']}): {_short(f.get('reason', ''))}" for path, f in flagged(report)
+        f"{path} ({f['verdict']}): {one_line(f.get('reason', ''), _WIDTH)}"
+        for path, f in flagged(report)
     ]
     yield from _section("Look at these files:", look)
     yield from _section(
         "Commands that were left for you to run in the project:",
-        [f"{_short(s['command'])}  # {s['reason']}" for s in report.get("next_steps", [])],
+        [
+            f"{one_line(s['command'], _WIDTH)}  # {s['reason']}"
+            for s in report.get("next_steps", [])
+        ],
     )
     if not look and report.get("files") and report["status"] == "complete":
         yield ""
@@ -171,8 +199,9 @@ def _section(title: str, items: Sequence[str]) -> Iterator[str]:
         yield f"  and {len(items) - _SHOWN} more, in the report"
 
 
-def _short(text: str) -> str:
-    return text if len(text) <= 200 else text[:197] + "..."
+def _name_a_few(names: Sequence[str]) -> str:
+    few = ", ".join(one_line(name, _WIDTH) for name in names[:_SHOWN])
+    return f"{few} and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else few
 
 
 def _plural(count: int, noun: str) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 import click
 
 from replaybox.cli import _flags, _server, _summary
+from replaybox.cli._pasting import Rerun
 from replaybox.cli._terminal import say, say_json, table
 from replaybox.client import Checkpoint, Recovery
 from replaybox.display.facts import when
@@ -66,7 +67,8 @@ def show(ctx: click.Context, job_id: str, as_json: bool) -> None:
             rows = [(str(each.number), str(each.next_event)) for each in checkpoints]
             say("", *table([("CHECKPOINT", "NEXT EVENT"), *rows]))
         if job.state in ("complete", "halted") and not job.dry_run:
-            say("", *_summary.summary(client.report(job.id)))
+            rerun = Rerun(server=_server.chosen(), roots=job.source_roots)
+            say("", *_summary.summary(client.report(job.id), rerun))
 
 
 @command.command()

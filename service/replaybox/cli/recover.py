@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ from replaybox.cli._run import Follower
 from replaybox.client import BadInputError, Client, Progress, Recovery
 from replaybox.core.times import read_time
 from replaybox.local.paths import claude_folder
+
+# A rerun has its own roots, cutoff and destination, and need not pay the model a second time.
+_NOT_REPEATED = ("source_roots", "cutoff", "target", "output", "report", "refresh_classifier_cache")
 
 
 def _cutoff(typed: str) -> datetime | str:
@@ -35,6 +38,27 @@ def _baseline(typed: str) -> tuple[Path, str]:
         if os.path.exists(path := _flags.path(typed[:cut])):
             return path, _flags.text(typed[cut + 1 :])
     raise ValueError(f"{typed!r} does not exist. Give a repository, a git bundle or a folder.")
+
+
+def _repeat_flags(ctx: click.Context) -> Iterator[str]:
+    """Yield the flags that were given, with paths and times that mean the same anywhere."""
+    for option in ctx.command.params:
+        given = ctx.params.get(option.name or "")
+        if option.name in _NOT_REPEATED or given is None or given is False or given == "":
+            continue
+        for value in given if option.multiple else [given]:
+            yield option.opts[0]
+            match value:
+                case True:
+                    pass
+                case datetime():
+                    yield value.isoformat()
+                case (Path() as path, revision):
+                    yield f"{path}@{revision}" if revision else str(path)
+                case (int() as event, part):
+                    yield f"{event}={part}" if part else str(event)
+                case _:
+                    yield str(value)
 
 
 @click.command("recover")
@@ -160,5 +184,7 @@ def command(
         server=_server.chosen(),
         debug=options["debug"],
         require_clean=require_clean,
+        flags=list(_repeat_flags(click.get_current_context())),
+        starts_from_target=verbatim,
     )
     raise SystemExit(follower.follow(begin, is_new=True))

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from replaybox.cli import _flags, _server, _summary
+from replaybox.cli._pasting import Rerun
 from replaybox.cli._terminal import note, say, say_json
 from replaybox.client import ReplayboxError
 
@@ -28,7 +29,7 @@ def command(*, job_id: str, html: Path | None, as_json: bool) -> None:
             tell(f"Saved {html}. It holds text from the logs, so read it before you share it.")
             if not as_json:
                 return
-        report = client.report(job_id)
+        report, roots = client.report(job_id), client.get(job_id).source_roots
     if as_json:
         say_json(report)
     elif report["status"] == "failed":
@@ -36,6 +37,6 @@ def command(*, job_id: str, html: Path | None, as_json: bool) -> None:
     elif report.get("dry_run"):
         say(*_summary.decisions(report, listed=False))
     else:
-        say(*_summary.summary(report))
+        say(*_summary.summary(report, Rerun(server=_server.chosen(), roots=roots)))
         if halt := report["halt"]:
             say("", f"Halted at event {halt['event']}: {halt['reason']}")

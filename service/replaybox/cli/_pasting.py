@@ -1,0 +1,70 @@
+"""Commands for the user to paste. Each is whole and quoted, and works in any folder."""
+
+import itertools
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from replaybox.cli._server import Server
+from replaybox.display.facts import folder
+from replaybox.local.paths import claude_folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rerun:
+    """How to run a recovery again, up to another moment."""
+
+    server: Server
+    roots: Sequence[str]
+    flags: Sequence[str] | None = None
+    """The others that shaped the result. None if they are unknown, as a job does not keep them."""
+    place: Path | None = None
+    """Where the first result went."""
+    starting_tree: Path | None = None
+    """A copy of what the target held, if the replay started from that."""
+
+    def write_command(self, cutoff: str, suffix: str) -> str:
+        """Return a `recover` command whose target is a free name that ends in `suffix`."""
+        target = str(self._choose_target(suffix))
+        words = [word for root in self.roots for word in ("--source-root", root)]
+        words += [*(self.flags or ()), "--cutoff", cutoff, "--target", target]
+        variables = {}
+        if os.environ.get("CLAUDE_CONFIG_DIR") and "--claude-dir" not in words:
+            variables["CLAUDE_CONFIG_DIR"] = claude_folder()
+        command = write_command(self.server, ["recover", *words], variables)
+        if self.starting_tree:
+            return f"{shlex.join(['cp', '-a', str(self.starting_tree), target])} && {command}"
+        return command
+
+    def _choose_target(self, suffix: str) -> Path:
+        place = self.place or Path(folder(self.roots[0])).absolute()
+        name = f"{place.name.removesuffix('.tar.gz').removesuffix('.tgz')}-{suffix}"
+        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        return next(place.parent / n for n in names if not os.path.lexists(place.parent / n))
+
+
+def write_command(
+    server: Server, words: Sequence[str], variables: Mapping[str, Path] | None = None
+) -> str:
+    """Return the line that runs replaybox with `words`, on the same server or store."""
+    variables, words = dict(variables or {}), [*_program(), *words]
+    if server.address:
+        words += server.flags()
+    elif os.environ.get("REPLAYBOX_HOME"):  # it may have been set for this one command
+        variables["REPLAYBOX_HOME"] = server.store()[0][1]
+    if variables:
+        words = ["env", *(f"{name}={value}" for name, value in variables.items()), *words]
+    return shlex.join(words)
+
+
+def _program() -> list[str]:
+    started, on_path = sys.argv[0], shutil.which("replaybox")
+    if Path(started).name != "replaybox":
+        return [sys.executable, "-m", "replaybox"]
+    if on_path and os.path.realpath(on_path) == os.path.realpath(started):
+        return ["replaybox"]
+    return [os.path.abspath(started)]
