@@ -1,7 +1,9 @@
 """A store that the release wrote gives the answers that the release gave. See make_store.py."""
 
 import json
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ def store(home, tmp_path, monkeypatch):
         archive.extractall(tmp_path, filter="data")
     monkeypatch.setenv("REPLAYBOX_HOME", str(tmp_path / "store"))
     monkeypatch.setenv("TZ", "UTC")
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "UTC")  # it caches its first answer
 
 
 def check_commits(address, job, result):
@@ -72,3 +75,27 @@ def test_recover_file_and_commits_work_beside_the_stored_jobs(cli, tmp_path):
     cli("download", JOBS["finished"]["id"], "--target", "out")
     plan = cli("commits", "plan", *logs, "--strategy", "prompt", cwd=tmp_path / "out").stdout
     assert len(json.loads(plan)) == len(JOBS["finished"]["commits"]["slices"])
+
+
+def start_like_finished(client, tmp_path, **options):
+    logs = tmp_path / "logs/finished"
+    return client.start(
+        source_roots=["/home/dev/app"], claude_dir=logs, author=answers.AUTHOR, **options
+    ).id
+
+
+def test_reuse_passes_over_what_the_release_recovered(tmp_path):
+    with answers.serve() as (_, client):
+        fresh = start_like_finished(client, tmp_path, reuse=True)
+        assert fresh != JOBS["finished"]["id"]
+        assert start_like_finished(client, tmp_path, reuse=True) == fresh
+
+
+def test_a_retry_finds_what_the_release_recovered(tmp_path, monkeypatch):
+    """It also shows that the test above repeats the stored job's very request."""
+    job = JOBS["finished"]["id"]
+    with closing(sqlite3.connect(tmp_path / "store/store.db")) as database, database:
+        database.execute("UPDATE jobs SET request_id = 'retried' WHERE id = ?", [job])
+    monkeypatch.setattr("uuid.uuid4", lambda: "retried")
+    with answers.serve() as (_, client):
+        assert start_like_finished(client, tmp_path) == job

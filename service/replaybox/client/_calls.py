@@ -110,9 +110,9 @@ class RecoveryCalls:
 
         `revision` picks a commit of `baseline`; `verbatim` says that `baseline` is exactly the
         state at the first event. A time without a zone is local. With `reuse`, an earlier
-        recovery that was started so, from the same files and options, is returned as it stands.
-        With `archived`, the project's logs on this machine, if any, are archived, and the recovery
-        reads the archive.
+        recovery that was started so, from the same files and options, is returned as it stands,
+        unless the service was upgraded since. With `archived`, the project's logs on this machine,
+        if any, are archived, and the recovery reads the archive.
         """
         if isinstance(source_roots, str) or isinstance(logs_dirs, str):
             raise TypeError("source_roots and logs_dirs are lists of paths")
@@ -165,6 +165,7 @@ class RecoveryCalls:
                 raise BadInputError(info.model_classifier_problem, reason="CLASSIFIER_UNAVAILABLE")
         _inputs.upload(server, inputs, spec, on_progress)
         # Should equal specs ever serialize differently, that only costs another recovery.
+        # The service knows a request for reuse by this id being a SHA-256.
         fingerprint = hashlib.sha256(spec.SerializeToString(deterministic=True)).hexdigest()
         request_id = fingerprint if reuse else str(uuid.uuid4())
         request = pb.CreateRecoveryRequest(spec=spec, request_id=request_id)

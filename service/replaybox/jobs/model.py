@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 import msgspec
 
+from replaybox.logs.kinds import FIRST_RELEASE_KINDS
 from replaybox.replay.options import Options
 from replaybox.store.records import Job
 
@@ -64,6 +65,15 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     dry_run: bool = False
     debug: bool = False
     version: Literal[1] = 1
+    # Set by the service when it makes the job. While unset it is not encoded, so a request has the
+    # fingerprint that it had under the first release.
+    event_kinds: list[str] | msgspec.UnsetType = msgspec.UNSET
+
+    def counted_kinds(self) -> frozenset[str]:
+        """The kinds of event by which this job numbers its logs."""
+        if self.event_kinds is msgspec.UNSET:
+            return FIRST_RELEASE_KINDS
+        return frozenset(self.event_kinds)
 
 
 class Amendment(msgspec.Struct, frozen=True):

@@ -55,6 +55,7 @@ def timeline_of(service: Service, recovery: Recovery, *, every_call: bool = Fals
     return read_timeline(
         InputReader(store.uploads, job.owner, inputs, lambda: None).logs(),
         recovery.spec.roots,
+        kinds=recovery.spec.counted_kinds(),
         spool_dir=given.home,
         limits=LogLimits(given.max_line_bytes, given.max_nesting, given.max_events),
         every_call=every_call,

@@ -1,6 +1,7 @@
 """What a caller can do with recoveries. A caller sees only those that it owns."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -9,7 +10,9 @@ import msgspec
 from replaybox.core.errors import BadInputError
 from replaybox.jobs.inputs import require
 from replaybox.jobs.model import KIND, Amendment, Inputs, Message, Recovery, Spec, Status, sendable
+from replaybox.jobs.revision import engine_revision
 from replaybox.jobs.runner import Runner
+from replaybox.logs.kinds import ALL_KINDS
 from replaybox.store.errors import LeaseLostError
 from replaybox.store.garbage import collect
 from replaybox.store.records import Job
@@ -17,6 +20,7 @@ from replaybox.store.states import ACTIVE, Move, State
 from replaybox.store.store import Store
 
 _POLL_SECONDS = 0.25  # how soon a watch sees what another process wrote
+_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 class Recoveries:
@@ -28,9 +32,10 @@ class Recoveries:
         self._runner = runner
 
     def create(self, owner: str, spec: Spec, inputs: Inputs, request_id: str = "") -> Recovery:
-        encoded_spec = msgspec.msgpack.encode(spec)
         encoded_inputs = msgspec.msgpack.encode(inputs)
-        fingerprint = hashlib.sha256(encoded_spec + encoded_inputs).hexdigest()
+        fingerprint = hashlib.sha256(msgspec.msgpack.encode(spec) + encoded_inputs).hexdigest()
+        spec = msgspec.structs.replace(spec, event_kinds=sorted(ALL_KINDS))
+        request_id = _tie_to_engine(request_id)
         job = self._records.requested(owner, request_id)  # a retry meets no limit
         if job is None:
             self._runner.admit(spec)
@@ -42,7 +47,7 @@ class Recoveries:
                     request_id=request_id,
                     fingerprint=fingerprint,
                     holder=self._runner.holder,
-                    spec=encoded_spec,
+                    spec=msgspec.msgpack.encode(spec),
                     status=msgspec.msgpack.encode(Status()),
                     inputs=encoded_inputs,
                     needs=needs,
@@ -163,3 +168,14 @@ class Recoveries:
                     f"Event {event} is already replayed: recovery {job.id} goes on from event "
                     f"{last.next_event}. To override it, start a new recovery."
                 )
+
+
+def _tie_to_engine(request_id: str) -> str:
+    """The id to store. One that asks for reuse finds only what this engine made.
+
+    A client asks for reuse by giving a hash of the request as its id, as released clients do too.
+    Any other id marks a retry, and finds its recovery across an upgrade.
+    """
+    if _SHA256.fullmatch(request_id):
+        return f"{request_id}\t{engine_revision()}"  # no caller's id holds a tab
+    return request_id

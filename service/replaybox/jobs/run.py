@@ -134,7 +134,11 @@ class Run:
         given = self._settings
         limits = LogLimits(given.max_line_bytes, given.max_nesting, given.max_events)
         timeline = read_timeline(
-            reader.logs(), self._spec.roots, spool_dir=given.home, limits=limits
+            reader.logs(),
+            self._spec.roots,
+            kinds=self._spec.counted_kinds(),
+            spool_dir=given.home,
+            limits=limits,
         )
         with closing(timeline):
             self._check()

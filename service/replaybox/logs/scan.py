@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import BinaryIO
 
 import msgspec
@@ -65,13 +65,16 @@ def scan(
     limits: LogLimits = UNLIMITED,
     earlier: int = 0,
     every_call: bool = False,
+    uncounted: Collection[str] = (),
 ) -> Log:
     """`earlier` is the count of events in the logs before this one.
 
     With `every_call`, the inputs and results that no replay needs are spooled too.
+    The `uncounted` kinds are read as by a release that did not know them, so that they affect
+    neither the order of the other entries nor which logs concern the project.
     """
     scanner = _Scanner(name, roots, put)
-    scanner.every_call = every_call
+    scanner.every_call, scanner.uncounted = every_call, uncounted
     entries, flaws, room = scanner.log.entries, scanner.log.flaws, limits.events - earlier
     try:
         for scanner.line, found in read_records(stream, limits):
@@ -94,6 +97,7 @@ class _Scanner:
     def __init__(self, name: str, roots: Roots, put: Callable[[bytes | Raw], Span]) -> None:
         self.log, self.roots, self.put = Log(name), roots, put
         self.every_call = False
+        self.uncounted: Collection[str] = ()
         self.line = self.compactions = 0
         self.time = 0.0
         self.session = self.version = self.logged_cwd = self.cwd = self.cwd_before = ""
@@ -167,7 +171,16 @@ class _Scanner:
             self.agent, self.turn = self.turns.place(record)
 
     def _add(self, kind: str, key: str | None, payload: Span = EMPTY, path: str = "") -> Entry:
-        entry = Entry(
+        entry = self._make_entry(kind, key, payload)
+        if kind not in self.uncounted:
+            if path:
+                entry.path = self.roots.resolve(path, self.cwd)
+                self.log.places.add(entry.path)
+            self.log.entries.append(entry)
+        return entry
+
+    def _make_entry(self, kind: str, key: str | None, payload: Span) -> Entry:
+        return Entry(
             kind,
             key or f"{self.log.name}:{self.line}:{len(self.log.entries)}",
             self.time,
@@ -183,11 +196,6 @@ class _Scanner:
             payload,
             self.compactions,
         )
-        if path:
-            entry.path = self.roots.resolve(path, self.cwd)
-            self.log.places.add(entry.path)
-        self.log.entries.append(entry)
-        return entry
 
     def _message(self, record: Record) -> None:
         message = record.message
@@ -217,14 +225,15 @@ class _Scanner:
         key = get(call, "id", "")
         self.log.declined.add(key)
         if self.every_call and key:
-            entry = self._add("other", key, self.put(msgspec.json.encode(get(call, "input", {}))))
+            given = self.put(msgspec.json.encode(get(call, "input", {})))
+            entry = self._make_entry("other", key, given)
             entry.tool, entry.declined, entry.order = get(call, "name", ""), True, self.time
-            self.log.quoted.append(self.log.entries.pop())
+            self.log.quoted.append(entry)
 
     def _call(self, key: str, tool: str, raw: Raw, source: int) -> Entry | None:
         if key in self.calls and self.calls[key].source <= source:
             return None
-        if tool not in TOOLS:
+        if tool not in TOOLS or tool in self.uncounted:
             entry = self._add("other", key, self.put(raw) if self.every_call else EMPTY)
         else:
             given = loads(raw)
@@ -328,6 +337,6 @@ class _Scanner:
                     ):
                         log.first_backups.add(backup)
             if body.tracked_file_backups and not record.is_snapshot_update:
-                entry = self._add("snapshot", record.message_id, self.put(record.snapshot))
+                entry = self._make_entry("snapshot", record.message_id, self.put(record.snapshot))
                 entry.agent, entry.time = "", seconds(body.timestamp) or self.time
-                log.snapshots.append(log.entries.pop())
+                log.snapshots.append(entry)

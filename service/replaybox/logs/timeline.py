@@ -3,7 +3,7 @@
 import io
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -18,6 +18,7 @@ from replaybox.logs.entries import FILE_TOOLS, SEARCH_TOOLS, Entry, Log
 from replaybox.logs.events import Damage, Event, Head
 from replaybox.logs.fields import get, maybe, text_of
 from replaybox.logs.file_calls import file_call, status_of, tool_of
+from replaybox.logs.kinds import ALL_KINDS, EVENT_TYPES, find_uncounted
 from replaybox.logs.limits import UNLIMITED, LogLimits
 from replaybox.logs.machine import machine_of
 from replaybox.logs.merge import damage_of, merge, originals_first
@@ -29,24 +30,6 @@ from replaybox.logs.spool import Spool
 
 Files: TypeAlias = Mapping[str, Callable[[], BinaryIO]]
 
-_KINDS: dict[str, type[Event]] = {
-    "Write": events.Write,
-    "Edit": events.Edit,
-    "MultiEdit": events.Edit,
-    "NotebookEdit": events.NotebookEdit,
-    "Bash": events.Bash,
-    "shell": events.Bash,
-    "Read": events.View,
-    "notice": events.View,
-    "mention": events.View,
-    "Glob": events.Listing,
-    "Grep": events.Listing,
-    "absence": events.Absence,
-    "snapshot": events.Snapshot,
-    "backup": events.Snapshot,
-    "prompt": events.Prompt,
-    "rewind": events.Rewind,
-}
 _NO_FILE = re.compile(r"(?:<tool_use_error>|Error: )?(?:File|Notebook file) does not exist")
 _NO_FOLDER = re.compile(r'(?:<tool_use_error>|Error: )?Working directory "(.+?)" no longer exists')
 _TOO_LARGE = re.compile(r"exceeds maximum allowed")
@@ -58,6 +41,7 @@ def read_timeline(
     files: Files,
     roots: Sequence[str],
     *,
+    kinds: Collection[str] = ALL_KINDS,
     spool_dir: Path | str | None = None,
     limits: LogLimits = UNLIMITED,
     every_call: bool = False,
@@ -65,8 +49,10 @@ def read_timeline(
     """Read the logs among `files`, which are named as under the Claude folder.
 
     Backups and saved output are opened on demand, so `files` must outlive the timeline.
+    Only the `kinds` of entry become events; see `logs.kinds`.
     `every_call` keeps what `Timeline.calls` needs, and changes no event.
     """
+    uncounted = find_uncounted(kinds)
     project, spool = Roots(roots), Spool(spool_dir)
     try:
         logs, count = [], 0
@@ -74,11 +60,14 @@ def read_timeline(
             if name.startswith("projects/") and name.endswith(".jsonl"):
                 with files[name]() as stream:
                     lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
-                    logs.append(scan(name, lines, project, spool.put, limits, count, every_call))
-                count += len(logs[-1].entries) + len(logs[-1].flaws)
+                    log = scan(
+                        name, lines, project, spool.put, limits, count, every_call, uncounted
+                    )
+                logs.append(log)
+                count += len(log.entries) + len(log.flaws)
         spool.flush()
         kept = originals_first(concerning(logs, project))
-        if kept and (timeline := Timeline(files, kept, project, spool, every_call)):
+        if kept and (timeline := Timeline(files, kept, project, spool, every_call, uncounted)):
             return timeline
         raise BadInputError(_no_match(logs, roots), reason="NO_LOGS_FOR_ROOT")
     except BaseException:
@@ -99,7 +88,13 @@ class Timeline:
     """Events by number. Each is built from the spool when it is asked for."""
 
     def __init__(
-        self, files: Files, logs: Sequence[Log], roots: Roots, spool: Spool, every_call: bool
+        self,
+        files: Files,
+        logs: Sequence[Log],
+        roots: Roots,
+        spool: Spool,
+        every_call: bool,
+        uncounted: Collection[str],
     ) -> None:
         self._files, self._roots, self._spool = files, roots, spool
         self._saved = {
@@ -114,7 +109,7 @@ class Timeline:
         self.damage: list[Damage] = damage_of(logs, merged)
         self._backups = Backups(logs, merged, roots, files)
         self._abandoned: dict[str, tuple[int, ...]] = {}
-        self._entries = self._arrange(logs, merged)
+        self._entries = self._arrange(logs, merged, uncounted)
         self.heads: Sequence[Head] = list(map(self._head, self._entries))
         self.roots: tuple[str, ...] = tuple(roots.spellings)
         self.machine = machine_of(logs, self.roots)
@@ -155,7 +150,9 @@ class Timeline:
         if path:
             entry.path = self._roots.resolve(path, entry.cwd)
 
-    def _arrange(self, logs: Sequence[Log], merged: list[Entry]) -> list[Entry]:
+    def _arrange(
+        self, logs: Sequence[Log], merged: list[Entry], uncounted: Collection[str]
+    ) -> list[Entry]:
         before: dict[str, list[Entry]] = defaultdict(list)
         loose = []
         for snapshot, anchor in self._backups.placed():
@@ -168,20 +165,26 @@ class Timeline:
         rewinds = {key: turns for log in reversed(logs) for key, turns in log.rewinds.items()}
         edits: dict[str, list[int]] = defaultdict(list)
         arranged: list[Entry] = []
+
+        def add(entry: Entry) -> None:
+            if entry.kind not in uncounted:
+                arranged.append(entry)
+
         for entry in sorted(loose + merged, key=lambda entry: entry.order):
             if entry.kind == "prompt" and entry.key in rewinds:
                 undone = sorted(number for turn in rewinds[entry.key] for number in edits[turn])
                 if undone:
                     self._abandoned[entry.key] = tuple(undone)
-                    arranged.append(msgspec.structs.replace(entry, kind="rewind"))
-            arranged += before.pop(entry.key, ())
+                    add(msgspec.structs.replace(entry, kind="rewind"))
+            for snapshot in before.pop(entry.key, ()):
+                add(snapshot)
             error = entry.result.error if entry.result else None
-            if _is_event(entry, error):
+            if entry.kind not in uncounted and _is_event(entry, error):
                 if entry.kind in FILE_TOOLS and error is None:
                     edits[entry.turn].append(len(arranged))
                 arranged.append(entry)
             if error and (path := self._absent(entry, error)):
-                arranged.append(msgspec.structs.replace(entry, kind="absence", path=path))
+                add(msgspec.structs.replace(entry, kind="absence", path=path))
         return arranged
 
     def _absent(self, entry: Entry, error: str) -> str:
@@ -190,7 +193,7 @@ class Timeline:
         return entry.path if _NO_FILE.match(error) else ""
 
     def _head(self, entry: Entry) -> Head:
-        kind, status = _KINDS[entry.kind], None
+        kind, status = EVENT_TYPES[entry.kind], None
         if entry.kind in FILE_TOOLS:
             status = status_of(entry) if kind is events.Edit else self._event(entry).status
         return Head(kind, entry.time, entry.cwd if kind is events.Bash else entry.path, status)
@@ -253,4 +256,4 @@ def _is_event(entry: Entry, error: str | None) -> bool:
         return bool(entry.path and entry.result and seen)
     if entry.kind in SEARCH_TOOLS:
         return entry.result is not None and error is None
-    return bool(entry.path) if entry.kind in FILE_TOOLS else entry.kind in _KINDS
+    return bool(entry.path) if entry.kind in FILE_TOOLS else entry.kind in EVENT_TYPES
