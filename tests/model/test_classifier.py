@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from replaybox.core.errors import ReplayboxError
-from replaybox.plan.model.classifier import ModelOptions, classify
+from replaybox.plan.llm.classifier import ModelOptions, classify
 from replaybox.plan.plan import Overrides, make_plan
 from tests.logbuilder import Log
 from tests.logs.helpers import ROOT, timeline_of
@@ -240,5 +240,5 @@ def test_progress_can_cancel():
 
 
 def test_imports_without_the_sdk():
-    code = "import sys, replaybox.plan.model.classifier; sys.exit('anthropic' in sys.modules)"
+    code = "import sys, replaybox.plan.llm.classifier; sys.exit('anthropic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

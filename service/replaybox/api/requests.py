@@ -24,7 +24,7 @@ from replaybox.jobs.model import (
     Override,
     Spec,
 )
-from replaybox.replay.options import Options
+from replaybox.replay.state.options import Options
 from replaybox.settings import Settings
 from replaybox.store.uploads import Uploads
 from replaybox.v1 import blobs_pb2, recovery_pb2

@@ -66,7 +66,7 @@ class RestoreService(restore_pb2_grpc.RestoreServiceServicer):
         self, request: pb.ReadPackRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.ReadPackResponse]:
         with self._result(context, request.id, request.offset) as (past, tree):
-            from replaybox.history.restore import pack, repository_of
+            from replaybox.git.packs import pack, repository_of
 
             parts = pack(repository_of(tree, past.content), request.have_ids)
             for piece in pieces(parts, request.offset):
@@ -87,7 +87,7 @@ class RestoreService(restore_pb2_grpc.RestoreServiceServicer):
 
 
 def _rows(past: "Past", tree: Tree) -> Iterator[pb.ListRestorableResponse]:
-    from replaybox.history.restore import named_tips, repository_of
+    from replaybox.git.packs import named_tips, repository_of
 
     judged = past.report["files"]
     missing = {path for path, row in judged.items() if row["verdict"] == "missing"}

@@ -13,7 +13,7 @@ from replaybox.core.execution import Command, Layout, Outcome, Sandbox
 from replaybox.core.objects import bytes_of, object_id, text_of
 from replaybox.core.tree import Content, Entry, Tree
 from replaybox.history.versions import Version, Versions
-from replaybox.replay.journal import LINK
+from replaybox.replay.state.journal import LINK
 
 _ROOT, _OBJECTS, _PACK = "/workspace/project", "/workspace/objects", "/workspace/chain.pack"
 LAYOUT = Layout("/home/user", (_ROOT, _OBJECTS))

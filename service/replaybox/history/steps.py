@@ -9,8 +9,8 @@ from replaybox.core.patches import file_patch
 from replaybox.history.versions import Versions
 from replaybox.logs import events
 from replaybox.logs.timeline import Timeline
-from replaybox.replay.commands import brief
-from replaybox.replay.state import State
+from replaybox.replay.bash.commands import brief
+from replaybox.replay.state.checkpoint import State
 
 EVIDENCE = (events.View, events.Listing, events.Snapshot, events.Absence)
 _FILES_AT_ONCE = 256

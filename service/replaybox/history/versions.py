@@ -9,7 +9,7 @@ from functools import lru_cache
 from replaybox.core.objects import text_of
 from replaybox.core.patches import file_patch
 from replaybox.core.tree import Content
-from replaybox.replay.journal import Row, read_chunk
+from replaybox.replay.state.journal import Row, read_chunk
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from replaybox.store.answers import Answers
 
 if TYPE_CHECKING:
     from replaybox.logs.timeline import Timeline
-    from replaybox.plan.model.classifier import Advice
+    from replaybox.plan.llm.classifier import Advice
 
 _KEY = "ANTHROPIC_API_KEY"
 
@@ -47,7 +47,7 @@ def consult(
     say: Callable[[str], None],
 ) -> "Advice":
     require(classifier)  # the job may have been made under other settings
-    from replaybox.plan.model.classifier import ModelOptions, classify
+    from replaybox.plan.llm.classifier import ModelOptions, classify
     from replaybox.plan.plan import Overrides, make_plan
 
     options = ModelOptions(

@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.tree import subtree
+from replaybox.git.repository import ObjectCache, Repository
 from replaybox.history import chain, strategies
 from replaybox.jobs.execution_tree import Scratch, recovered
 from replaybox.jobs.past import Past
 from replaybox.jobs.service import Service
 from replaybox.logs.events import Prompt
-from replaybox.replay.repository import ObjectCache, Repository
 
 _JOINED = re.compile(r"The baseline already holds the work before event (\d+)\.")
 

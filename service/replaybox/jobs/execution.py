@@ -17,11 +17,11 @@ from dulwich.config import ConfigFile
 from replaybox.core.errors import BadInputError, LimitError, SandboxError
 from replaybox.core.execution import Command, Outcome, Sandbox
 from replaybox.core.tree import Entry, Tree, subtree
+from replaybox.git.disarm import disarm
 from replaybox.jobs import execution_tree
 from replaybox.jobs.execution_effects import Effect, Notice, effects
 from replaybox.jobs.execution_tree import COPY_ROOT, CopyLimits, Part, Scratch
 from replaybox.jobs.tarball import tarball
-from replaybox.replay.disarm import disarm
 
 if TYPE_CHECKING:
     from replaybox.jobs.service import Service

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from replaybox.core.tree import Content, Entry, Tree
-from replaybox.replay.repository import ObjectCache, Repository, find_repository
+from replaybox.git.repository import ObjectCache, Repository, find_repository
 
 _TYPES = {"file": stat.S_IFREG, "dir": stat.S_IFDIR, "link": stat.S_IFLNK}
 # Git's bookkeeping is told as refs and commits instead.

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Content, Entry, Tree
 from replaybox.jobs.model import Chunks, Inputs
-from replaybox.replay.options import Baseline
+from replaybox.replay.state.options import Baseline
 from replaybox.store.manifests import to_path
 from replaybox.store.uploads import Location, Uploads
 

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import msgspec
 
 from replaybox.logs.kinds import FIRST_RELEASE_KINDS
-from replaybox.replay.options import Options
+from replaybox.replay.state.options import Options
 from replaybox.store.records import Job
 
 KIND = "recovery"

@@ -44,7 +44,7 @@ def stream_tarball(
     with closing(store.content(recovery.job.id)) as content:
         tree = Manifests(content).load(manifest)
         if root is not None:
-            from replaybox.replay.disarm import disarm
+            from replaybox.git.disarm import disarm
 
             tree = disarm(subtree(tree, root), content)[0]
         for piece in tarball(tree, content, gzip=gzip, offset=offset):

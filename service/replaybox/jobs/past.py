@@ -15,7 +15,7 @@ from replaybox.jobs.outputs import read_report, source_tree
 from replaybox.jobs.service import Service
 from replaybox.logs.limits import LogLimits
 from replaybox.logs.timeline import Timeline, read_timeline
-from replaybox.replay.state import State, decode
+from replaybox.replay.state.checkpoint import State, decode
 
 
 class Past:

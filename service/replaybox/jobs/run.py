@@ -20,7 +20,7 @@ from replaybox.jobs.advice import consult, with_advice
 from replaybox.jobs.inputs import InputReader
 from replaybox.jobs.journal import Journal
 from replaybox.jobs.model import Failure, Halt, Inputs, Phase, Recovery, Status, sendable
-from replaybox.replay.options import Options, Result, Saved
+from replaybox.replay.state.options import Options, Result, Saved
 from replaybox.sandbox import Docker
 from replaybox.settings import Settings
 from replaybox.store.answers import Answers
@@ -33,7 +33,7 @@ from replaybox.store.store import Store
 
 if TYPE_CHECKING:
     from replaybox.logs.timeline import Timeline
-    from replaybox.plan.model.classifier import Advice
+    from replaybox.plan.llm.classifier import Advice
     from replaybox.plan.plan import Decision, Plan
 
 Log = Callable[..., object]  # an event and its fields, never text from a log

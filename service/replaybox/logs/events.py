@@ -9,6 +9,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from replaybox.core.hunks import Hunk
+
 
 class Status(enum.StrEnum):
     OK = "ok"
@@ -20,12 +22,6 @@ class Status(enum.StrEnum):
 
 class Value(msgspec.Struct, frozen=True, gc=False):
     pass
-
-
-class Hunk(Value, frozen=True):
-    old_start: int
-    new_start: int
-    lines: tuple[str, ...]  # each starts with " ", "-", "+" or "\\" (no newline at end of file)
 
 
 class Replacement(Value, frozen=True):

@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
+from replaybox.core.hunks import Hunk
 from replaybox.logs.edits import curl_like, is_old, mostly_crlf, to_crlf
 from replaybox.logs.entries import Entry
-from replaybox.logs.events import Edit, FileCall, Hunk, NotebookEdit, Replacement, Status, Write
+from replaybox.logs.events import Edit, FileCall, NotebookEdit, Replacement, Status, Write
 from replaybox.logs.fields import get, items, maybe, strings
 
 REFUSAL = re.compile(

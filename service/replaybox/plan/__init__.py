@@ -1,1 +1,1 @@
-"""A decision for each event, and what a command that was not run could have changed."""
+"""A decision for each event, and where the checkpoints fall."""

@@ -9,7 +9,7 @@ import msgspec
 from replaybox.core.errors import BadInputError
 from replaybox.logs.events import Bash, Edit, Event, Head, NotebookEdit, Prompt, Status, Write
 from replaybox.plan.rules import Decision, classify
-from replaybox.plan.shell import git_call, parse
+from replaybox.shell.syntax import git_call, parse
 
 __all__ = ["Decision", "Events", "Overrides", "Plan", "make_plan"]
 

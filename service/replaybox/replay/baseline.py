@@ -11,12 +11,12 @@ from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs.edits import EditMismatch, apply_call, decode
 from replaybox.logs.events import Bash, Edit, NotebookEdit, Status, Write
-from replaybox.replay import state as stored
-from replaybox.replay.options import Baseline
-from replaybox.replay.scene import Scene
-from replaybox.replay.shell import PRIVATE, run_tool
-from replaybox.replay.state import Doubt, Join, Moment, Note, State
-from replaybox.replay.workspace import same, within
+from replaybox.replay.bash.shell import PRIVATE, run_tool
+from replaybox.replay.files.workspace import same, within
+from replaybox.replay.state import checkpoint as stored
+from replaybox.replay.state.checkpoint import Doubt, Join, Moment, Note, State
+from replaybox.replay.state.context import Scene
+from replaybox.replay.state.options import Baseline
 
 _BUNDLE = f"{PRIVATE}/baseline.bundle"
 _FROM_BUNDLE = f"""

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from replaybox.logs.events import Bash
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Plan
-from replaybox.replay.commands import brief
-from replaybox.replay.options import Options
+from replaybox.replay.bash.commands import brief
 from replaybox.replay.report import Json, iso, outline
+from replaybox.replay.state.options import Options
 
 
 def chosen_events(timeline: Timeline, options: Options) -> range:

@@ -10,23 +10,25 @@ import msgspec
 from replaybox.core.errors import BadInputError
 from replaybox.core.execution import Layout, OpenSandbox
 from replaybox.core.tree import Content, Tree, subtree
+from replaybox.git.disarm import disarm
 from replaybox.logs import events
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Decision, Plan
 from replaybox.replay import baseline as baselines
-from replaybox.replay import ground, handcommits, questions, report
-from replaybox.replay.commands import Commands
-from replaybox.replay.disarm import disarm
+from replaybox.replay import report
+from replaybox.replay.bash import handcommits, preconditions
+from replaybox.replay.bash.commands import Commands
 from replaybox.replay.dryrun import chosen_events, classify_line, decision_row
-from replaybox.replay.evidence import Evidence
+from replaybox.replay.evidence.checker import Evidence
 from replaybox.replay.filecalls import apply_file_call, is_redacted
-from replaybox.replay.journal import Journal
-from replaybox.replay.ledger import disposable
-from replaybox.replay.loss import Losses, worth_telling
-from replaybox.replay.options import Baseline, Options, Result, Saved
-from replaybox.replay.scene import HaltedError, Scene
-from replaybox.replay.state import Doubt, Halt, Moment, State, decode, encode
-from replaybox.replay.workspace import Workspace, within
+from replaybox.replay.files import alternatives
+from replaybox.replay.files.ledger import disposable
+from replaybox.replay.files.workspace import Workspace, within
+from replaybox.replay.loss.measure import Losses, worth_telling
+from replaybox.replay.state.checkpoint import Doubt, Halt, Moment, State, decode, encode
+from replaybox.replay.state.context import HaltedError, Scene
+from replaybox.replay.state.journal import Journal
+from replaybox.replay.state.options import Baseline, Options, Result, Saved
 
 
 class Replay:
@@ -181,9 +183,9 @@ class Replay:
         event = scene.timeline[index]
         if head.path and event.status is not events.Status.DENIED:
             if len(scene.timeline.roots) > 1:
-                ground.follow_root(scene, head.path)
+                preconditions.follow_root(scene, head.path)
             if "/.claude/worktrees/" in head.path and not isinstance(event, events.Absence):
-                ground.ensure_worktree(scene, index, head.path)
+                preconditions.ensure_worktree(scene, index, head.path)
         evidence = Evidence(scene, self._losses, index, event)
         match event:
             case events.Bash():
@@ -207,7 +209,7 @@ class Replay:
             case events.Rewind():
                 undo, scene.state.undo = scene.state.undo, {}
                 reason = "the conversation was rewound, perhaps with its edits"
-                questions.ask(scene, index, undo, reason)
+                alternatives.ask(scene, index, undo, reason)
 
     def _file_call(self, evidence: Evidence, call: events.FileCall, decision: Decision) -> None:
         scene, index = self._scene, evidence.index

@@ -4,10 +4,10 @@ import re
 
 from replaybox.logs.edits import EditMismatch, apply_call, decode
 from replaybox.logs.events import Edit, FileCall, NotebookEdit, Status, Write
-from replaybox.replay import lines, questions
-from replaybox.replay.evidence import Evidence, crlf_share
-from replaybox.replay.ledger import conversation
-from replaybox.replay.state import Doubt
+from replaybox.replay.evidence.checker import Evidence, crlf_share
+from replaybox.replay.files import alternatives, lines
+from replaybox.replay.files.ledger import conversation
+from replaybox.replay.state.checkpoint import Doubt
 
 _REDACTED_NAME = re.compile(r"/\[?REDACTED\]?(\.\w+)?$")
 
@@ -46,7 +46,7 @@ def apply_file_call(evidence: Evidence, call: FileCall) -> None:
             lines.redraw(note.sketch, replacement)
     if unsure:
         reason = f"the log ends before the result of this {tool}"
-        questions.ask(scene, index, {path: earlier}, reason)
+        alternatives.ask(scene, index, {path: earlier}, reason)
     if scene.trace:
         scene.say("APPLY", index, f"{tool} {scene.name(path)}")
 
@@ -68,14 +68,14 @@ def _check_before(evidence: Evidence, call: FileCall, path: str) -> None:
         def fits(data: bytes | None) -> bool:
             return data is not None and lines.fit_loosely(decode(data), windows)
 
-        questions.weigh(scene, path, fits)
+        alternatives.weigh(scene, path, fits)
         if (held := scene.space.read(path)) is not None and not fits(held):
             evidence.refute(path, "an edit's patch shows other lines than the replay has")
 
 
 def _could_not_apply(evidence: Evidence, call: FileCall, path: str) -> None:
     scene, index = evidence.scene, evidence.index
-    questions.weigh(scene, path, lambda data: _applies(call, data))
+    alternatives.weigh(scene, path, lambda data: _applies(call, data))
     if _applies(call, scene.space.read(path)):
         apply_file_call(evidence, call)
         return

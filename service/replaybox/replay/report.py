@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from replaybox.core.tree import subtree
-from replaybox.replay import lines
-from replaybox.replay.handcommits import unlogged_child
-from replaybox.replay.options import Options
-from replaybox.replay.scene import Scene
-from replaybox.replay.state import Candidate, Note
+from replaybox.replay.bash.handcommits import unlogged_child
+from replaybox.replay.files import lines
+from replaybox.replay.state.checkpoint import Candidate, Note
+from replaybox.replay.state.context import Scene
+from replaybox.replay.state.options import Options
 
 VERSION = 1
 Json = dict[str, Any]

@@ -1,0 +1,1 @@
+"""Git's objects and output, as data."""

@@ -1,0 +1,1 @@
+"""Reproduces one command."""

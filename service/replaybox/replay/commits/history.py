@@ -1,0 +1,209 @@
+"""Keeps track of the commits that a replay makes, and gives them their original ids."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from replaybox.git.repository import LOOSE, Commit, Repository
+from replaybox.logs.events import Bash
+from replaybox.replay.bash.shell import Attempt
+from replaybox.replay.commits.identities import identities, zones
+from replaybox.replay.commits.proof import MAX_RISK, Proof, Search
+from replaybox.replay.commits.rewrite import rewrite
+from replaybox.replay.state.checkpoint import Made, Span
+from replaybox.replay.state.clues import HEX, printed_commits
+from replaybox.replay.state.context import Scene
+
+_BACKGROUND = 30  # seconds that a command may have gone on after its result
+_KEEPS_AUTHOR = re.compile(r"--amend|\brebase\b|\bcherry-pick\b")
+_STASH = re.compile(r"(WIP on|On|index on|untracked files on) [^:]+: ")
+
+
+class History:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+
+    def translations(self, text: str) -> dict[str, str]:
+        """The replayed commit for each logged id in the text, where the two differ."""
+        found = {}
+        for word in set(HEX.findall(text)):
+            for record in self._scene.state.made:
+                if record.logged[:7] == word[:7] and not record.proven:
+                    found[word] = record.id
+        return found
+
+    def would_prove(self, index: int, event: Bash, attempt: Attempt) -> bool | None:
+        """Whether the attempt's last commit gets a logged id; None if no search could say."""
+        fresh = self._fresh(index, event, attempt)
+        if not fresh:
+            return None
+        proof, search = self._search(fresh[-1], [*self._scene.state.made, *fresh])
+        if proof is None:
+            self._scene.state.risk += search.spent
+        return proof is not None if search.spent else None
+
+    def record(self, index: int, event: Bash, attempt: Attempt) -> list[Made]:
+        state = self._scene.state
+        fresh = self._fresh(index, event, attempt)
+        state.made += fresh
+        for record in fresh:
+            self._prove(record)
+        return fresh
+
+    def _fresh(self, index: int, event: Bash, attempt: Attempt) -> list[Made]:
+        scene = self._scene
+        found: dict[str, list[str]] = {}
+        for path, entry in attempt.outcome.changes.items():
+            loose = LOOSE.fullmatch(path) if entry and path not in attempt.before else None
+            if loose:
+                found.setdefault(loose[1], []).append(loose[2] + loose[3])
+        records = []
+        known = {record.id for record in scene.state.made}
+        for gitdir, names in found.items():
+            repository = self._open(gitdir)
+            commits = {
+                n: c for n in sorted(names) if n not in known and (c := repository.commit(n))
+            }
+            older = {p for commit in commits.values() for p in commit.parents} - commits.keys()
+            for name in repository.ancestry(commits, older):
+                records.append(self._describe(index, event, attempt, repository, name))
+        self._pair(index, event, attempt, records)
+        return records
+
+    def _describe(
+        self, index: int, event: Bash, attempt: Attempt, repository: Repository, name: str
+    ) -> Made:
+        commit = repository.commit(name)
+        assert commit is not None
+        record = Made(name, repository.gitdir, index, commit.subject, attempt.identity)
+        span = (int(event.time), int(event.ended) + _BACKGROUND * event.background)
+        stamp = int(event.ended)
+        if commit.committer.time == stamp:
+            record.committed = span
+        if _KEEPS_AUTHOR.search(event.command):
+            record.authored = self._first_written(commit) or (
+                span if commit.author.time == stamp else None
+            )
+            if record.authored and commit.author.time == stamp:
+                record.authored = (record.authored[0], span[1])
+        elif commit.author.time == stamp:
+            record.tied = record.committed is not None
+            record.authored = None if record.tied else span
+        else:
+            record.authored = self._first_written(commit)
+        return record
+
+    def _first_written(self, commit: Commit) -> Span | None:
+        """When a copied author date may really have been, if its source was never proven."""
+        for record in reversed(self._scene.state.made):
+            if not record.proven and (span := record.committed if record.tied else record.authored):
+                source = self._open(record.gitdir).commit(record.id)
+                if source and source.author == commit.author:
+                    return span
+        return None
+
+    def _pair(self, index: int, event: Bash, attempt: Attempt, records: list[Made]) -> None:
+        """Give each commit the id that the original printed in its place."""
+        logged = list(printed_commits(event.output))
+        ours = printed_commits(attempt.output)
+        shown = [r for line in ours for r in records if r.id.startswith(line.id)]
+        for record in shown:
+            if match := next((line for line in logged if line.subject == record.subject), None):
+                record.logged = match.id
+                logged.remove(match)
+        left = [record for record in shown if not record.logged]
+        if len(left) == len(logged):
+            for record, line in zip(left, logged, strict=True):
+                record.logged = line.id
+        if len(records) == 1 and not records[0].logged:
+            records[0].logged = event.commit
+
+    def _targets(self, record: Made, made: Sequence[Made]) -> list[str]:
+        clues = self._scene.clues
+        if record.logged:
+            return [clues.ids.get(record.logged[:7], record.logged)]
+        if _STASH.match(record.subject):
+            return []
+        taken = {other.logged[:7] for other in made}
+        taken.update(line.id[:7] for lines in clues.printed.values() for line in lines)
+
+        def free(name: str) -> bool:
+            return name[:7] not in taken and clues.sighted[name[:7]] >= record.event
+
+        named = [name for name in clues.ids_for(record.subject) if free(name)]
+        bare = (name for short, name in clues.ids.items() if short not in clues.subjects)
+        return named or [name for name in bare if free(name)][:8]
+
+    def _search(self, record: Made, made: Sequence[Made]) -> tuple[Proof | None, Search]:
+        scene = self._scene
+        by_id = {other.id: other for other in made}
+        search = Search(self._open(record.gitdir), by_id, (MAX_RISK - scene.state.risk) / 4)
+        if not (targets := self._targets(record, made)):
+            return None, search
+        subject = scene.clues.subjects.get(record.logged[:7], "")
+        when = scene.timeline.heads[record.event].time
+        return search.run(record, targets, identities(scene), zones(scene, when), subject), search
+
+    def _prove(self, record: Made) -> None:
+        scene, state = self._scene, self._scene.state
+        proof, search = self._search(record, state.made)
+        state.risk += search.spent
+        record.cost = search.spent
+        if proof is None:
+            self._give_up(record, search)
+            return
+        state.identity, state.zone = proof.identity, proof.zone
+        record.logged = record.logged or proof.logged
+        by_id = {other.id: other for other in state.made}
+        chain = proof.variant.chain()
+        repository = self._open(record.gitdir)
+        commits = {}
+        for name, variant in chain.items():
+            link, replayed = by_id[name], repository.commit(name)
+            assert variant.commit is not None and replayed is not None
+            link.tree_proven, link.committed, link.authored = True, None, None
+            link.subject = variant.commit.subject
+            link.logged = link.logged if variant.id.startswith(link.logged) else ""
+            if variant.id[:7] in scene.clues.ids:
+                link.logged = link.logged or variant.id[:7]
+            if variant.borrowed:
+                link.true_id, link.why = variant.id, "its files are proven, but an ancestor is not"
+                commits[name] = replace(variant.commit, parents=replayed.parents)
+            else:
+                link.proven, link.why = True, ""
+                commits[name] = variant.commit
+        # A second match on top of a first rules out luck in the first.
+        for variant in chain.values():
+            for parent in variant.parents:
+                if (earlier := by_id.get(parent.replaces)) is not None:
+                    state.risk -= earlier.cost
+                    earlier.cost = 0.0
+        rewrite(scene, repository, commits, since=min(by_id[name].event for name in chain))
+        scene.say("CHECK", record.event, f"commit {proof.logged[:7]} is proven")
+
+    def _give_up(self, record: Made, search: Search) -> None:
+        scene = self._scene
+        record.refuted = bool(record.logged) and not search.exhausted
+        if not record.logged:
+            named = [
+                n for n in self._targets(record, scene.state.made) if n[:7] in scene.clues.subjects
+            ]
+            record.logged = min(named, key=lambda n: scene.clues.sighted[n[:7]], default="")[:7]
+        if len(full := scene.clues.ids.get(record.logged[:7], "")) == 40 and record.refuted:
+            record.true_id = full
+        if not record.logged:
+            record.why = "the logs never show its id"
+        elif search.exhausted:
+            record.why = "there were too many candidates to rule out a chance match"
+        elif not search.spent:
+            record.why = "an ancestor is not the original"
+        else:
+            record.why = (
+                "no time, zone or known identity gives the logged id: a file, the author, "
+                "a signature or a hook's trailer differs"
+            )
+
+    def _open(self, gitdir: str) -> Repository:
+        scene = self._scene
+        return Repository(scene.space.tree, scene.objects, gitdir, posixpath.dirname(gitdir))

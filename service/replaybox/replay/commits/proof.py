@@ -1,0 +1,161 @@
+"""Searches for the seconds, zone and identity under which a commit has its logged id."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from replaybox.core.objects import object_id
+from replaybox.git.repository import Commit, Repository, Signature
+from replaybox.replay.state.checkpoint import Made, Span
+
+MAX_RISK = 1e-3  # of one false proof in a job
+MAX_VARIANTS = 20_000  # of one commit, under one identity and zone
+NEAR = 11  # seconds: commits fall this close to the start or the end of their call
+
+# Every offset in civil use, in minutes east of UTC.
+ZONES = (
+    *range(-720, 841, 60),
+    *(-570, -210, -150, 210, 270, 330, 345, 390, 525, 570, 630, 765, 825),
+)
+
+
+def zone_text(minutes: int) -> str:
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """One way that a replayed commit could have been."""
+
+    replaces: str
+    id: str
+    commit: Commit | None = None  # None when it is settled already
+    parents: tuple["Variant", ...] = ()
+    borrowed: bool = False  # it rests on an original id whose commit is not here
+
+    def chain(self) -> dict[str, "Variant"]:
+        found, todo = {}, [self]
+        while todo:
+            variant = todo.pop()
+            if variant.commit and variant.replaces not in found:
+                found[variant.replaces] = variant
+                todo += variant.parents
+        return found
+
+
+@dataclass(frozen=True)
+class Proof:
+    variant: Variant
+    logged: str
+    identity: str
+    zone: int
+
+
+class Search:
+    """One search. `spent` is the chance that a match among all it tried would be luck."""
+
+    def __init__(self, repository: Repository, made: Mapping[str, Made], allowance: float) -> None:
+        self._repository, self._made, self._allowance = repository, made, allowance
+        self.spent = 0.0
+        self.exhausted = False
+
+    def run(
+        self,
+        record: Made,
+        targets: Sequence[str],
+        identities: Sequence[str],
+        zones: Sequence[int],
+        subject: str,
+    ) -> Proof | None:
+        chance = sum(16.0 ** -len(target) for target in targets)
+        wanted = {target[:7]: target for target in targets}
+        # The likeliest settings come first, and only they get the whole of a long call.
+        settings = [(identity, zone) for identity in identities for zone in zones]
+        rounds = [(*setting, False) for setting in settings]
+        rounds.insert(1, (*settings[0], True))
+        tried: set[str] = set()
+        for identity, zone, wide in rounds:
+            for variant in self._variants(record, identity, zone_text(zone), wide, {}, subject):
+                if variant.id in tried:
+                    continue
+                if self.spent + chance > self._allowance:
+                    self.exhausted = True
+                    return None
+                tried.add(variant.id)
+                self.spent += chance
+                if (target := wanted.get(variant.id[:7])) and variant.id.startswith(target):
+                    return Proof(variant, target, identity, zone)
+            if not tried:
+                return None
+        return None
+
+    def _ancestor(
+        self, name: str, identity: str, zone: str, known: dict[str, list[Variant]]
+    ) -> list[Variant]:
+        record = self._made.get(name)
+        if record is None or record.proven:
+            return [Variant(name, name)]
+        if record.true_id:
+            return [Variant(name, record.true_id, borrowed=True)]
+        if name not in known:
+            known[name] = []
+            if not record.refuted and len(known) < 200:
+                known[name] = list(self._variants(record, identity, zone, False, known, ""))
+        return known[name]
+
+    def _variants(
+        self,
+        record: Made,
+        identity: str,
+        zone: str,
+        wide: bool,
+        known: dict[str, list[Variant]],
+        subject: str,
+    ) -> Iterator[Variant]:
+        commit = self._repository.commit(record.id)
+        assert commit is not None
+        choices = [self._ancestor(parent, identity, zone, known) for parent in commit.parents]
+        dates = list(_dates(record, commit, wide))
+        if math.prod(map(len, choices)) * len(dates) > MAX_VARIANTS:
+            self.exhausted = True
+            return
+        messages = [commit.rest]
+        if subject and subject != commit.subject:  # git words its own messages by version
+            messages.append(commit.rest.replace(commit.subject, subject, 1))
+
+        def sign(old: Signature, second: int | None) -> Signature:
+            who = identity if old.identity == record.identity else old.identity
+            return replace(old, identity=who) if second is None else Signature(who, second, zone)
+
+        for parents, (authored, committed), rest in itertools.product(
+            itertools.product(*choices), dates, messages
+        ):
+            if any(p.commit and committed and p.commit.committer.time > committed for p in parents):
+                continue
+            for parent in parents:  # a revert names its parent
+                rest = rest.replace(parent.replaces, parent.id)
+            author, committer = sign(commit.author, authored), sign(commit.committer, committed)
+            new = Commit(commit.tree, tuple(p.id for p in parents), author, committer, rest)
+            borrowed = any(parent.borrowed for parent in parents)
+            yield Variant(record.id, object_id(b"commit", new.encode()), new, parents, borrowed)
+
+
+def _dates(record: Made, commit: Commit, wide: bool) -> Iterator[tuple[int | None, int | None]]:
+    """Pairs of author and committer second. None leaves a date as it is."""
+    for committed in _seconds(record.committed, wide):
+        if record.authored is None:
+            yield committed if record.tied else None, committed
+        else:
+            for authored in _seconds(record.authored, False):
+                if (authored or 0) <= (committed or commit.committer.time):
+                    yield authored, committed
+
+
+def _seconds(span: Span | None, wide: bool) -> Sequence[int | None]:
+    if span is None:
+        return [None]
+    seconds = range(span[1], span[0] - 1, -1)
+    if wide or len(seconds) <= 2 * NEAR:
+        return seconds[:MAX_VARIANTS]
+    return [*seconds[:NEAR], *seconds[-NEAR:]]

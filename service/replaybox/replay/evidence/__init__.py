@@ -1,0 +1,1 @@
+"""Checks the tree against what the logs show, and heals it."""

@@ -1,0 +1,1 @@
+"""The tree, and what is known of each file. `record` states the rules."""

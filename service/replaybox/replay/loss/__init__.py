@@ -1,0 +1,1 @@
+"""Restore points: the steps after which work was gone."""

@@ -1,0 +1,1 @@
+"""Checkpoints, and the values that the parts of a replay share."""

@@ -1,0 +1,336 @@
+"""What a program that was not really run could have written.
+
+A missed write is a silently wrong file, and too wide a guess is a false alarm.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from replaybox.shell import programs as tables
+from replaybox.shell.file_tools import FILE_TOOLS
+from replaybox.shell.places import Footprint, Site, merge, suggestion
+from replaybox.shell.readers import find_commands, only_reads, read_only
+from replaybox.shell.syntax import Part, parse
+from replaybox.shell.words import Arguments, peel, split
+
+__all__ = ["Footprint", "footprint", "script_footprints"]
+
+_SOMEWHERE = "/\0" * 16  # stands for an unknown folder, deep enough to outlast ".."
+_MAX_RUNNERS = 8  # nested in one another; past that, anything may have changed
+
+
+def footprint(argv: Sequence[str], cwd: str, *, root: str = "") -> Footprint:
+    """`root` is the project, which a git command can change from any folder in it."""
+    peeled = peel(argv)
+    return _judge(peeled.argv, Site(cwd, root).enter(*peeled.directories))
+
+
+def script_footprints(command: str, cwd: str, *, root: str = "") -> list[Footprint]:
+    """One footprint for each redirect to a file, and for each part that is not read-only."""
+    script, start = parse(command), Site(cwd, root)
+    if not script.understood:
+        return [Footprint((cwd,), known=False)]
+    found = []
+    for part in script.parts:
+        site = start.enter(_SOMEWHERE if part.cwd is None else part.cwd)
+        prints = []
+        if part.writes:
+            paths = site.paths(_pattern(word, part) for word in part.writes)
+            prints.append(Footprint(paths, creates=paths))
+        if not read_only(replace(part, writes=())):
+            argv = [_pattern(word, part) for word in part.argv] + ["*"] * part.fed
+            runs_anything = part.argv[0] in part.expanding and argv[0].endswith("*")
+            prints.append(
+                Footprint((site.cwd,), known=False) if runs_anything else _judge(argv, site)
+            )
+        for one in prints:
+            if part.cwd is None:
+                places = (re.sub(r"^(/\0)+", "/*", path) for path in (*one.paths, *one.creates))
+                paths = tuple(dict.fromkeys(start.project if p == "/*" else p for p in places))
+                one = Footprint(paths, one.suffixes, known=one.known)
+            elif not part.literal:
+                sure = tuple(path for path in one.creates if not re.search(r"[*?\[]", path))
+                unsure = [path for path in one.creates if path not in (*sure, *one.paths)]
+                one = replace(one, paths=(*one.paths, *unsure), creates=sure, restores="")
+            found.append(one)
+    return found
+
+
+def _pattern(word: str, part: Part) -> str:
+    """An fnmatch pattern for all that a word could expand to."""
+    if word not in part.expanding:
+        return word
+    word = re.sub(r"^(~|\$HOME\b|\$\{HOME\})", "/*", re.sub(r"[\"'\\]", "", word))
+    return re.sub(r"(\$\w+|\$\{[^{}]*\}|[$`].*|\{.*\})+", "*", word, flags=re.DOTALL)
+
+
+def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
+    if not argv or only_reads(argv):
+        return Footprint()
+    if depth > _MAX_RUNNERS:
+        return Footprint((site.cwd,), known=False)
+    program = re.sub(r"(?<=.)@[^/]*$|\.(exe|cmd|bat)$", "", argv[0]).rpartition("/")[2]
+    program = re.sub(r"^(python|pypy)[\d.]+$", r"\1", program)
+    args = [word for word in argv[1:] if not (program == "cargo" and word.startswith("+"))]
+    if program == "find":
+        return _find(args, site, depth)
+    if program in FILE_TOOLS and (found := FILE_TOOLS[program](args, site)) is not None:
+        return found
+    if program in ("yarn", "bundle") and not split(args, tables.VALUED).operands:
+        args = ["install", *args]
+    if program == "npm" and split(args).operands == ("init",):
+        return _fixed("package.json", site, creates=True)
+
+    managed = program in tables.TASK_RUNNERS or program in ("uv", "poetry", "go", "composer")
+    valued = tables.VALUED + " -C -F" * managed + tables.MORE_VALUED.get(program, "")
+    given = split(args, valued)
+    keys = list(_keys(program, given.operands))
+    inner = site.enter(*given.values(tables.DIRECTORY_OPTIONS + " -C")) if managed else site
+    inner = inner.enter(*map(posixpath.dirname, given.values("--manifest-path")))
+
+    if (updater := tables.UPDATERS.get(program)) and given.has(updater[0]):
+        return _apply(updater[1], argv, args, given, inner)
+    if program in ("python", "php", "ruby", "node", "coverage") and (module := _module(args)):
+        return _through(argv, module, site, depth)
+    for key in keys:
+        rest = _after(args, key.split()[1:])
+        if key in tables.RUNNERS:
+            runner = split(rest, tables.RUNNER_VALUED, stop=True)
+            command = runner.operands
+            if program == "mise" and "--" in rest:
+                command = tuple(rest[rest.index("--") + 1 :])
+            leading = split(args[: len(args) - len(command)], valued)
+            there = site.enter(*leading.values(tables.DIRECTORY_OPTIONS + " -C"))
+            ran = _through(argv, peel(["env", *command]).argv if command else (), there, depth)
+            if key != "uv run" or runner.has(f"{tables.NO_LOCK} --no-sync --no-project"):
+                return ran
+            # It brings the lockfile up to date first.
+            return merge(
+                [ran, Footprint(there.paths(["uv.lock"]), ("uv.lock",) * bool(ran.suffixes))]
+            )
+        if key in tables.PROGRAMS:
+            return _apply(tables.PROGRAMS[key], argv, rest, split(rest, valued), inner, given)
+        if key in tables.TASK_RUNNERS:
+            return _task(argv, rest, split(rest, valued), inner, depth)
+        if key in tables.INTERPRETERS:
+            return _script(given, site)
+    if program.startswith("create-"):
+        return _apply(tables.Scaffolds(), argv, args, given, site)
+    if program.endswith(tables.SCRIPT_SUFFIXES) or re.search(r"(^|/)scripts?/", argv[0]):
+        return _script(given, site)
+    return _unknown(program, args, site)
+
+
+def _keys(program: str, operands: Sequence[str]) -> Iterator[str]:
+    """Table keys, longest first. `mix phx.gen.html` and `rails db:migrate` have families."""
+    for count in range(min(len(operands), 3), 0, -1):
+        yield " ".join((program, *operands[:count]))
+    if operands and program in ("mix", "rails", "rake"):
+        for mark in reversed(list(re.finditer(r"[.:]", operands[0]))):
+            yield f"{program} {operands[0][: mark.start()]}"
+    yield program
+
+
+def _after(args: Sequence[str], subcommands: Sequence[str]) -> list[str]:
+    rest = list(args)
+    for name in subcommands:
+        rest = rest[next((i for i, word in enumerate(rest) if word.startswith(name)), -1) + 1 :]
+    return rest
+
+
+def _module(args: Sequence[str]) -> Sequence[str]:
+    """The well-known program that an interpreter is asked to run, if any."""
+    for index, word in enumerate(args):
+        if word == "-m":
+            return args[index + 1 :]
+        if not word.startswith("-") and word != "run":
+            tool = re.search(r"(^|/)(manage\.py|artisan|(\.bin|vendor/bin)/[^/]+)$", word)
+            return args[index:] if tool else ()
+    return ()
+
+
+def _through(outer: Sequence[str], inner: Sequence[str], site: Site, depth: int) -> Footprint:
+    found = _judge(inner, site, depth + 1)
+    return replace(found, restores=suggestion(outer)) if found.restores else found
+
+
+def _fixed(paths: str, site: Site, *, creates: bool) -> Footprint:
+    places = site.paths(paths.split())
+    return Footprint(places, creates=places if creates else ())
+
+
+def _apply(
+    rule: tables.Rule,
+    argv: Sequence[str],
+    args: Sequence[str],
+    given: Arguments,
+    site: Site,
+    whole: Arguments | None = None,
+) -> Footprint:
+    """`args` and `given` follow the subcommand; `whole` has the options before it too."""
+    whole = whole or given
+    flags = split([word for word in argv[1:] if word != "--"])
+    if (flags.has(tables.DRY) and not flags.has("--write")) or argv[-1] == "--version":
+        return Footprint()
+    match rule:
+        case tables.Rewrites():
+            return _rewrites(rule, argv, args, site)
+        case tables.Installs():
+            return _installs(rule, argv, whole._replace(operands=given.operands), site)
+        case tables.Writes():
+            if whole.has("--noEmit"):
+                return Footprint()
+            if whole.has("--init"):
+                return _fixed("tsconfig.json" * ("tsc" in argv[0]), site, creates=True)
+            named = site.paths(split(args, rule.outputs).values(rule.outputs))
+            paths = [p for word in rule.paths.split() for p in site.anywhere(word)]
+            restores = suggestion(argv) if rule.repeatable else ""
+            return Footprint(named or tuple(paths), tuple(rule.suffixes.split()), named, restores)
+        case tables.Scaffolds():
+            # Running a scaffold again would overwrite recovered work, so none is suggested.
+            operands = split(
+                [word for word in args if word != "--"], tables.VALUED + " -t"
+            ).operands
+            folder = site.paths(operands[rule.position : rule.position + 1])
+            if folder and folder != (site.cwd,):
+                return Footprint(folder, creates=folder)
+            return _fixed(rule.fills, site, creates=rule.fills != ".")
+
+
+def _rewrites(
+    rule: tables.Rewrites, argv: Sequence[str], args: Sequence[str], site: Site
+) -> Footprint:
+    if (rule.when and not split(args).has(rule.when)) or split(args).has(rule.unless):
+        return Footprint()
+    valued = set(f"{tables.VALUED} {rule.valued}".split()) - set(rule.when.split())
+    operands = () if rule.follows else split(args, " ".join(valued)).operands
+    # Formatters expand `**`, braces and Go's `...` themselves.
+    words = [re.sub(r"\*\*/|\{.*\}", "*", re.sub(r"\.\.\.$", ".", word)) for word in operands]
+    paths = site.paths(word for word in words if word[:1] != "!") or (site.cwd,)
+    suffixes = tuple(rule.suffixes.split())
+    files_only = bool(words) and all(word.endswith(suffixes) for word in words)
+    # A file that is named is formatted whatever its ending.
+    odd = [posixpath.basename(w) for w in words if re.search(r"\w\.\w+$", w) and "*" not in w]
+    suffixes = () if files_only else (*suffixes, *(w for w in odd if not w.endswith(suffixes)))
+    return Footprint(paths, suffixes, restores=suggestion(argv))
+
+
+def _installs(
+    rule: tables.Installs, argv: Sequence[str], given: Arguments, site: Site
+) -> Footprint:
+    if given.has("-g --global"):
+        return Footprint()
+    unlocked = "" in given.values(tables.NO_LOCK) or "false" in given.values("--package-lock")
+    locks = [] if unlocked else rule.lock.split()
+    paths = list(site.paths([*locks, *rule.folder.split()]))
+    if rule.workspace:
+        paths += [posixpath.join(folder, lock) for folder in site.parents() for lock in locks]
+    named = bool(given.operands) and not rule.builds and not given.has("--no-save")
+    if rule.manifest and (named or rule.always):
+        paths += site.paths([rule.manifest])
+        if given.has("--filter -F -w --workspace --workspaces -r --recursive -p --package"):
+            paths += site.paths([f"*/{rule.manifest}"])
+    creates = site.paths(locks[:1]) if rule.locks else ()
+    return Footprint(tuple(paths), (), creates, rule.builds or suggestion(argv))
+
+
+def _tokens(words: Sequence[str]) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", " ".join(words))
+    return set(re.findall(r"[a-z0-9]+", spaced.lower()))
+
+
+def _task(
+    argv: Sequence[str], args: Sequence[str], given: Arguments, site: Site, depth: int
+) -> Footprint:
+    program = posixpath.basename(argv[0])
+    operands = list(given.operands)
+    if operands[:1] == ["workspace"]:
+        operands = operands[2:]
+    if operands[:1] in (["run"], ["run-script"], ["run-many"]):
+        operands = operands[1:]
+    if program in ("pnpm", "yarn", "bun") and operands and args[-1] not in tables.FORMAT_WORDS:
+        # These run an installed program, or a script file, where no task has that name.
+        name = operands[0]
+        if name.endswith((*tables.SCRIPT_SUFFIXES, ".tsx")) or given.has("-e --eval"):
+            return _script(given, site)
+        if name in tables.INTERPRETERS or any(
+            k in tables.PROGRAMS for k in _keys(name, operands[1:])
+        ):
+            return _through(argv, args[args.index(name) :], site, depth)
+    several = program in ("make", "gmake", "gradle", "gradlew", "mvn", "mvnw", "sbt", "turbo")
+    tasks = [word for word in operands if "=" not in word][: None if several else 1] or ["all"]
+    flags = split([word for word in args if word != "--"])
+    if flags.has(tables.DRY):
+        return Footprint()
+    prints = []
+    for task in tasks:
+        words = _tokens([task])
+        tests = words & {"test", "tests", "e2e", "snapshot", "snapshots"}
+        if tests and ("update" in words or flags.has(tables.UPDATERS["jest"][0])):
+            prints.append(_apply(tables.INLINE_SNAPSHOTS, argv, (), given, site))
+        elif (
+            flags.has("--fix --write")
+            or "fix" in words
+            or (words & tables.FORMAT_WORDS and not words & tables.CHECK_WORDS)
+        ):
+            suffixes = tables.WEB if program in ("npm", "pnpm", "yarn", "bun") else tables.SOURCE
+            suffixes = tables.JVM if re.match("gradle|mvn|sbt", program) else suffixes
+            prints.append(Footprint((site.cwd,), tuple(suffixes.split()), (), suggestion(argv)))
+        elif words & tables.CHECK_WORDS or tests:
+            prints.append(Footprint())
+        elif words & tables.TASK_WRITE_WORDS:
+            again = words & {"generate", "gen", "codegen"}
+            prints.append(Footprint((site.cwd,), restores=suggestion(argv) if again else ""))
+        elif words & tables.BUILD_WORDS:
+            prints.append(_fixed(tables.BUILD_FOLDERS, site, creates=False))
+        elif words & tables.QUIET_WORDS:
+            prints.append(Footprint())
+        else:
+            prints.append(_unknown("", args, site))
+    return merge(prints)
+
+
+def _path_like(args: Sequence[str]) -> Iterator[str]:
+    for word in args:
+        value = word.partition("=")[2] if word.startswith("-") else word
+        looks = re.search(r"/|\*|^\.+$|\.[A-Za-z][\w-]*$", value)
+        if looks and "://" not in value and "\n" not in value and value.strip("/"):
+            yield value
+
+
+def _script(given: Arguments, site: Site) -> Footprint:
+    if re.search(r"(^|/)(activate|\.env[\w.]*|env|nvm\.sh|\.\w+rc)$", "".join(given.operands)):
+        return Footprint()
+    named = site.paths(_path_like(given.operands[1:]))
+    return Footprint((site.cwd, *(path for path in named if not site.holds(path))))
+
+
+def _unknown(program: str, args: Sequence[str], site: Site) -> Footprint:
+    paths = list(_path_like(args))
+    # Prose says nothing about the program, and --format picks how it prints.
+    verbs = [w for w in args if w not in paths and not re.search(r"\s|^--(no-|(.*-)?format)", w)]
+    words = _tokens([program, *verbs])
+    if words & (tables.FORMAT_WORDS | tables.WRITE_WORDS) and not split(args).has(tables.DRY):
+        paths.insert(0, ".")
+    return Footprint(site.paths(paths), known=False)
+
+
+def _find(args: Sequence[str], site: Site, depth: int) -> Footprint:
+    rest = list(args[1:] if args and args[0] in ("-L", "-H", "-P", "-E") else args)
+    count = next((i for i, word in enumerate(rest) if word[:1] in ("-", "(", "!")), len(rest))
+    found = rest[:count] or ["."]
+    if rest.count("-name") == 1 and {"-o", "-or", "!", "-not"}.isdisjoint(rest):
+        name = "".join(rest[rest.index("-name") + 1 :][:1])
+        shapes = [name] if name.startswith("*") else [name, f"*/{name}"]
+        found = [f"{folder}/{shape}" for folder in found for shape in shapes]
+    prints = [Footprint(site.paths(found))] if "-delete" in rest else []
+    listings = "-fprint -fprint0 -fprintf -fls"
+    prints.append(Footprint(site.paths(split(rest, listings).values(listings))))
+    for command in find_commands(rest):
+        for path in found:
+            one = _judge([word.replace("{}", path) for word in command], site, depth + 1)
+            prints.append(replace(one, creates=(), restores=""))
+    return merge(prints)
