@@ -7,6 +7,9 @@ replaybox_link() {
     [ -d "/run/replaybox/$2" ] || /bin/mkdir "/run/replaybox/$2"
     [ -e "/run/replaybox/$2/$3" ] || /bin/ln -s "/opt/replaybox/standins/$1" "/run/replaybox/$2/$3"
 }
+[ ! -d /run/replaybox/slept ] || /bin/rm -rf /run/replaybox/slept
+replaybox_link handlers.sh zsh .zshenv
+export ZDOTDIR=/run/replaybox/zsh
 # The commonest calls go straight to git, which saves a process each.
 if [ -z "$REPLAYBOX_IDS$REPLAYBOX_LENIENT$REPLAYBOX_FAIL" ]; then
     git() {

@@ -4,6 +4,7 @@ from posixpath import normpath
 import pytest
 
 from replaybox.shell.footprint import footprint, script_footprints
+from replaybox.shell.places import merge
 
 
 def touches(command, name):
@@ -49,6 +50,19 @@ def touches(command, name):
         ("cd src && python3 -c 'x'", "src/a", "b"),
         ("mystery --format json data/a.csv", "data/a.csv", "b"),
         ("mystery generate", "b", "../q/b"),
+        ("docker compose run web black .", "app/a.py", "a.js"),
+        ("docker-compose -f ci.yml exec -T web npx prettier --write src", "web/src/a.ts", "b.ts"),
+        ("docker exec -it -w /app api sh -c 'cd x && gofmt -w .'", "x/a.go", "a.py"),
+        ("docker run --rm -v /p/api:/src -w /src python:3 black lib", "api/lib/a.py", "api/b.py"),
+        ('podman run -v "$PWD":/w -w /w img sed -i s/a/b/ a.txt', "a.txt", "b.txt"),
+        ("docker run -v $(pwd):/w img black /w", "a.py", "a.js"),
+        ("docker run --mount type=bind,src=.,dst=/w hashicorp/terraform fmt", "a.tf", "a.py"),
+        ("docker compose run --entrypoint 'ruff format' web", "a.py", "a.js"),
+        ("docker compose run web tool --in-place", "a.c", "../q/b"),
+        ("mystery --in-place", "a.c", "../q/b"),
+        ("mystery --overwrite src", "src/a", "../q/b"),
+        ("mystery -o result", "result", "b"),
+        ("mystery --output=site", "site/a", "b"),
         ("echo 'unclosed", "b", "../q/b"),
     ],
 )
@@ -90,5 +104,50 @@ def test_what_is_created_and_how_to_get_it_back(command, creates, restores):
     assert (found.creates, found.restores) == ((f"/p/{creates}",), restores)
 
 
-def test_a_guess_says_so():
-    assert not footprint(["mystery", "0.5"], "/p").known
+@pytest.mark.parametrize(
+    "command",
+    [
+        "docker run --rm python:3 black .", "docker run -v .:/w:ro -w /w img black .",
+        "docker run -v data:/w img rm -r /w", "docker compose run web black --check .",
+        "docker compose exec web pytest", "docker exec db psql -c 'update a set b = 1'",
+        "docker exec web rm /tmp/a.pid", "docker logs run", "mystery -o json",
+        "mystery --no-overwrite", "mystery --fix=false", "mystery --in-place --dry-run",
+    ],
+)  # fmt: skip
+def test_look_alikes_change_nothing(command):
+    assert footprint(shlex.split(command), "/p").paths == ()
+
+
+@pytest.mark.parametrize(
+    ("command", "program"),
+    [
+        ("mystery 0.5", "mystery"),
+        ("npx mystery", "mystery"),
+        ("make frob", "make frob"),
+        ("python3 tools/check.py", "check.py"),
+        ("./run.sh", "run.sh"),
+        ("docker compose exec web mystery", "mystery"),
+        ("docker run -v .:/w example/frob:1", "frob"),
+    ],
+)
+def test_a_guess_names_its_program(command, program):
+    found = footprint(shlex.split(command), "/p")
+    assert (found.known, found.program) == (False, program)
+
+
+@pytest.mark.parametrize(
+    ("command", "about"),
+    [
+        ("black a.py", "text"),
+        ("chmod +x a", "mode"),
+        ("cd $X && find . -exec chmod +x {} +", "mode"),
+        ("dos2unix a", "encoding"),
+        ("dos2unix -n a b", "text"),
+        ("dos2unix a; black a", "text"),
+        ("chmod +x a; black a", "all"),
+        ("cp a b", "all"),
+        ("git checkout -- a", "all"),
+    ],
+)
+def test_what_of_a_file_may_have_changed(command, about):
+    assert merge(script_footprints(command, "/p")).about == about

@@ -3,6 +3,9 @@
 import posixpath
 import re
 from collections.abc import Callable, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
 
 from replaybox.shell.places import Footprint, Site, suggestion
 from replaybox.shell.programs import GIT_KEEPS_FILES
@@ -23,7 +26,14 @@ def _operands(valued: str = "", *, changes: bool = True, creates: bool = False) 
 
 def _chmod(args: Sequence[str], site: Site) -> Footprint:
     words = [word for word in args if not re.fullmatch(r"-[Rfv]+|--.*", word)]
-    return Footprint(site.paths(words[1:]))
+    return Footprint(site.paths(words[1:]), about="mode")
+
+
+def _line_endings(args: Sequence[str], site: Site) -> Footprint:
+    given = split(args, "-c --convmode")
+    # With -n, each second file gets the text of the one before.
+    about: Literal["text", "encoding"] = "text" if given.has("-n --newfile") else "encoding"
+    return Footprint(site.paths(given.operands), about=about)
 
 
 def _copy(args: Sequence[str], site: Site, *, moves: bool = False) -> Footprint:
@@ -31,18 +41,18 @@ def _copy(args: Sequence[str], site: Site, *, moves: bool = False) -> Footprint:
     given = split(args, valued, clusters=True)
     words = [*given.operands, *given.values("-t --target-directory")]
     if len(words) < 2:
-        return Footprint(site.paths(map(posixpath.basename, words)))
+        return Footprint(site.paths(map(posixpath.basename, words)), about="all")
     *sources, target = words
     inside = site.paths(posixpath.join(target, posixpath.basename(word)) for word in sources)
     gone = site.paths(sources) if moves else ()
     if len(sources) > 1 or given.has("-t --target-directory") or re.search(r"(^|/)\.*$", target):
-        return Footprint((*gone, *inside), creates=inside)
-    return Footprint((*gone, site.path(target)), creates=(site.path(target),))
+        return Footprint((*gone, *inside), creates=inside, about="all")
+    return Footprint((*gone, site.path(target)), creates=(site.path(target),), about="all")
 
 
 def _sync(args: Sequence[str], site: Site) -> Footprint:
     target = split(args, "-e --exclude --include").operands[-1:]
-    return Footprint(site.paths(word for word in target if ":" not in word))
+    return Footprint(site.paths(word for word in target if ":" not in word), about="all")
 
 
 def _sed(args: Sequence[str], site: Site) -> Footprint:
@@ -71,14 +81,14 @@ def _patch(args: Sequence[str], site: Site) -> Footprint:
     given = split(args, "-p -i -d -o --input --directory", clusters=True)
     site = site.enter(*given.values("-d --directory"))
     files = given.values("-o") or given.operands[:1] or ["."]
-    return Footprint(() if given.has("--dry-run") else site.paths(files))
+    return Footprint(() if given.has("--dry-run") else site.paths(files), about="all")
 
 
 def _tar(args: Sequence[str], site: Site) -> Footprint:
     words = [f"-{args[0]}", *args[1:]] if args and args[0][:1] != "-" else args
     given = split(words, "-f -C --file --directory --exclude", clusters=True)
     if given.has("-x --extract") and not given.has("-O --to-stdout"):
-        return Footprint((site.enter(*given.values("-C --directory")).cwd,))
+        return Footprint((site.enter(*given.values("-C --directory")).cwd,), about="all")
     archive = site.paths(given.values("-f --file")) if given.has("-c -r -u --create") else ()
     return Footprint(archive, creates=archive)
 
@@ -198,8 +208,8 @@ def _git(args: Sequence[str], site: Site) -> Footprint:
     return named(())
 
 
-def _option(valued: str, default: str) -> Tool:
-    return lambda args, site: Footprint(site.paths(split(args, valued).values(valued) or [default]))
+def _unzip(args: Sequence[str], site: Site) -> Footprint:
+    return Footprint(site.paths(split(args, "-d").values("-d") or ["."]), about="all")
 
 
 def _first(args: Sequence[str], site: Site) -> Footprint:
@@ -211,7 +221,8 @@ def _last(args: Sequence[str], site: Site) -> Footprint:
 
 
 FILE_TOOLS: dict[str, Tool] = {
-    **dict.fromkeys(("rm", "unlink", "trash", "rimraf", "dos2unix", "unix2dos"), _operands()),
+    **dict.fromkeys(("rm", "unlink", "trash", "rimraf"), _operands()),
+    **dict.fromkeys(("dos2unix", "unix2dos"), _line_endings),
     **dict.fromkeys(("tee", "sponge"), _operands(creates=True)),
     **dict.fromkeys(("cp", "ln", "install"), _copy),
     **dict.fromkeys(("rsync", "scp"), _sync),
@@ -223,7 +234,7 @@ FILE_TOOLS: dict[str, Tool] = {
     "curl": _curl,
     "dd": lambda args, site: Footprint(site.paths(w[3:] for w in args if w.startswith("of="))),
     "gh": _gh,
-    "git": _git,
+    "git": lambda args, site: replace(_git(args, site), about="all"),
     "mkdir": _operands("-m", changes=False, creates=True),
     "mv": lambda args, site: _copy(args, site, moves=True),
     "patch": _patch,
@@ -231,7 +242,7 @@ FILE_TOOLS: dict[str, Tool] = {
     "tar": _tar,
     "touch": _operands("-d -t -r", changes=False, creates=True),
     "truncate": _operands("-s -r"),
-    "unzip": _option("-d", "."),
+    "unzip": _unzip,
     "wget": _wget,
     "yq": lambda args, site: Footprint(site.paths(split(args).operands[1:])),
 }

@@ -10,10 +10,13 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from replaybox.shell import programs as tables
+from replaybox.shell.containers import Contained, contained, outside
 from replaybox.shell.file_tools import FILE_TOOLS
+from replaybox.shell.loops import GIVEN_UP, affected_text
 from replaybox.shell.places import Footprint, Site, merge, suggestion
 from replaybox.shell.readers import find_commands, only_reads, read_only
 from replaybox.shell.syntax import Part, parse
+from replaybox.shell.unknown import judge_script, judge_unknown, tokens
 from replaybox.shell.words import Arguments, peel, split
 
 __all__ = ["Footprint", "footprint", "script_footprints"]
@@ -30,9 +33,13 @@ def footprint(argv: Sequence[str], cwd: str, *, root: str = "") -> Footprint:
 
 def script_footprints(command: str, cwd: str, *, root: str = "") -> list[Footprint]:
     """One footprint for each redirect to a file, and for each part that is not read-only."""
-    script, start = parse(command), Site(cwd, root)
+    return _judge_text(command, Site(cwd, root))
+
+
+def _judge_text(command: str, start: Site, depth: int = 0) -> list[Footprint]:
+    script = parse(command)
     if not script.understood:
-        return [Footprint((cwd,), known=False)]
+        return [Footprint((start.cwd,), known=False, program="sh")]
     found = []
     for part in script.parts:
         site = start.enter(_SOMEWHERE if part.cwd is None else part.cwd)
@@ -41,16 +48,18 @@ def script_footprints(command: str, cwd: str, *, root: str = "") -> list[Footpri
             paths = site.paths(_pattern(word, part) for word in part.writes)
             prints.append(Footprint(paths, creates=paths))
         if not read_only(replace(part, writes=())):
-            argv = [_pattern(word, part) for word in part.argv] + ["*"] * part.fed
+            argv = [_pattern(word, part) for word in part.argv] + (["*"] if part.fed else [])
             runs_anything = part.argv[0] in part.expanding and argv[0].endswith("*")
             prints.append(
-                Footprint((site.cwd,), known=False) if runs_anything else _judge(argv, site)
+                Footprint((site.cwd,), known=False, program=part.program)
+                if runs_anything
+                else _judge(argv, site, depth)
             )
         for one in prints:
             if part.cwd is None:
                 places = (re.sub(r"^(/\0)+", "/*", path) for path in (*one.paths, *one.creates))
                 paths = tuple(dict.fromkeys(start.project if p == "/*" else p for p in places))
-                one = Footprint(paths, one.suffixes, known=one.known)
+                one = replace(one, paths=paths, creates=(), restores="")
             elif not part.literal:
                 sure = tuple(path for path in one.creates if not re.search(r"[*?\[]", path))
                 unsure = [path for path in one.creates if path not in (*sure, *one.paths)]
@@ -71,10 +80,14 @@ def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
     if not argv or only_reads(argv):
         return Footprint()
     if depth > _MAX_RUNNERS:
-        return Footprint((site.cwd,), known=False)
+        return Footprint((site.cwd,), known=False, program=posixpath.basename(argv[0]))
     program = re.sub(r"(?<=.)@[^/]*$|\.(exe|cmd|bat)$", "", argv[0]).rpartition("/")[2]
     program = re.sub(r"^(python|pypy)[\d.]+$", r"\1", program)
     args = [word for word in argv[1:] if not (program == "cargo" and word.startswith("+"))]
+    if program == GIVEN_UP:
+        return _given_up(args, site, depth)
+    if call := contained(program, args, site):
+        return _in_container(call, site, depth)
     if program == "find":
         return _find(args, site, depth)
     if program in FILE_TOOLS and (found := FILE_TOOLS[program](args, site)) is not None:
@@ -85,7 +98,7 @@ def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
         return _fixed("package.json", site, creates=True)
 
     managed = program in tables.TASK_RUNNERS or program in ("uv", "poetry", "go", "composer")
-    valued = tables.VALUED + " -C -F" * managed + tables.MORE_VALUED.get(program, "")
+    valued = tables.VALUED + (" -C -F" if managed else "") + tables.MORE_VALUED.get(program, "")
     given = split(args, valued)
     keys = list(_keys(program, given.operands))
     inner = site.enter(*given.values(tables.DIRECTORY_OPTIONS + " -C")) if managed else site
@@ -109,19 +122,55 @@ def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
                 return ran
             # It brings the lockfile up to date first.
             return merge(
-                [ran, Footprint(there.paths(["uv.lock"]), ("uv.lock",) * bool(ran.suffixes))]
+                [ran, Footprint(there.paths(["uv.lock"]), ("uv.lock",) if ran.suffixes else ())]
             )
         if key in tables.PROGRAMS:
             return _apply(tables.PROGRAMS[key], argv, rest, split(rest, valued), inner, given)
         if key in tables.TASK_RUNNERS:
             return _task(argv, rest, split(rest, valued), inner, depth)
         if key in tables.INTERPRETERS:
-            return _script(given, site)
+            return judge_script(program, given, site)
     if program.startswith("create-"):
         return _apply(tables.Scaffolds(), argv, args, given, site)
     if program.endswith(tables.SCRIPT_SUFFIXES) or re.search(r"(^|/)scripts?/", argv[0]):
-        return _script(given, site)
-    return _unknown(program, args, site)
+        return judge_script(program, given, site)
+    return judge_unknown(program, args, site)
+
+
+def _given_up(args: Sequence[str], site: Site, depth: int) -> Footprint:
+    """`args` is the source, and one more word if the rest of it was not run either."""
+    source = "".join(args[:1])
+    text = source if args[1:] else affected_text(source)
+    found = merge(_judge_text(text, site, depth + 1)) if text else Footprint((site.cwd,))
+    # The bare folder would stand for a script, which is then judged by its name.
+    paths = tuple(f"{path}/*" if path == site.cwd else path for path in found.paths)
+    return replace(found, paths=paths, restores="", known=True, program="")
+
+
+def _in_container(call: Contained, site: Site, depth: int) -> Footprint:
+    if call.mounts == {}:
+        return Footprint()
+    argv = peel(call.argv).argv
+    image = re.split(r"[:@]", posixpath.basename(call.image))[0]
+    inside = Site(posixpath.join(_SOMEWHERE, call.workdir))
+    shell = split(argv[1:], "-c -o", clusters=True, stop=True)
+    if argv and posixpath.basename(argv[0]) in ("sh", "bash", "zsh", "ash") and shell.has("-c"):
+        found = merge(_judge_text(shell.values("-c")[0], inside, depth + 1))
+    else:
+        # An image is often named after the program that it starts, which then gets the words.
+        own = not argv or argv[0].startswith("-")
+        as_image = _judge([image, *argv], inside, depth + 1)
+        tabled = any(key in tables.PROGRAMS for key in _keys(image, argv))
+        found = as_image if own else _judge(argv, inside, depth + 1)
+        if not argv:
+            found = replace(found, known=False, program=image)
+        elif tabled and not found.paths and as_image.paths:
+            found = as_image
+    places = (re.sub(r"^(/\0)+/?", "", path) or "." for path in (*found.paths, *found.creates))
+    paths = dict.fromkeys(path for place in places for path in outside(place, call, site))
+    # The bare folder would stand for a script here, and no file is sure to be made.
+    spelled = tuple(f"{path}/*" if path == site.cwd else path for path in paths)
+    return replace(found, paths=spelled, creates=(), restores="")
 
 
 def _keys(program: str, operands: Sequence[str]) -> Iterator[str]:
@@ -184,7 +233,7 @@ def _apply(
             if whole.has("--noEmit"):
                 return Footprint()
             if whole.has("--init"):
-                return _fixed("tsconfig.json" * ("tsc" in argv[0]), site, creates=True)
+                return _fixed("tsconfig.json" if "tsc" in argv[0] else "", site, creates=True)
             named = site.paths(split(args, rule.outputs).values(rule.outputs))
             paths = [p for word in rule.paths.split() for p in site.anywhere(word)]
             restores = suggestion(argv) if rule.repeatable else ""
@@ -237,11 +286,6 @@ def _installs(
     return Footprint(tuple(paths), (), creates, rule.builds or suggestion(argv))
 
 
-def _tokens(words: Sequence[str]) -> set[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", " ".join(words))
-    return set(re.findall(r"[a-z0-9]+", spaced.lower()))
-
-
 def _task(
     argv: Sequence[str], args: Sequence[str], given: Arguments, site: Site, depth: int
 ) -> Footprint:
@@ -255,7 +299,7 @@ def _task(
         # These run an installed program, or a script file, where no task has that name.
         name = operands[0]
         if name.endswith((*tables.SCRIPT_SUFFIXES, ".tsx")) or given.has("-e --eval"):
-            return _script(given, site)
+            return judge_script(program, given, site)
         if name in tables.INTERPRETERS or any(
             k in tables.PROGRAMS for k in _keys(name, operands[1:])
         ):
@@ -267,7 +311,7 @@ def _task(
         return Footprint()
     prints = []
     for task in tasks:
-        words = _tokens([task])
+        words = tokens([task])
         tests = words & {"test", "tests", "e2e", "snapshot", "snapshots"}
         if tests and ("update" in words or flags.has(tables.UPDATERS["jest"][0])):
             prints.append(_apply(tables.INLINE_SNAPSHOTS, argv, (), given, site))
@@ -289,33 +333,8 @@ def _task(
         elif words & tables.QUIET_WORDS:
             prints.append(Footprint())
         else:
-            prints.append(_unknown("", args, site))
+            prints.append(replace(judge_unknown("", args, site), program=f"{program} {task}"))
     return merge(prints)
-
-
-def _path_like(args: Sequence[str]) -> Iterator[str]:
-    for word in args:
-        value = word.partition("=")[2] if word.startswith("-") else word
-        looks = re.search(r"/|\*|^\.+$|\.[A-Za-z][\w-]*$", value)
-        if looks and "://" not in value and "\n" not in value and value.strip("/"):
-            yield value
-
-
-def _script(given: Arguments, site: Site) -> Footprint:
-    if re.search(r"(^|/)(activate|\.env[\w.]*|env|nvm\.sh|\.\w+rc)$", "".join(given.operands)):
-        return Footprint()
-    named = site.paths(_path_like(given.operands[1:]))
-    return Footprint((site.cwd, *(path for path in named if not site.holds(path))))
-
-
-def _unknown(program: str, args: Sequence[str], site: Site) -> Footprint:
-    paths = list(_path_like(args))
-    # Prose says nothing about the program, and --format picks how it prints.
-    verbs = [w for w in args if w not in paths and not re.search(r"\s|^--(no-|(.*-)?format)", w)]
-    words = _tokens([program, *verbs])
-    if words & (tables.FORMAT_WORDS | tables.WRITE_WORDS) and not split(args).has(tables.DRY):
-        paths.insert(0, ".")
-    return Footprint(site.paths(paths), known=False)
 
 
 def _find(args: Sequence[str], site: Site, depth: int) -> Footprint:

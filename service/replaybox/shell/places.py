@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -15,7 +15,9 @@ class Footprint(msgspec.Struct, frozen=True):
     suffixes: tuple[str, ...] = ()  # if any, only files with these endings
     creates: tuple[str, ...] = ()  # these exist after it succeeds
     restores: str = ""  # a command that gets that back, when run in the same folder
-    known: bool = True  # False for a guess about a program that is in no table
+    known: bool = True  # False if it is only assumed to write nothing besides `paths`
+    program: str = ""  # the program so assumed; for a wrapper, the one that it runs
+    about: Literal["text", "encoding", "mode", "all"] = "text"  # what of a file it may change
 
     def covers(self, path: str) -> bool:
         """Whether the file at this absolute path may have been changed."""
@@ -31,12 +33,17 @@ class Footprint(msgspec.Struct, frozen=True):
 def merge(prints: Sequence[Footprint]) -> Footprint:
     writing = [one for one in prints if one.paths]
     narrow = all(one.suffixes for one in writing)
+    aspects = {one.about for one in writing} or {"text"}
+    if aspects == {"text", "encoding"}:
+        aspects.remove("encoding")  # new text may come in any encoding
     return Footprint(
         tuple(dict.fromkeys(path for one in writing for path in one.paths)),
         tuple(dict.fromkeys(s for one in writing for s in one.suffixes)) if narrow else (),
         tuple(path for one in prints for path in one.creates),
         next((one.restores for one in prints if one.restores), ""),
         all(one.known for one in prints),
+        next((one.program for one in prints if one.program), ""),
+        aspects.pop() if len(aspects) == 1 else "all",
     )
 
 

@@ -171,6 +171,7 @@ class Shell:
             "REPLAYBOX_PLACEHOLDER": PLACEHOLDER * bool(tactics.placeholders),
             "REPLAYBOX_NOISE": _NOISE * tactics.perturbed,
             "REPLAYBOX_JOBS": "yes" * jobs,
+            "REPLAYBOX_TOOK_MS": str(round(1000 * (event.ended - event.time))),
             "REPLAYBOX_STOPPED_AFTER": str(event.ended - event.time) * interrupted,
         }
         if machine.platform == "windows":
