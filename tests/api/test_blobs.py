@@ -1,6 +1,6 @@
 import pytest
 
-from replaybox.store.uploads import zstd
+from replaybox.core.compression import zstd
 from replaybox.v1.blobs_pb2 import COMPRESSION_ZSTD, Blob, Digest
 from tests.api.wire import digest, refused
 

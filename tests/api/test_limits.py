@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 from replaybox.api.limits import LIMITS
-from replaybox.store.uploads import zstd
+from replaybox.core.compression import zstd
 from replaybox.v1 import blobs_pb2, info_pb2
 from replaybox.v1 import recovery_pb2 as pb
 from tests.api.served import served

@@ -9,9 +9,9 @@ from replaybox.api import requests
 from replaybox.api.calls import Calls
 from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError
+from replaybox.core.objects import bytes_of
 from replaybox.jobs.inputs import require
 from replaybox.store.archive import ArchiveRows, Edition
-from replaybox.store.manifests import to_bytes
 from replaybox.v1 import archive_pb2 as pb
 from replaybox.v1 import archive_pb2_grpc, blobs_pb2
 
@@ -65,7 +65,7 @@ class ArchiveService(archive_pb2_grpc.ArchiveServiceServicer):
             found = self._service.archive(owner, context.is_active).select(roots)
             manifest = blobs_pb2.Manifest()
             for name, edition in sorted(found.items()):
-                manifest.entries.add(path=to_bytes(name), content=_content(edition.chunks))
+                manifest.entries.add(path=bytes_of(name), content=_content(edition.chunks))
             data = manifest.SerializeToString()
             chunks = self._service.store.uploads.add_bytes(owner, data, LIMITS.chunk_bytes)
             reply = pb.SelectArchivedLogsResponse(logs=_content(chunks))

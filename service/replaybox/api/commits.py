@@ -8,7 +8,7 @@ import grpc
 
 from replaybox.api.calls import Calls
 from replaybox.core.errors import BadInputError
-from replaybox.store.manifests import to_bytes, to_path
+from replaybox.core.objects import bytes_of, text_of
 from replaybox.v1 import commits_pb2 as pb
 from replaybox.v1 import commits_pb2_grpc
 
@@ -36,7 +36,7 @@ class CommitService(commits_pb2_grpc.CommitServiceServicer):
         self, request: pb.ListWorkPathsRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.ListWorkPathsResponse]:
         with self._open(context, request.id, request.baseline, ()) as uncommitted:
-            paths = sorted({to_bytes(step.path) for step in uncommitted.work.steps})
+            paths = sorted({bytes_of(step.path) for step in uncommitted.work.steps})
             for start in range(0, len(paths), _PAGE):
                 yield pb.ListWorkPathsResponse(paths=paths[start : start + _PAGE])
 
@@ -77,7 +77,7 @@ class CommitService(commits_pb2_grpc.CommitServiceServicer):
         from replaybox.jobs.past import open_past
 
         with self._call(context) as owner, open_past(self._service, owner, id) as past:
-            yield Uncommitted(self._service, past, baseline, set(map(to_path, excluded)))
+            yield Uncommitted(self._service, past, baseline, set(map(text_of, excluded)))
 
 
 def _slicing(given: pb.Slicing) -> "Slicing":

@@ -10,10 +10,10 @@ import grpc
 from replaybox.api.calls import Calls
 from replaybox.api.limits import within
 from replaybox.core.errors import BadInputError
+from replaybox.core.objects import bytes_of, text_of
 from replaybox.core.tree import Entry
 from replaybox.jobs.execution_tree import CopyLimits, Part
 from replaybox.jobs.model import sendable
-from replaybox.store.manifests import to_bytes, to_path
 from replaybox.v1 import blobs_pb2, execution_pb2_grpc
 from replaybox.v1 import execution_pb2 as pb
 
@@ -88,7 +88,7 @@ class _Incoming:
         if spec.checkpoint and not spec.recovery_id:
             raise BadInputError("A checkpoint belongs to a recovery. Name that too.")
         return Request(
-            argv=tuple(map(to_path, spec.argv)),
+            argv=tuple(map(text_of, spec.argv)),
             stdin=bytes(self._stdin),
             seconds=seconds,
             recovery=spec.recovery_id,
@@ -107,8 +107,8 @@ def _part(given: pb.TreePart) -> Part:
         raise BadInputError("A path of the copy is of an unknown kind.", reason="BAD_MANIFEST")
     kind, mode = _KINDS[entry.kind]
     mode = entry.mode & 0o7777 if entry.HasField("mode") else mode
-    target = to_path(entry.link_target)
-    return Part(to_path(entry.path), Entry(kind, mode, entry.mtime_ns, target=target), given.data)
+    target = text_of(entry.link_target)
+    return Part(text_of(entry.path), Entry(kind, mode, entry.mtime_ns, target=target), given.data)
 
 
 def _responses(events: Iterable["Event"]) -> Iterator[pb.ExecuteResponse]:
@@ -132,24 +132,24 @@ def _response(event: "Event") -> pb.ExecuteResponse:
         case Notice(text):
             response.notice = sendable(text)
         case PathChange(path, old_mode, new_mode):
-            response.effects.paths.add(path=to_bytes(path), old_mode=old_mode, new_mode=new_mode)
+            response.effects.paths.add(path=bytes_of(path), old_mode=old_mode, new_mode=new_mode)
         case RefChange(repository, name, old, new):
             response.effects.refs.add(
-                repository=to_bytes(repository),
-                name=to_bytes(name),
-                old_value=to_bytes(old),
-                new_value=to_bytes(new),
+                repository=bytes_of(repository),
+                name=bytes_of(name),
+                old_value=bytes_of(old),
+                new_value=bytes_of(new),
             )
         case Unreachable(repository, id, subject, gone):
             response.effects.unreachable.add(
-                repository=to_bytes(repository), id=id, subject=sendable(subject), destroyed=gone
+                repository=bytes_of(repository), id=id, subject=sendable(subject), destroyed=gone
             )
         case Disabled(path, what):
-            response.effects.disabled.add(path=to_bytes(path), what=sendable(what))
+            response.effects.disabled.add(path=bytes_of(path), what=sendable(what))
         case bytes():
             response.tree = event
         case End(outcome, root):
             response.end.exit_code = outcome.exit_code
             response.end.limit, response.end.reason = outcome.limit or "", outcome.reason
-            response.end.root = to_bytes(root)
+            response.end.root = bytes_of(root)
     return response

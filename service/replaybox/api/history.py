@@ -9,8 +9,8 @@ import grpc
 
 from replaybox.api.calls import Calls
 from replaybox.core.errors import BadInputError
+from replaybox.core.objects import bytes_of, text_of
 from replaybox.jobs.model import sendable
-from replaybox.store.manifests import to_bytes, to_path
 from replaybox.v1 import history_pb2 as pb
 from replaybox.v1 import history_pb2_grpc
 
@@ -65,7 +65,7 @@ class HistoryService(history_pb2_grpc.HistoryServiceServicer):
             for piece in _pieces(steps.patch(first, last)):
                 yield pb.DiffStepsResponse(patch=piece)
             touched, others = steps.authors(request.session or step.session, first, last)
-            for paths in _pages(map(to_bytes, touched)):
+            for paths in _pages(map(bytes_of, touched)):
                 yield pb.DiffStepsResponse(touched=paths)
             for texts in _pages(map(_text, others)):
                 yield pb.DiffStepsResponse(other_sessions=texts)
@@ -79,7 +79,7 @@ class HistoryService(history_pb2_grpc.HistoryServiceServicer):
 
         with self._steps(request.id, context) as steps:
             files = Files(steps)
-            history = files.history(files.name(to_path(request.path)), _before(request))
+            history = files.history(files.name(text_of(request.path)), _before(request))
             for page in _pages(_version(steps, found) for found in history):
                 yield pb.ListFileVersionsResponse(versions=page)
 
@@ -90,7 +90,7 @@ class HistoryService(history_pb2_grpc.HistoryServiceServicer):
 
         with self._steps(request.id, context) as steps:
             files = Files(steps)
-            name = files.name(to_path(request.path))
+            name = files.name(text_of(request.path))
             if not request.HasField("step"):
                 found = files.last(name, _before(request))
             elif request.HasField("before"):
@@ -148,7 +148,7 @@ def _step(step: "Step") -> pb.HistoryStep:
 def _version(steps: "Steps", found: "Finding") -> pb.FileVersion:
     version = found.version
     return pb.FileVersion(
-        path=to_bytes(version.path),
+        path=bytes_of(version.path),
         step=_step(steps[version.event]) if version.event in steps.numbers else None,
         state=found.state,
         reason=_text(found.reason),

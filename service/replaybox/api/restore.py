@@ -10,11 +10,12 @@ import grpc
 
 from replaybox.api.calls import Calls
 from replaybox.core.errors import BadInputError
+from replaybox.core.objects import bytes_of
 from replaybox.core.tree import Tree
 from replaybox.jobs.model import sendable
 from replaybox.jobs.outputs import source_tree
 from replaybox.jobs.tarball import pieces
-from replaybox.store.manifests import Manifests, to_bytes
+from replaybox.store.manifests import Manifests
 from replaybox.v1 import restore_pb2 as pb
 from replaybox.v1 import restore_pb2_grpc
 
@@ -94,24 +95,24 @@ def _rows(past: "Past", tree: Tree) -> Iterator[pb.ListRestorableResponse]:
     for path in sorted(tree.keys() | missing):
         entry, parts = tree.get(path), path.split("/")
         if parts[-1] == ".git" and parts[:-1] and ".git" not in parts[:-1]:
-            yield pb.ListRestorableResponse(nested_repositories=[to_bytes("/".join(parts[:-1]))])
+            yield pb.ListRestorableResponse(nested_repositories=[bytes_of("/".join(parts[:-1]))])
         if ".git" in parts or (entry and entry.kind == "dir"):
             continue
         row = judged.get(path, {"verdict": "doubtful", "reason": "The report does not list it."})
         file = pb.RestorableFile(
-            path=to_bytes(path), verdict=row["verdict"], reason=sendable(row["reason"], _TEXT)
+            path=bytes_of(path), verdict=row["verdict"], reason=sendable(row["reason"], _TEXT)
         )
         if entry:
             file.mode = entry.mode | (stat.S_IFLNK if entry.kind == "link" else stat.S_IFREG)
             file.size, file.digest = entry.size, entry.digest
-            file.link_target = to_bytes(entry.target)
+            file.link_target = bytes_of(entry.target)
         yield pb.ListRestorableResponse(files=[file])
 
     repository = repository_of(tree, past.content)
     tips, current = named_tips(repository), repository.branch().removeprefix("refs/") or "HEAD"
     for name, value in tips.items():
         ref = pb.RestorableRef(
-            name=to_bytes(name),
+            name=bytes_of(name),
             object_id=value,
             commit_id=repository.peel(value),
             current=name == current,

@@ -9,12 +9,12 @@ from functools import partial
 from typing import BinaryIO
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.objects import text_of
 from replaybox.logs.choose import choose_logs, opening
 from replaybox.logs.paths import Roots
 from replaybox.logs.scan import scan
 from replaybox.logs.spool import EMPTY
 from replaybox.store.archive import ArchiveRows, Edition
-from replaybox.store.manifests import to_path
 from replaybox.store.store import Store
 
 _ARCHIVABLE = re.compile(
@@ -86,7 +86,7 @@ class Files:
             if not each.is_log
             and (each.session in sessions or each.path.rsplit(b"/", 2)[0] in folders)
         )
-        return found | {to_path(path): self._truest(some, found) for path, some in others.items()}
+        return found | {text_of(path): self._truest(some, found) for path, some in others.items()}
 
     def open(self, edition: Edition, skip: int = 0) -> BinaryIO:
         """From chunk number `skip` on."""
@@ -101,7 +101,7 @@ class Files:
         best, *later = editions
         if not later:
             return best
-        name, times = to_path(best.path).rpartition("/")[2], set[str]()
+        name, times = text_of(best.path).rpartition("/")[2], set[str]()
         for log_name, log in logs.items():
             if log.session == best.session:
                 with self.open(log) as stream:
@@ -125,7 +125,7 @@ class Files:
             return all(piece == whole.read(len(piece)) for piece in pieces)
 
     def _session(self, edition: Edition) -> str:
-        path = to_path(edition.path)
+        path = text_of(edition.path)
         if not (found := _ARCHIVABLE.fullmatch(path)):
             raise BadInputError(
                 f"{path[:200]!r} is not a log, saved output or a backup. Leave it out.",
@@ -145,7 +145,7 @@ def named(logs: Iterable[Edition]) -> dict[str, Edition]:
     """Later editions of a log lie in folders of their own, as two copies on disk would."""
     found: dict[str, Edition] = {}
     for edition in logs:
-        name, copies = to_path(edition.path), 1
+        name, copies = text_of(edition.path), 1
         top, _, rest = name.removeprefix("projects/").rpartition("/")
         top, _, between = top.partition("/")
         while name in found:

@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import stat
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,13 +12,9 @@ from typing import IO
 
 from replaybox.client._baseline import LocalEntry
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
+from replaybox.core.compression import zstd
 from replaybox.local.errors import reading
 from replaybox.v1 import blobs_pb2, info_pb2
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _BATCH_BYTES = 12 << 20
 _BATCH_CHUNKS = 1000

@@ -1,6 +1,12 @@
 """Git's names for things, and its paths as text."""
 
 import hashlib
+import re
+
+# How git announces a commit: the branch, whether it is the first, its id and its subject.
+COMMIT_LINE = re.compile(
+    r"^\[(detached HEAD|\S+) (\(root-commit\) )?([0-9a-f]{7,40})\] (.*)$", re.MULTILINE
+)
 
 
 def object_id(kind: bytes, data: bytes) -> str:

@@ -28,7 +28,8 @@ def file_patch(path: str, old: Side, new: Side) -> bytes:
         lines.append(b"old mode %o\nnew mode %o\n" % (old[0], new[0]))
     ids = [object_id(b"blob", data) if mode else "0" * 40 for mode, data in (old, new)]
     if ids[0] != ids[1]:
-        lines.append(f"index {ids[0]}..{ids[1]}{f' {new[0]:o}' * (old[0] == new[0])}\n".encode())
+        mode = f" {new[0]:o}" if old[0] == new[0] else ""
+        lines.append(f"index {ids[0]}..{ids[1]}{mode}\n".encode())
     if old[1] != new[1] and b"\0" in old[1] + new[1]:
         lines += [b"GIT binary patch\n", *_literal(new[1])]
     elif old[1] != new[1]:

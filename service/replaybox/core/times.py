@@ -50,5 +50,5 @@ def _iso(words: str) -> str:
     if not (clock := _CLOCK.fullmatch(rest)):
         return words
     hour, minute, second, half, zone = clock.groups("")
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    hours = int(hour) % 12 + (12 if half == "pm" else 0) if half else int(hour)
     return f"{day}T{hours:02}{minute or ':00'}{second}{zone}"

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dulwich.config import ConfigFile
 from msgspec.structs import replace
 
+from replaybox.core.objects import text_of
 from replaybox.core.tree import Content, Entry, Tree
 
 _ANY = ".*"
@@ -112,7 +113,7 @@ class _Work:
         return self.content.get(entry.digest) if entry and entry.kind == "file" else None
 
     def pointer(self, path: str) -> str:
-        text = (self.read(path) or b"").decode(errors="surrogateescape")
+        text = text_of(self.read(path) or b"")
         return text.removeprefix("gitdir: ").rstrip("\r\n")
 
     def git_directories(self) -> list[str]:
@@ -176,7 +177,7 @@ class _Work:
             lines = []
             for name, value in parsed.items(section):
                 key = b".".join((*section, name)).decode(errors="replace")
-                if self.harmless(path, key, value.decode(errors="surrogateescape")):
+                if self.harmless(path, key, text_of(value)):
                     lines.append(b"\t%s = %s\n" % (name, _quote(value)))
                 else:
                     # A subsection can be a URL with a password in it.

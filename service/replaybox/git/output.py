@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from replaybox.core.hunks import Hunk
+from replaybox.core.objects import COMMIT_LINE, text_of
 
 _STAT = re.compile(
     r"^ (\d+) files? changed(?:, (\d+) insertions?\(\+\))?(?:, (\d+) deletions?\(-\))?", re.M
@@ -25,16 +26,33 @@ class Diff:
     hunks: tuple[Hunk, ...]
 
 
+@dataclass(frozen=True)
+class Printed:
+    """The line with which git announces a commit."""
+
+    id: str
+    branch: str
+    subject: str
+    root: bool
+
+
+def printed_commits(output: str) -> list[Printed]:
+    return [
+        Printed(name, branch, subject.rstrip(), bool(root))
+        for branch, root, name, subject in COMMIT_LINE.findall(output)
+    ]
+
+
 def unquote(name: str) -> str:
     """git writes unusual names as C strings."""
     if not (name.startswith('"') and name.endswith('"')):
         return name
-    return codecs.escape_decode(name[1:-1].encode())[0].decode(errors="surrogateescape")
+    return text_of(codecs.escape_decode(name[1:-1].encode())[0])
 
 
 def totals(output: str) -> tuple[int, ...] | None:
     """Files, insertions and deletions, summed over the commits that the output announces."""
-    after = re.split(r"(?m)^\[.* [0-9a-f]{7,}\] .*$", output)[1:]
+    after = COMMIT_LINE.split(output)[COMMIT_LINE.groups + 1 :: COMMIT_LINE.groups + 1]
     found = [match.groups("0") for text in after if (match := _STAT.search(text))]
     return tuple(sum(map(int, column)) for column in zip(*found, strict=True)) or None
 

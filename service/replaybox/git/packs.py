@@ -1,9 +1,9 @@
 """A recovered repository's refs, and its objects as a pack for another repository."""
 
-import hashlib
-import struct
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
+
+from dulwich.object_format import SHA1
+from dulwich.pack import PackChunkGenerator, UnpackedObject
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
@@ -37,9 +37,10 @@ def named_tips(repository: Repository) -> dict[str, str]:
 
 def pack(repository: Repository, have: Iterable[str]) -> Iterator[bytes]:
     names = _wanted(repository, list(have))
-    header = b"PACK" + struct.pack(">II", 2, len(names))
-    checksum = hashlib.sha1(header)
-    yield header
+    yield from PackChunkGenerator(SHA1, len(names), _read(repository, names), compression_level=3)
+
+
+def _read(repository: Repository, names: list[str]) -> Iterator[UnpackedObject]:
     for name in names:
         if (found := repository.read(name)) is None or found[0] not in _TYPES:
             raise BadInputError(
@@ -47,10 +48,7 @@ def pack(repository: Repository, have: Iterable[str]) -> Iterator[bytes]:
                 "Fetch it as it is with `replaybox download`.",
                 reason="OBJECT_MISSING",
             )
-        packed = _header(_TYPES[found[0]], len(found[1])) + zlib.compress(found[1], 3)
-        checksum.update(packed)
-        yield packed
-    yield checksum.digest()
+        yield UnpackedObject(_TYPES[found[0]], sha=bytes.fromhex(name), decomp_chunks=[found[1]])
 
 
 def _wanted(repository: Repository, have: list[str]) -> list[str]:
@@ -78,14 +76,3 @@ def _collect(repository: Repository, commits: list[str], seen: set[str]) -> list
             if mode == FOLDER:
                 todo += repository.entries(name).values()
     return found
-
-
-def _header(kind: int, size: int) -> bytes:
-    """The type and four bits of the size, then seven bits a byte; a top bit says more follow."""
-    header = bytearray([kind << 4 | size & 15])
-    size >>= 4
-    while size:
-        header[-1] |= 128
-        header.append(size & 127)
-        size >>= 7
-    return bytes(header)

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from replaybox.core.errors import BadInputError, LimitError
 from replaybox.core.execution import Layout
+from replaybox.core.objects import text_of
 from replaybox.core.tree import Content, Entry, Tree, subtree
 from replaybox.jobs.model import Recovery
 from replaybox.jobs.outputs import source_tree
 from replaybox.sandbox.frames import is_normal
 from replaybox.store.errors import explained
-from replaybox.store.manifests import Manifests, to_path
+from replaybox.store.manifests import Manifests
 from replaybox.store.store import Store
 
 COPY_ROOT = "/workspace/project"
@@ -126,7 +127,7 @@ def recovered(store: Store, recovery: Recovery, number: int, content: Content) -
     if root is not None:
         return subtree(tree, root), root
     last = store.records.checkpoint(recovery.job.id, recovery.job.checkpoints)
-    return tree, to_path(last.root) if last else COPY_ROOT
+    return tree, text_of(last.root) if last else COPY_ROOT
 
 
 def layout_for(root: str) -> Layout:

@@ -5,10 +5,10 @@ from functools import partial
 from typing import BinaryIO
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.objects import text_of
 from replaybox.core.tree import Content, Entry, Tree
 from replaybox.jobs.model import Chunks, Inputs
 from replaybox.replay.state.options import Baseline
-from replaybox.store.manifests import to_path
 from replaybox.store.uploads import Location, Uploads
 
 
@@ -43,7 +43,7 @@ class InputReader:
         self._found = require(uploads, owner, inputs.chunks())
 
     def logs(self) -> dict[str, Callable[[], BinaryIO]]:
-        return {to_path(file.path): partial(self._open, file.chunks) for file in self._inputs.logs}
+        return {text_of(file.path): partial(self._open, file.chunks) for file in self._inputs.logs}
 
     def baseline(self, content: Content) -> Baseline | None:
         """Copies the baseline's files into `content`, where they are known by whole-file digest."""
@@ -57,8 +57,8 @@ class InputReader:
         for file in given.tree:
             data = self._read(file.chunks)
             digest = content.put(data) if file.kind == "file" else ""
-            tree[to_path(file.path)] = Entry(
-                file.kind, file.mode, file.mtime_ns, len(data), digest, to_path(file.target)
+            tree[text_of(file.path)] = Entry(
+                file.kind, file.mode, file.mtime_ns, len(data), digest, text_of(file.target)
             )
         return Baseline(tree, "", given.revision, given.verbatim)
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.objects import text_of
 from replaybox.core.tree import subtree
 from replaybox.jobs.model import Recovery
 from replaybox.jobs.tarball import tarball
-from replaybox.store.manifests import Manifests, to_path
+from replaybox.store.manifests import Manifests
 from replaybox.store.store import Store
 
 
@@ -63,7 +64,7 @@ def source_tree(store: Store, recovery: Recovery, number: int) -> tuple[str, str
                 f"There is no checkpoint {number}: recovery {job.id} has {has}.",
                 reason="CHECKPOINT_NOT_FOUND",
             )
-        return checkpoint.manifest, to_path(checkpoint.root)
+        return checkpoint.manifest, text_of(checkpoint.root)
     if recovery.status.result:
         return recovery.status.result, None
     why = (

@@ -15,6 +15,7 @@ import msgspec
 
 from replaybox.core.errors import BadInputError, LimitError, ReplayboxError, SandboxError
 from replaybox.core.execution import Layout, Sandbox
+from replaybox.core.objects import bytes_of, text_of
 from replaybox.core.tree import Content, Tree
 from replaybox.jobs.advice import consult, with_advice
 from replaybox.jobs.inputs import InputReader
@@ -26,7 +27,7 @@ from replaybox.settings import Settings
 from replaybox.store.answers import Answers
 from replaybox.store.contents import JobContent
 from replaybox.store.errors import LeaseLostError, StoreError, despite_full_disk, disk_full
-from replaybox.store.manifests import Manifests, to_bytes, to_path
+from replaybox.store.manifests import Manifests
 from replaybox.store.records import Checkpoint, Job
 from replaybox.store.states import Move, State
 from replaybox.store.store import Store
@@ -206,7 +207,7 @@ class Run:
         saved = last and Saved(
             manifests.load(last.manifest),
             content.get(last.state),
-            to_path(last.root),
+            text_of(last.root),
             last.next_event,
         )
         self._progress(last.next_event if last else 0, len(timeline))
@@ -233,7 +234,7 @@ class Run:
                     saved.next_event,
                     manifests.save(saved.tree),
                     content.put(saved.state),
-                    to_bytes(saved.root),
+                    bytes_of(saved.root),
                     time.time_ns(),
                 )
                 self._commit(content, checkpoint=checkpoint)

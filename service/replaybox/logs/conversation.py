@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from replaybox.core.objects import COMMIT_LINE
 from replaybox.logs.entries import FILE_TOOLS
 from replaybox.logs.fields import get, items, text_of
 from replaybox.logs.file_calls import INTERRUPTION
@@ -27,7 +28,6 @@ _RATE_LIMIT = re.compile(
     re.IGNORECASE,
 )
 _SLASH = re.compile(r"<command-(?:name|args)>([^<]*)")
-_COMMIT = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)", re.MULTILINE)
 _TASK_NUMBER = re.compile(r"Task #(\w+) created")
 _REJECTED = "The user doesn't want to proceed"
 _SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
@@ -172,7 +172,7 @@ class Conversation:
 
 
 def _commits(output: str) -> tuple[str, ...]:
-    return tuple(f"{id[:7]} {subject}" for id, subject in _COMMIT.findall(output))
+    return tuple(f"{id[:7]} {subject}" for _, _, id, subject in COMMIT_LINE.findall(output))
 
 
 def _reply(item: Item, record: Record) -> Item | None:

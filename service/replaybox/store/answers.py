@@ -13,7 +13,7 @@ class Answers:
 
     def __init__(self, database: Database, owner: str, job: str, *, own_only: bool) -> None:
         self._database, self._owner, self._job = database, owner, job
-        self._visible = [answers.c.owner == owner, *[answers.c.job == job] * own_only]
+        self._visible = [answers.c.owner == owner, *([answers.c.job == job] if own_only else [])]
 
     def get(self, key: str) -> bytes | None:
         query = select(answers.c.value).where(answers.c.key == key, *self._visible)

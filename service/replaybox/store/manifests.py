@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from replaybox.core.objects import bytes_of, text_of
 from replaybox.core.tree import Content, Entry, Tree
 
 _Row = tuple[bytes, Literal["file", "dir", "link"], int, int, int, str, bytes]
@@ -16,14 +17,6 @@ class _Manifest(msgspec.Struct, array_like=True):
     parent: str  # empty for a whole listing
     changed: list[_Row]
     removed: list[bytes]
-
-
-def to_bytes(path: str) -> bytes:
-    return path.encode("utf-8", "surrogateescape")
-
-
-def to_path(raw: bytes) -> str:
-    return raw.decode("utf-8", "surrogateescape")
 
 
 class Manifests:
@@ -48,7 +41,7 @@ class Manifests:
         if not parent or cost > len(tree):
             parent, cost, changed, removed = "", 0, list(tree), []
         rows = [_row(path, tree[path]) for path in sorted(changed)]
-        manifest = _Manifest(1, parent, rows, sorted(map(to_bytes, removed)))
+        manifest = _Manifest(1, parent, rows, sorted(map(bytes_of, removed)))
         self._digest = self._content.put(msgspec.msgpack.encode(manifest))
         self._tree, self._cost = dict(tree), cost
         return self._digest
@@ -60,9 +53,9 @@ class Manifests:
         tree: Tree = {}
         for link in reversed(chain):
             for raw in link.removed:
-                del tree[to_path(raw)]
+                del tree[text_of(raw)]
             for raw, kind, mode, mtime_ns, size, content, target in link.changed:
-                tree[to_path(raw)] = Entry(kind, mode, mtime_ns, size, content, to_path(target))
+                tree[text_of(raw)] = Entry(kind, mode, mtime_ns, size, content, text_of(target))
         self._digest, self._tree = digest, tree
         self._cost = sum(_LINK_COST + len(link.changed) + len(link.removed) for link in chain[:-1])
         return dict(sorted(tree.items()))
@@ -86,5 +79,5 @@ class Manifests:
 def _row(path: str, entry: Entry) -> _Row:
     # A command can set any time at all, and MessagePack holds 64 bits.
     mtime_ns = max(-(2**63), min(entry.mtime_ns, 2**63 - 1))
-    target = to_bytes(entry.target)
-    return to_bytes(path), entry.kind, entry.mode, mtime_ns, entry.size, entry.digest, target
+    target = bytes_of(entry.target)
+    return bytes_of(path), entry.kind, entry.mode, mtime_ns, entry.size, entry.digest, target

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import sys
 import time
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,16 +11,12 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, insert, literal, select, update
 
+from replaybox.core.compression import zstd
 from replaybox.core.errors import BadInputError
 from replaybox.store.database import Database
 from replaybox.store.errors import StoreError, damaged
 from replaybox.store.packs import MAGIC, Packs, PackWriter
 from replaybox.store.schema import needs, upload_packs, uploads
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
