@@ -198,7 +198,7 @@ class Recovered:
     def is_exactly(self, truth):
         assert self.files == truth.files
         assert self.refs == truth.refs
-        assert not self.flagged, self.report["files"]
+        assert not self.flagged, [(name, self.report["files"][name]) for name in self.flagged]
         return True
 
     def is_honest_about(self, truth):

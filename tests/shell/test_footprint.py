@@ -145,8 +145,8 @@ def test_a_guess_names_its_program(command, program):
         ("dos2unix -n a b", "text"),
         ("dos2unix a; black a", "text"),
         ("chmod +x a; black a", "all"),
-        ("cp a b", "all"),
-        ("git checkout -- a", "all"),
+        ("ln -s a b", "all"),
+        ("git checkout -- a", "text"),
     ],
 )
 def test_what_of_a_file_may_have_changed(command, about):

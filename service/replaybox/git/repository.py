@@ -149,6 +149,14 @@ class Repository:
             item = self.entries(item[1]).get(name) if item and item[0] == FOLDER else None
         return item
 
+    def holds(self, commit: str | None, path: str, entry: Entry | None) -> bool:
+        """Whether the commit has just this file or link at that path."""
+        item = self.lookup(commit, path)
+        if entry is None or item is None or entry.kind == "dir":
+            return False
+        executable = entry.kind == "file" and bool(entry.mode & 0o100)
+        return item[1] == self._cache.blob_id(entry) and executable == (item[0] == 0o100755)
+
     def files(self, commit: str | None) -> dict[str, tuple[int, str]]:
         """Every file of a commit, by relative path."""
         found = self.commit(commit)

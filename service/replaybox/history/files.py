@@ -60,7 +60,9 @@ class Files:
         if after is None:
             return found if now.event >= 0 else Finding(now, "unknown", self._never(name))
         if isinstance(event, events.Bash):
-            made = bool(after.mode) and (now.event >= 0 or not self._steps.state.inherited)
+            made = bool(after.mode) and (
+                now.event >= 0 or not self._steps.state.files.predates_logs
+            )
         elif isinstance(event, events.Edit):
             made = not event.before and any(not each.old for each in event.replacements[:1])
         else:
@@ -106,14 +108,7 @@ class Files:
         if not version.mode:
             gone = f"step {version.event} removed it" if version.event >= 0 else ""
             return Finding(version, "absent", gone)
-        doubt, report = version.doubt, self._steps.report
-        # Some doubts arise only when the replay is over.
-        verdict = report["files"].get(version.path, {})
-        if verdict.get("verdict") == "doubtful" and version == self._versions.at(
-            version.path, report["events"]["end"] - 1
-        ):
-            doubt = doubt or verdict["reason"]
-        return Finding(version, "doubtful" if doubt else "present", doubt)
+        return Finding(version, "doubtful" if version.doubt else "present", version.doubt)
 
     def _never(self, name: str) -> str:
         known = self._versions.by_path

@@ -6,11 +6,11 @@ from typing import Any
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.patches import file_patch
+from replaybox.core.text import one_line
 from replaybox.history.versions import Versions
 from replaybox.logs import events
 from replaybox.logs.timeline import Timeline
-from replaybox.replay.bash.commands import brief
-from replaybox.replay.state.checkpoint import State
+from replaybox.replay.state.checkpoint import ReplayState
 
 EVIDENCE = (events.View, events.Listing, events.Snapshot, events.Absence)
 _FILES_AT_ONCE = 256
@@ -29,7 +29,7 @@ class Step:
 
 class Steps:
     def __init__(
-        self, timeline: Timeline, versions: Versions, state: State, report: dict[str, Any]
+        self, timeline: Timeline, versions: Versions, state: ReplayState, report: dict[str, Any]
     ) -> None:
         self.timeline, self.versions, self.state, self.report = timeline, versions, state, report
         self.numbers = range(report["events"]["first"], state.position)
@@ -38,7 +38,9 @@ class Steps:
         self.require(number)
         event, head = self.timeline[number], self.timeline.heads[number]
         changed = self.versions.by_event.get(number, [])
-        summary = brief(_words(event), 200) or self._relative(head.path) or ", ".join(changed[:3])
+        summary = (
+            one_line(_words(event), 200) or self._relative(head.path) or ", ".join(changed[:3])
+        )
         tool, status = head.kind.__name__, event.status.value
         return Step(number, head.time, event.session, tool, summary, status, len(changed))
 

@@ -2,14 +2,15 @@
 
 import bisect
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from replaybox.core.objects import text_of
 from replaybox.core.patches import file_patch
 from replaybox.core.tree import Content
-from replaybox.replay.state.journal import Row, read_chunk
+from replaybox.replay.state.checkpoint import ReplayState
+from replaybox.replay.state.journal import Row, closing_doubts, read_chunk
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,8 @@ class Version:
 
 
 class Versions:
-    def __init__(self, content: Content, chunks: Sequence[str]) -> None:
+    def __init__(self, content: Content, state: ReplayState) -> None:
+        chunks = state.journal
         self._content, self._chunks = content, chunks
         self._rows = lru_cache(maxsize=4)(self._read_chunk)
         self.by_path: dict[str, list[Version]] = {}  # oldest first
@@ -36,6 +38,9 @@ class Versions:
         for number in range(len(chunks)):
             for position, row in enumerate(self._rows(number)):
                 self._add(row, (number, position))
+        for path, doubt in closing_doubts(state).items():
+            if (known := self.by_path.get(path)) and known[-1].mode and not known[-1].doubt:
+                known[-1] = replace(known[-1], doubt=doubt)
         self.by_event = dict(sorted(self.by_event.items()))
 
     def at(self, path: str, event: int) -> Version:

@@ -3,10 +3,13 @@
 import importlib.util
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from replaybox.core.errors import BadInputError
 from replaybox.jobs.model import Classifier
+from replaybox.replay.state.report_format import ClassifierUse, Report, Stop
 from replaybox.settings import Settings
 from replaybox.store.answers import Answers
 
@@ -63,8 +66,8 @@ def consult(
     return classify(timeline, rules, options, answers, end=end, progress=progress, say=say)
 
 
-def with_advice(report: dict[str, Any], advice: "Advice", model: str) -> dict[str, Any]:
-    notes = list(report.get("notes", []))
+def with_advice(report: Report, advice: "Advice", model: str) -> Report:
+    notes = list(report.notes)
     if advice.fallbacks:
         notes.append(
             f"The model gave no valid answer for {len(advice.fallbacks)} command(s), "
@@ -75,16 +78,13 @@ def with_advice(report: dict[str, Any], advice: "Advice", model: str) -> dict[st
             f"Events from {advice.uncached_from} on were left out, since the model's decisions on "
             "them are not cached. Drop --skip-uncached-tail to replay them."
         )
-    classifier = {
-        "model": model,
-        "batches": {"cached": advice.cached, "live": advice.live},
-        "tokens": {
-            "input": advice.input_tokens,
-            "output": advice.output_tokens,
-            "cache_read": advice.cache_read_tokens,
-            "cache_write": advice.cache_write_tokens,
-        },
-        "fallbacks": [{"event": at, "reason": why} for at, why in sorted(advice.fallbacks.items())],
-        "uncached_from": advice.uncached_from,
+    tokens = {
+        "input": advice.input_tokens,
+        "output": advice.output_tokens,
+        "cache_read": advice.cache_read_tokens,
+        "cache_write": advice.cache_write_tokens,
     }
-    return report | {"classifier": classifier, "notes": notes}
+    batches = {"cached": advice.cached, "live": advice.live}
+    fallbacks = [Stop(at, why) for at, why in sorted(advice.fallbacks.items())]
+    use = ClassifierUse(model, batches, tokens, fallbacks, advice.uncached_from)
+    return replace(report, classifier=use, notes=notes)

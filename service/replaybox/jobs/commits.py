@@ -15,8 +15,6 @@ from replaybox.jobs.past import Past
 from replaybox.jobs.service import Service
 from replaybox.logs.events import Prompt
 
-_JOINED = re.compile(r"The baseline already holds the work before event (\d+)\.")
-
 
 class Uncommitted:
     def __init__(
@@ -33,12 +31,11 @@ class Uncommitted:
                 "logged command removed it, give --before a time before that.",
                 reason="BAD_BASELINE",
             )
-        joins = [int(found[1]) for text in past.state.remarks if (found := _JOINED.fullmatch(text))]
         self.work = chain.Work(
             past.versions,
             [head.time for head in past.timeline.heads],
             repository.files(baseline or None),
-            max(joins, default=0),
+            past.state.baseline.merged_at,
             excluded,
         )
 

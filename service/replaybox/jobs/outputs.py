@@ -1,7 +1,6 @@
 """What a recovery hands back: its report, and the tree of its result or of a checkpoint."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -10,6 +9,7 @@ from replaybox.core.objects import text_of
 from replaybox.core.tree import subtree
 from replaybox.jobs.model import Recovery
 from replaybox.jobs.tarball import tarball
+from replaybox.replay.state.report_format import ErrorRow, Report
 from replaybox.store.manifests import Manifests
 from replaybox.store.store import Store
 
@@ -18,9 +18,8 @@ def read_report(store: Store, recovery: Recovery) -> bytes:
     job, status = recovery.job, recovery.status
     if failure := status.failure:
         # Made on demand, since a full disk may be the failure.
-        error = {"reason": failure.reason, "message": failure.message}
-        report = {"version": 1, "id": job.id, "status": "failed", "halt": None, "loss": None}
-        return json.dumps({**report, "files": {}, "commits": [], "error": error}).encode()
+        error = ErrorRow(failure.reason, failure.message)
+        return Report(id=job.id, status="failed", error=error).encode()
     if not status.report:
         raise BadInputError(
             f"Recovery {job.id} is {job.state}, so it has no report. Let it finish, or resume it.",

@@ -15,7 +15,8 @@ from replaybox.jobs.outputs import read_report, source_tree
 from replaybox.jobs.service import Service
 from replaybox.logs.limits import LogLimits
 from replaybox.logs.timeline import Timeline, read_timeline
-from replaybox.replay.state.checkpoint import State, decode
+from replaybox.replay.state.checkpoint import ReplayState
+from replaybox.replay.state.stored import decode
 
 
 class Past:
@@ -33,16 +34,16 @@ class Past:
         return report
 
     @cached_property
-    def state(self) -> State:
+    def state(self) -> ReplayState:
         """As the replay ended, which is past the loss point if there is one."""
         job = self.recovery.job
         last = self._service.store.records.checkpoint(job.id, job.checkpoints)
         assert last is not None
-        return decode(self.content.get(last.state), State)
+        return decode(self.content.get(last.state), ReplayState)
 
     @cached_property
     def versions(self) -> Versions:
-        return Versions(self.content, self.state.journal)
+        return Versions(self.content, self.state)
 
     @cached_property
     def timeline(self) -> Timeline:

@@ -1,7 +1,6 @@
 """One run of a recovery: from its last checkpoint until it stops."""
 
 import errno
-import json
 import threading
 import time
 import traceback
@@ -22,6 +21,7 @@ from replaybox.jobs.inputs import InputReader
 from replaybox.jobs.journal import Journal
 from replaybox.jobs.model import Failure, Halt, Inputs, Phase, Recovery, Status, sendable
 from replaybox.replay.state.options import Options, Result, Saved
+from replaybox.replay.state.report_format import Report
 from replaybox.sandbox import Docker
 from replaybox.settings import Settings
 from replaybox.store.answers import Answers
@@ -122,9 +122,7 @@ class Run:
             report, tree = yield from self._produce(content)
             yield self._finish(content, report, tree)
 
-    def _produce(
-        self, content: JobContent
-    ) -> Generator[State, None, tuple[dict[str, Any], Tree | None]]:
+    def _produce(self, content: JobContent) -> Generator[State, None, tuple[Report, Tree | None]]:
         # Imported here, so that commands which only look at jobs start quickly.
         from replaybox.logs.limits import LogLimits
         from replaybox.logs.timeline import read_timeline
@@ -310,17 +308,16 @@ class Run:
             self._stopped.wait(0.5)
             self._check()
 
-    def _finish(self, content: JobContent, report: dict[str, Any], tree: Tree | None) -> State:
+    def _finish(self, content: JobContent, report: Report, tree: Tree | None) -> State:
         self._check()
-        halt = report["halt"] if report["status"] == "halted" else None
+        halt = report.halt
         status = msgspec.structs.replace(
             self._journal.status,
-            halt=halt and Halt(halt["event"], sendable(halt["reason"])),
-            # The standard encoder, since it can escape the surrogates in a path that is not UTF-8.
-            report=content.put(json.dumps({**report, "id": self._job.id}).encode()),
+            halt=halt and Halt(halt.event, sendable(halt.reason)),
+            report=content.put(msgspec.structs.replace(report, id=self._job.id).encode()),
             result="" if tree is None else Manifests(content).save(tree),
         )
-        move = {"complete": Move.FINISH, "halted": Move.HALT}[report["status"]]
+        move = Move.HALT if halt else Move.FINISH
         self._commit(content, status, move=move)
         self._log("job stopped", job=self._job.id, state=move.target.value)
         return move.target

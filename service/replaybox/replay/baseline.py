@@ -11,11 +11,12 @@ from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs.edits import EditMismatch, apply_call, decode
 from replaybox.logs.events import Bash, Edit, NotebookEdit, Status, Write
-from replaybox.replay.bash.shell import PRIVATE, run_tool
+from replaybox.replay.files.record import EVERYTHING, FileRecord
 from replaybox.replay.files.workspace import same, within
-from replaybox.replay.state import checkpoint as stored
-from replaybox.replay.state.checkpoint import Doubt, Join, Moment, Note, State
-from replaybox.replay.state.context import Scene
+from replaybox.replay.state import stored
+from replaybox.replay.state.attempt import PRIVATE
+from replaybox.replay.state.checkpoint import Join, Moment, ReplayState
+from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.options import Baseline
 
 _BUNDLE = f"{PRIVATE}/baseline.bundle"
@@ -48,31 +49,32 @@ commit=$1 && shift
 git reset -q --hard "$commit" && git clean -qfdx
 for ref; do git update-ref -d "$ref"; done
 """
+_SURVIVED = FileRecord(-1, "unchanged from the baseline", "baseline")
 _FILE_CALLS = (Write, Edit, NotebookEdit)
 
 
-def start_from(scene: Scene, baseline: Baseline) -> None:
-    space, state = scene.space, scene.state
+def start_from(context: ReplayContext, baseline: Baseline) -> None:
+    space, state = context.space, context.state
     space.make_folder(state.root)
     for name, entry in sorted((baseline.tree or {}).items()):
         space.place(f"{state.root}/{name}", entry)
     if baseline.bundle:
         space.write(_BUNDLE, space.content.get(baseline.bundle))
-        _git(scene, _FROM_BUNDLE)
+        _git(context, _FROM_BUNDLE)
         space.place(_BUNDLE, None)
     elif space.kind(f"{state.root}/.git") == "dir" and not baseline.verbatim:
-        _git(scene, _FROM_REPOSITORY)
+        _git(context, _FROM_REPOSITORY)
     if baseline.revision:
-        _git(scene, _AT_REVISION, baseline.revision)
-    if repository := scene.repository():
-        state.inherited_tips = repository.tips()
-    if not baseline.verbatim and not scene.events.start:
-        _wait_for_join(scene, whole_history=not baseline.revision)
-    _note_files(scene)
+        _git(context, _AT_REVISION, baseline.revision)
+    if repository := context.repository():
+        state.baseline.tips = repository.tips()
+    if not baseline.verbatim and not context.events.start:
+        _wait_for_join(context, whole_history=not baseline.revision)
+    _note_files(context)
 
 
-def _git(scene: Scene, script: str, *words: str) -> None:
-    outcome = run_tool(scene, scene.state.root, script, *words)
+def _git(context: ReplayContext, script: str, *words: str) -> None:
+    outcome = context.run_tool(context.state.root, script, *words)
     if outcome.exit_code:
         cause = outcome.reason or outcome.output.decode(errors="replace").strip()[-300:]
         raise BadInputError(
@@ -82,20 +84,21 @@ def _git(scene: Scene, script: str, *words: str) -> None:
         )
 
 
-def _note_files(scene: Scene) -> None:
-    for path in scene.space.files(scene.state.root):
-        scene.state.notes.setdefault(path, Note(-1, "unchanged from the baseline", "baseline"))
+def _note_files(context: ReplayContext) -> None:
+    for path in context.space.files(context.state.root):
+        if path not in context.ledger.records:
+            context.ledger.changed(path, _SURVIVED, EVERYTHING)
 
 
-def _wait_for_join(scene: Scene, *, whole_history: bool) -> None:
-    space, state, heads = scene.space, scene.state, scene.timeline.heads
-    repository = scene.repository()
-    sure = _last_contained_edit(scene) + 1
+def _wait_for_join(context: ReplayContext, *, whole_history: bool) -> None:
+    space, state, heads = context.space, context.state, context.timeline.heads
+    repository = context.repository()
+    sure = _last_contained_edit(context) + 1
     newest = max((entry.mtime_ns / 1e9 for entry in space.tree.values()), default=0.0)
     if repository:
         tips = repository.tips() if whole_history else repository.tips()[:1]
         commits = {name[:7]: repository.commit(name) for name in repository.ancestry(tips)}
-        held = [i for i, lines in scene.clues.printed.items() if lines[-1].id[:7] in commits]
+        held = [i for i, lines in context.clues.printed.items() if lines[-1].id[:7] in commits]
         sure = max(sure, max(held, default=-1) + 1)
         newest = max((c.committer.time + 1 for c in commits.values() if c), default=0.0)
     if not sure:
@@ -106,11 +109,13 @@ def _wait_for_join(scene: Scene, *, whole_history: bool) -> None:
         if heads[index].kind in _FILE_CALLS or heads[index].time >= newest:
             break
         event = index + 1 if heads[index].kind is Bash else event
-    if repository and event > scene.events.stop:
-        scene.remark("The baseline is newer than the cutoff; only its older commits were used.")
+    if repository and event > context.events.stop:
+        context.remark("The baseline is newer than the cutoff; only its older commits were used.")
     tree = {path: entry for path, entry in space.tree.items() if within(path, state.root)}
-    moment = space.content.put(stored.encode(Moment(tree, State(state.root))))
-    state.join = Join(event if repository else min(event, scene.events.stop), sure, moment)
+    moment = space.content.put(stored.encode(Moment(tree, ReplayState(state.root))))
+    state.baseline.join = Join(
+        event if repository else min(event, context.events.stop), sure, moment
+    )
 
     name = repository.head() if repository else None
     while (
@@ -129,18 +134,18 @@ def _wait_for_join(scene: Scene, *, whole_history: bool) -> None:
         if (commit := repository.commit(repository.peel(tip))) and ref != repository.branch()
         if commit.committer.time >= int(heads[0].time)
     ]
-    _git(scene, _REWIND, name, *later)
+    _git(context, _REWIND, name, *later)
 
 
-def _last_contained_edit(scene: Scene) -> int:
+def _last_contained_edit(context: ReplayContext) -> int:
     """The last file call whose result the baseline holds, and did not hold before the logs."""
     texts: dict[str, bytes] = {}
     first: dict[str, str | None] = {}
     last = -1
-    for index, head in enumerate(scene.timeline.heads):
-        if head.kind not in _FILE_CALLS or not (held := scene.space.read(head.path)):
+    for index, head in enumerate(context.timeline.heads):
+        if head.kind not in _FILE_CALLS or not (held := context.space.read(head.path)):
             continue
-        call = scene.timeline[index]
+        call = context.timeline[index]
         if not isinstance(call, _FILE_CALLS) or call.status is not Status.OK:
             continue
         first.setdefault(call.path, call.before)
@@ -157,17 +162,19 @@ def _last_contained_edit(scene: Scene) -> int:
     return last
 
 
-def remember_versions(scene: Scene, join: Join, index: int) -> None:
-    for path, note in scene.state.notes.items():
-        if (note.event == index or path not in join.passed) and (entry := scene.space.entry(path)):
+def remember_versions(context: ReplayContext, join: Join, index: int) -> None:
+    for path, note in context.ledger.records.items():
+        if (note.event == index or path not in join.passed) and (
+            entry := context.space.entry(path)
+        ):
             join.passed.setdefault(path, []).append(entry.digest)
 
 
-def bring_in(scene: Scene, join: Join) -> None:
+def bring_in(context: ReplayContext, join: Join) -> None:
     """Merge the baseline with the replay so far. Of each file, the later version stays."""
-    space, state, root = scene.space, scene.state, scene.state.root
-    state.join = None
-    ours, replayed = space.snapshot(), scene.repository()
+    space, state, root = context.space, context.state, context.state.root
+    state.baseline.join = None
+    ours, replayed = space.snapshot(), context.repository()
     branch = replayed.branch().removeprefix("refs/heads/") if replayed else ""
     own_refs = replayed.refs() if replayed else {}
     survivor = stored.decode(space.content.get(join.moment), Moment)
@@ -176,44 +183,45 @@ def bring_in(scene: Scene, join: Join) -> None:
     keep = f"{root}/.git/objects" if has_git else f"{root}/.git"
     kept = {p: e for p, e in ours.items() if not within(p, root) or within(p, keep)}
     space.restore(kept | theirs)
-    if has_git and (repository := scene.repository()):
+    if has_git and (repository := context.repository()):
         for ref in own_refs.keys() - repository.refs().keys():
             space.write(f"{root}/.git/{ref}", f"{own_refs[ref]}\n".encode())
         if branch and repository.branch() != f"refs/heads/{branch}":
-            run_tool(scene, root, 'git checkout -q "$1"', branch)
-        _adopt_commits(scene)
-    _merge_files(scene, join, ours)
-    _note_files(scene)
+            context.run_tool(root, 'git checkout -q "$1"', branch)
+        _adopt_commits(context)
+    _merge_files(context, join, ours)
+    _note_files(context)
     state.halts.clear()
-    state.inherited, state.originals = False, {}
-    scene.remark(f"The baseline already holds the work before event {join.event}.")
+    state.files.predates_logs, state.commits.originals = False, {}
+    state.baseline.merged_at = join.event
+    context.remark(f"The baseline already holds the work before event {join.event}.")
 
 
-def _adopt_commits(scene: Scene) -> None:
-    repository = scene.repository()
+def _adopt_commits(context: ReplayContext) -> None:
+    repository = context.repository()
     assert repository is not None
-    scene.state.base = ""
-    for record in scene.state.made:
+    context.state.commits.base = ""
+    for record in context.state.commits.made:
         if not record.proven and record.logged and (name := repository.expand(record.logged)):
             record.id, record.proven, record.refuted, record.why = name, True, False, ""
 
 
-def _merge_files(scene: Scene, join: Join, ours: Tree) -> None:
-    space, notes = scene.space, scene.state.notes
-    repository = scene.repository()
+def _merge_files(context: ReplayContext, join: Join, ours: Tree) -> None:
+    space, notes = context.space, context.ledger.records
+    repository = context.repository()
     history = {
         item[1]
-        for record in scene.state.made
+        for record in context.state.commits.made
         if repository and record.proven
         for item in repository.files(record.id).values()
     }
 
     def was_committed(entry: Entry) -> bool:
-        return entry.size > 0 and scene.objects.blob_id(entry) in history
+        return entry.size > 0 and context.objects.blob_id(entry) in history
 
-    for path in sorted({*notes, *space.files(scene.state.root)}):
+    for path in sorted({*notes, *space.files(context.state.root)}):
         mine, theirs, note = ours.get(path), space.entry(path), notes.get(path)
-        if not scene.inside(path) or (mine is None and theirs is None):
+        if not context.inside(path) or (mine is None and theirs is None):
             continue
         outdated = theirs is not None and theirs.digest in join.passed.get(path, ())
         if (
@@ -224,8 +232,9 @@ def _merge_files(scene: Scene, join: Join, ours: Tree) -> None:
             and not was_committed(mine)
         ) or (outdated and not same(mine, theirs) and not (note and note.missing)):
             space.place(path, mine)
-        elif theirs is None or note is None or note.doubt or not same(mine, theirs):
-            notes.pop(path, None)
-            if theirs and note and note.doubt and note.doubt.event >= join.sure:
-                reason = "it is not known whether the baseline was saved before this step or after"
-                notes[path] = replace(note, missing=False, doubt=Doubt(note.doubt.event, reason))
+        elif theirs is None or note is None or note.doubts or not same(mine, theirs):
+            context.ledger.forget(path)
+            for doubt in note.doubts_about(EVERYTHING) if theirs and note else ():
+                if doubt.event >= join.sure:
+                    reason = "it is not known whether the baseline was saved before this step"
+                    context.ledger.doubt(path, replace(doubt, message=reason, program=""))

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
+from replaybox.core.text import one_line
 from replaybox.logs.events import Bash
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Plan
-from replaybox.replay.bash.commands import brief
-from replaybox.replay.report import Json, iso, outline
+from replaybox.replay.report import iso, outline
 from replaybox.replay.state.options import Options
+from replaybox.replay.state.report_format import DecisionRow, Report
 
 
 def chosen_events(timeline: Timeline, options: Options) -> range:
@@ -21,30 +24,29 @@ def chosen_events(timeline: Timeline, options: Options) -> range:
     return range(min(start, stop), stop)
 
 
-def decision_row(timeline: Timeline, plan: Plan, index: int) -> Json:
+def decision_row(timeline: Timeline, plan: Plan, index: int) -> DecisionRow:
     head, decision = timeline.heads[index], plan.decision(index)
     summary = head.path.removeprefix(f"{timeline.roots[0]}/")
     if head.kind is Bash and isinstance(event := timeline[index], Bash):
-        summary = brief(decision.command or event.command, 200)
-    return {
-        "event": index,
-        "time": iso(head.time),
-        "tool": head.kind.__name__,
-        "summary": summary,
-        "action": decision.action,
-        "reason": decision.reason,
-        "source": decision.source,
-    }
+        summary = one_line(decision.command or event.command, 200)
+    tool, time = head.kind.__name__, iso(head.time)
+    return DecisionRow(
+        index, time, tool, summary, decision.action, decision.reason, decision.source
+    )
 
 
-def classify_line(row: Json) -> str:
-    return "CLASSIFY {event} {action} {tool} {summary} ({source}: {reason})".format(**row)
+def classify_line(row: DecisionRow) -> str:
+    return (
+        f"CLASSIFY {row.event} {row.action} {row.tool} {row.summary} ({row.source}: {row.reason})"
+    )
 
 
-def dry_run(timeline: Timeline, plan: Plan, options: Options, trace: Callable[[str], None]) -> Json:
+def dry_run(
+    timeline: Timeline, plan: Plan, options: Options, trace: Callable[[str], None]
+) -> Report:
     events = chosen_events(timeline, options)
     rows = [decision_row(timeline, plan, index) for index in events]
     for row in rows:
         trace(classify_line(row))
     report = outline(timeline.roots[0], len(timeline), events, options)
-    return report | {"dry_run": True, "decisions": rows}
+    return replace(report, dry_run=True, decisions=rows)

@@ -19,16 +19,18 @@ from replaybox.replay import report
 from replaybox.replay.bash import handcommits, preconditions
 from replaybox.replay.bash.commands import Commands
 from replaybox.replay.dryrun import chosen_events, classify_line, decision_row
-from replaybox.replay.evidence.checker import Evidence
-from replaybox.replay.filecalls import apply_file_call, is_redacted
-from replaybox.replay.files import alternatives
-from replaybox.replay.files.ledger import disposable
+from replaybox.replay.evidence.checker import Checker
+from replaybox.replay.filecalls import apply_file_call
+from replaybox.replay.files.lines import is_redacted_name
+from replaybox.replay.files.record import Cause, Contradicted, Doubt
 from replaybox.replay.files.workspace import Workspace, within
-from replaybox.replay.loss.measure import Losses, worth_telling
-from replaybox.replay.state.checkpoint import Doubt, Halt, Moment, State, decode, encode
-from replaybox.replay.state.context import HaltedError, Scene
-from replaybox.replay.state.journal import Journal
+from replaybox.replay.loss.choice import choose
+from replaybox.replay.loss.measure import RestorePoints
+from replaybox.replay.state.checkpoint import Halt, Moment, ReplayState
+from replaybox.replay.state.context import HaltedError, ReplayContext
+from replaybox.replay.state.journal import FileJournal
 from replaybox.replay.state.options import Baseline, Options, Result, Saved
+from replaybox.replay.state.stored import decode, encode
 
 
 class Replay:
@@ -46,12 +48,16 @@ class Replay:
     ) -> None:
         chosen = chosen_events(timeline, options)
         _refuse_nothing(timeline, chosen, options)
-        state = decode(saved.state, State) if saved else State(_first_root(timeline), chosen.start)
+        state = (
+            decode(saved.state, ReplayState)
+            if saved
+            else ReplayState(_first_root(timeline), chosen.start)
+        )
         space = Workspace(
             saved.tree if saved else {}, content, lambda: open_sandbox(_layout(timeline), content)
         )
         self._baseline = baseline
-        self._journal = Journal()
+        self._journal = FileJournal()
         self._halt: Halt | None = None
         self._batch_ends = [batch.stop for batch in plan.batches]
         self._rewound = {
@@ -67,164 +73,140 @@ class Replay:
                     i for i, head in enumerate(timeline.heads) if head.time > (damage.time or 0)
                 )
                 self._damage.setdefault(next(after, len(timeline)) - 1, []).append(damage)
-        self._enter(Scene(timeline, plan, options, chosen, space, state, trace))
+        self._enter(ReplayContext(timeline, plan, options, chosen, space, state, trace))
 
-    def _enter(self, scene: Scene) -> None:
-        self._scene = scene
-        self._losses = Losses(scene)
-        self._commands = Commands(scene, self._losses)
+    def _enter(self, context: ReplayContext) -> None:
+        self._context = context
+        self._points = RestorePoints(context)
+        self._commands = Commands(context, self._points)
 
     @property
     def finished(self) -> bool:
-        state = self._scene.state
-        return bool(self._halt) or (state.started and state.position >= self._scene.events.stop)
+        state = self._context.state
+        return bool(self._halt) or (state.started and state.position >= self._context.events.stop)
 
     def advance(self, progress: Callable[[int, int], None]) -> Saved:
         """Replay to the end of the current batch, or to a halt."""
-        scene = self._scene
-        if not scene.state.started:
-            scene.state.inherited = bool(scene.events.start) and self._baseline is None
+        context = self._context
+        if not context.state.started:
+            context.state.files.predates_logs = (
+                bool(context.events.start) and self._baseline is None
+            )
             if self._baseline:
-                baselines.start_from(scene, self._baseline)
-            scene.state.started = True
-            self._journal.record(scene, -1)
-        start = scene.state.position
-        end = min(self._batch_ends[bisect.bisect_right(self._batch_ends, start)], scene.events.stop)
+                baselines.start_from(context, self._baseline)
+            context.state.started = True
+            self._journal.record(context, -1)
+        start = context.state.position
+        end = min(
+            self._batch_ends[bisect.bisect_right(self._batch_ends, start)], context.events.stop
+        )
         for index in range(start, end):
             if not self._step_or_halt(index):
                 break
-            progress(index + 1, scene.events.stop)
+            progress(index + 1, context.events.stop)
         else:
-            self._losses.review()
-        self._journal.flush(self._scene)
-        state = self._scene.state
-        return Saved(scene.space.snapshot(), encode(state), state.root, state.position)
+            self._points.review()
+        self._journal.flush(self._context)
+        state = self._context.state
+        return Saved(context.space.snapshot(), encode(state), state.root, state.position)
 
     def result(self) -> Result:
-        scene, halt = self._scene, self._halt
-        loss = self._losses.choose()
-        others = [c for c in worth_telling(scene.state.candidates) if c is not loss]
-        end, final = scene.state.position, scene
+        context, halt, options = self._context, self._halt, self._context.options
+        self._points.review()
+        finds_loss = options.find_loss and options.cutoff is None
+        loss = choose(context.state.restore_points) if finds_loss else None
+        end, final = context.state.position, context
         if loss:
-            moment = decode(scene.space.content.get(loss.moment), Moment)
+            moment = decode(context.space.content.get(loss.moment), Moment)
             end, halt, final = loss.event, None, self._view(moment.tree, moment.state)
             final.state.halts = [h for h in final.state.halts if h.event < end]
         elif halt and halt.path:
-            final = self._view(scene.space.snapshot(), decode(encode(scene.state), State))
-            final.ledger.doubt(halt.path, Doubt(halt.event, halt.reason))
-        root = final.state.root
-        tree, disabled = disarm(subtree(final.space.tree, root), scene.space.content)
-        summary = report.outline(
-            root, len(scene.timeline), range(scene.events.start, end), scene.options
-        )
-        summary |= report.findings(final, end)
-        summary |= {
-            "status": "halted" if halt else "complete",
-            "halt": halt and {"event": halt.event, "reason": halt.reason},
-            "loss": loss and report.describe_loss(scene, loss),
-            "loss_candidates": [report.describe_loss(scene, other) for other in others],
-            "damage": [
-                {"log": d.log, "line": d.line, "reason": d.reason, "lost": d.lost}
-                for d in scene.timeline.damage
-            ],
-            "disabled": disabled,
-        }
-        for name, entry in tree.items():
-            if (
-                entry.kind != "dir"
-                and name not in summary["files"]
-                and ".git" not in name.split("/")
-            ):
-                reason = "made while disabling git hooks"
-                summary["files"][name] = {"verdict": "replayed", "reason": reason, "event": None}
-        return Result(tree, summary)
+            final = self._view(context.space.snapshot(), decode(encode(context.state), ReplayState))
+            final.ledger.tell(
+                halt.path, Contradicted(Doubt(halt.event, Cause.CONTRADICTED, halt.reason))
+            )
+        tree, disabled = disarm(subtree(final.space.tree, final.state.root), context.space.content)
+        found = report.describe_result(final, end, tree, disabled, halt)
+        return Result(tree, report.add_restore_points(found, context, loss))
 
     def close(self) -> None:
-        self._scene.space.close()
+        self._context.space.close()
 
-    def _view(self, tree: Tree, state: State) -> Scene:
-        return replace(self._scene, space=self._scene.space.view(tree), state=state)
+    def _view(self, tree: Tree, state: ReplayState) -> ReplayContext:
+        return replace(self._context, space=self._context.space.view(tree), state=state)
 
     def _step_or_halt(self, index: int) -> bool:
-        scene = self._scene
+        context = self._context
         # Only a command can halt after it has changed something.
-        risky = scene.stops and scene.timeline.heads[index].kind is events.Bash
-        before = (scene.space.snapshot(), encode(scene.state)) if risky else None
+        risky = context.stops and context.timeline.heads[index].kind is events.Bash
+        before = (context.space.snapshot(), encode(context.state)) if risky else None
         try:
             self._step(index)
         except HaltedError as error:
             self._halt = error.halt
             if before:
-                scene.space.restore(before[0])
-                self._enter(replace(scene, state=decode(before[1], State)))
+                context.space.restore(before[0])
+                self._enter(replace(context, state=decode(before[1], ReplayState)))
             return False
         for damage in self._damage.get(index, ()):
             assert damage.path is not None
-            doubt = Doubt(index, f"a call on it was lost with {damage.log} line {damage.line}")
-            path = scene.space.resolve(damage.path)
-            scene.ledger.flag(path, doubt)
-        scene.state.position = index + 1
-        if join := scene.state.join:
-            baselines.remember_versions(scene, join, index)
+            reason = f"a call on it was lost with {damage.log} line {damage.line}"
+            path = context.space.resolve(damage.path)
+            context.ledger.flag(path, Doubt(index, Cause.DAMAGED_LOG, reason))
+        context.state.position = index + 1
+        if join := context.state.baseline.join:
+            baselines.remember_versions(context, join, index)
             if index + 1 == join.event:
-                baselines.bring_in(scene, join)
-        if scene.space.touched:
-            self._journal.record(scene, index)
+                baselines.bring_in(context, join)
+        if context.space.touched or context.ledger.touched:
+            self._journal.record(context, index)
         return True
 
     def _step(self, index: int) -> None:
-        scene = self._scene
-        head, decision = scene.timeline.heads[index], scene.plan.decision(index)
-        if scene.trace:
-            scene.trace(classify_line(decision_row(scene.timeline, scene.plan, index)))
-        if is_redacted(head.path):
-            scene.remark("A file's name is redacted in the logs, so it was left out.")
+        context = self._context
+        head, decision = context.timeline.heads[index], context.plan.decision(index)
+        if context.trace:
+            context.trace(classify_line(decision_row(context.timeline, context.plan, index)))
+        if is_redacted_name(head.path):
+            context.remark("A file's name is redacted in the logs, so it was left out.")
             return
-        event = scene.timeline[index]
+        event = context.timeline[index]
         if head.path and event.status is not events.Status.DENIED:
-            if len(scene.timeline.roots) > 1:
-                preconditions.follow_root(scene, head.path)
+            if len(context.timeline.roots) > 1:
+                preconditions.follow_root(context, head.path)
             if "/.claude/worktrees/" in head.path and not isinstance(event, events.Absence):
-                preconditions.ensure_worktree(scene, index, head.path)
-        evidence = Evidence(scene, self._losses, index, event)
+                preconditions.ensure_worktree(context, index, head.path)
+        checker = Checker(context, self._points, index, event)
         match event:
             case events.Bash():
-                self._commands.replay(evidence, event, decision)
+                self._commands.replay(checker, event, decision)
             case events.Write() | events.Edit() | events.NotebookEdit():
-                self._file_call(evidence, event, decision)
+                self._file_call(checker, event, decision)
             case events.Prompt():
-                handcommits.catch_up(evidence, self._commands, event)
+                handcommits.catch_up(checker, self._commands, event)
             case _ if decision.action == "skip":
                 pass
-            case events.View():
-                evidence.view(event)
-            case events.Snapshot():
-                evidence.snapshot(event)
-            case events.Absence():
-                evidence.vanished([scene.space.resolve(event.path)], "a failed call")
-            case events.Listing():
-                for path in event.paths:
-                    if not disposable(scene.name(path)) and not is_redacted(path):
-                        evidence.exists(scene.space.resolve(path), "a search")
             case events.Rewind():
-                undo, scene.state.undo = scene.state.undo, {}
+                files = context.state.files
+                before, files.rewound = files.rewound, {}
                 reason = "the conversation was rewound, perhaps with its edits"
-                alternatives.ask(scene, index, undo, reason)
+                context.alternatives.open(index, before, reason)
+            case _:
+                checker.check_event()
 
-    def _file_call(self, evidence: Evidence, call: events.FileCall, decision: Decision) -> None:
-        scene, index = self._scene, evidence.index
-        path = scene.space.resolve(call.path)
+    def _file_call(self, checker: Checker, call: events.FileCall, decision: Decision) -> None:
+        context, index = self._context, checker.index
+        path = context.space.resolve(call.path)
         if decision.effectful:
-            doubt = Doubt(index, f"a change to it was skipped ({decision.reason})")
-            scene.ledger.flag(path, doubt)
+            reason = f"a change to it was skipped ({decision.reason})"
+            context.ledger.flag(path, Doubt(index, Cause.SKIPPED, reason))
         elif decision.action == "execute":
+            checker.check_event()
             if index in self._rewound:
-                if call.before:
-                    evidence.whole(path, call.before, "the copy that an edit kept")
-                scene.state.undo.setdefault(path, scene.space.entry(path))
+                context.state.files.rewound.setdefault(path, context.space.entry(path))
             if decision.source == "override":
                 call = msgspec.structs.replace(call, status=events.Status.OK)
-            apply_file_call(evidence, call)
+            apply_file_call(checker, call)
 
 
 def _refuse_nothing(timeline: Timeline, chosen: range, options: Options) -> None:

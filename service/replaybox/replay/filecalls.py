@@ -1,95 +1,66 @@
 """Applies Write, Edit, MultiEdit and NotebookEdit."""
 
-import re
+from msgspec.structs import replace
 
-from replaybox.logs.edits import EditMismatch, apply_call, decode
+from replaybox.logs.edits import EditMismatch, apply_call, is_old
 from replaybox.logs.events import Edit, FileCall, NotebookEdit, Status, Write
-from replaybox.replay.evidence.checker import Evidence, crlf_share
-from replaybox.replay.files import alternatives, lines
-from replaybox.replay.files.ledger import conversation
-from replaybox.replay.state.checkpoint import Doubt
-
-_REDACTED_NAME = re.compile(r"/\[?REDACTED\]?(\.\w+)?$")
-
-
-def is_redacted(path: str) -> bool:
-    return "REDACTED" in path and _REDACTED_NAME.search(path) is not None
+from replaybox.replay.evidence.checker import Checker
+from replaybox.replay.evidence.healer import crlf_share
+from replaybox.replay.files import lines
+from replaybox.replay.files.ledger import conversation, made_by
+from replaybox.replay.files.record import NOTHING, WHOLE_TEXT, Cause, Glimpsed, NotHeld
 
 
-def apply_file_call(evidence: Evidence, call: FileCall) -> None:
-    scene, index = evidence.scene, evidence.index
-    space, ledger = scene.space, scene.ledger
-    path = space.resolve(call.path)
-    _check_before(evidence, call, path)
-    current = space.read(path)
-    tool = type(call).__name__
+def apply_file_call(checker: Checker, call: FileCall) -> None:
+    """Apply the call to the tree, which has been checked against what the call shows."""
+    context, index = checker.context, checker.index
+    space, ledger = context.space, context.ledger
+    path, tool = space.resolve(call.path), type(call).__name__
     unsure = call.status is Status.UNKNOWN
+    if context.alternatives.waiting and not unsure:
+        context.alternatives.weigh(path, lambda data: _applies(call, data))
+    current, old = space.read(path), ledger.records.get(path)
     earlier = space.entry(path) if unsure else None
+    if isinstance(call, Write) and call.created is False and current is None:
+        context.state.files.predates_logs |= context.inside(path)
     try:
-        crlf = current is None and call.client < (2, 1) and crlf_share(scene) > 0.5
+        crlf = current is None and is_old(call.client) and crlf_share(context) > 0.5
         data = apply_call(call, current, crlf_neighbours=crlf)
     except EditMismatch:
         if not unsure:
-            _could_not_apply(evidence, call, path)
+            _record_misfit(checker, call, path)
         return
 
     whole = isinstance(call, Write) or current is None
     whole |= isinstance(call, NotebookEdit) and call.after is not None
-    old = ledger.notes.get(path)
+    record = replace(
+        made_by(index, call, f"{tool} applied cleanly", "tool"),
+        known_to=(conversation(call),),
+        watch=call.watch,
+    )
+    if old and old.lines and isinstance(call, Edit) and not whole:
+        record = replace(record, lines=lines.follow_edits(old.lines, call.replacements))
     space.write(path, data)
-    note = ledger.changed(path, index, call, f"{tool} applied cleanly", "tool", whole=whole)
-    note.known_to.append(conversation(call))
-    note.watch = call.watch
-    if old and old.sketch and note.doubt and isinstance(call, Edit):
-        note.sketch = old.sketch
-        for replacement in call.replacements:
-            lines.redraw(note.sketch, replacement)
+    ledger.changed(path, record, WHOLE_TEXT if whole else NOTHING)
     if unsure:
         reason = f"the log ends before the result of this {tool}"
-        alternatives.ask(scene, index, {path: earlier}, reason)
-    if scene.trace:
-        scene.say("APPLY", index, f"{tool} {scene.name(path)}")
+        context.alternatives.open(index, {path: earlier}, reason)
+    if context.trace:
+        context.say("APPLY", index, f"{tool} {context.name(path)}")
 
 
-def _check_before(evidence: Evidence, call: FileCall, path: str) -> None:
-    scene = evidence.scene
-    absent = scene.space.kind(path) is None
-    if isinstance(call, Write) and call.created:
-        if scene.space.read(path):  # the client also calls it "create" over an empty file
-            evidence.vanished([path], "a Write that created it anew")
-    elif call.before is not None:
-        if call.before or not absent:
-            evidence.whole(path, call.before, "the copy that an edit kept")
-    elif isinstance(call, Write):
-        scene.state.inherited |= absent and call.created is False and scene.inside(path)
-    elif isinstance(call, Edit) and call.hunks and not absent:
-        windows = [lines.side(hunk, "-") for hunk in call.hunks]
-
-        def fits(data: bytes | None) -> bool:
-            return data is not None and lines.fit_loosely(decode(data), windows)
-
-        alternatives.weigh(scene, path, fits)
-        if (held := scene.space.read(path)) is not None and not fits(held):
-            evidence.refute(path, "an edit's patch shows other lines than the replay has")
-
-
-def _could_not_apply(evidence: Evidence, call: FileCall, path: str) -> None:
-    scene, index = evidence.scene, evidence.index
-    alternatives.weigh(scene, path, lambda data: _applies(call, data))
-    if _applies(call, scene.space.read(path)):
-        apply_file_call(evidence, call)
-        return
-    if scene.space.kind(path) is None:
+def _record_misfit(checker: Checker, call: FileCall, path: str) -> None:
+    context, healer = checker.context, checker.healer
+    if context.space.kind(path) is None:
         reason = "it was edited, but the logs do not hold all of it"
-        sketch = scene.ledger.lacks(path, Doubt(index, reason))
-        scene.state.notes[path].by = conversation(call)
-        for replacement in call.replacements if isinstance(call, Edit) else ():
-            lines.redraw(sketch, replacement)
+        healer.add_missing(path, NotHeld(healer.doubt(Cause.NOT_HELD, reason), conversation(call)))
     else:
         reason = "a logged edit does not fit the replayed file"
-        evidence.refute(path, reason)
-        scene.ledger.doubt(path, Doubt(index, reason))
-    scene.say("APPLY", index, f"{type(call).__name__} {scene.name(path)}: {reason}")
+        healer.refute(path, reason)
+    known = context.ledger.records[path].lines or lines.KnownLines()
+    edited = lines.follow_edits(known, call.replacements) if isinstance(call, Edit) else None
+    context.ledger.tell(path, Glimpsed(edited or lines.unplace(known)))
+    context.say("APPLY", checker.index, f"{type(call).__name__} {context.name(path)}: {reason}")
 
 
 def _applies(call: FileCall, data: bytes | None) -> bool:

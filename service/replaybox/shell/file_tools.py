@@ -41,18 +41,18 @@ def _copy(args: Sequence[str], site: Site, *, moves: bool = False) -> Footprint:
     given = split(args, valued, clusters=True)
     words = [*given.operands, *given.values("-t --target-directory")]
     if len(words) < 2:
-        return Footprint(site.paths(map(posixpath.basename, words)), about="all")
+        return Footprint(site.paths(map(posixpath.basename, words)))
     *sources, target = words
     inside = site.paths(posixpath.join(target, posixpath.basename(word)) for word in sources)
     gone = site.paths(sources) if moves else ()
     if len(sources) > 1 or given.has("-t --target-directory") or re.search(r"(^|/)\.*$", target):
-        return Footprint((*gone, *inside), creates=inside, about="all")
-    return Footprint((*gone, site.path(target)), creates=(site.path(target),), about="all")
+        return Footprint((*gone, *inside), creates=inside)
+    return Footprint((*gone, site.path(target)), creates=(site.path(target),))
 
 
 def _sync(args: Sequence[str], site: Site) -> Footprint:
     target = split(args, "-e --exclude --include").operands[-1:]
-    return Footprint(site.paths(word for word in target if ":" not in word), about="all")
+    return Footprint(site.paths(word for word in target if ":" not in word))
 
 
 def _sed(args: Sequence[str], site: Site) -> Footprint:
@@ -81,14 +81,14 @@ def _patch(args: Sequence[str], site: Site) -> Footprint:
     given = split(args, "-p -i -d -o --input --directory", clusters=True)
     site = site.enter(*given.values("-d --directory"))
     files = given.values("-o") or given.operands[:1] or ["."]
-    return Footprint(() if given.has("--dry-run") else site.paths(files), about="all")
+    return Footprint(() if given.has("--dry-run") else site.paths(files))
 
 
 def _tar(args: Sequence[str], site: Site) -> Footprint:
     words = [f"-{args[0]}", *args[1:]] if args and args[0][:1] != "-" else args
     given = split(words, "-f -C --file --directory --exclude", clusters=True)
     if given.has("-x --extract") and not given.has("-O --to-stdout"):
-        return Footprint((site.enter(*given.values("-C --directory")).cwd,), about="all")
+        return Footprint((site.enter(*given.values("-C --directory")).cwd,))
     archive = site.paths(given.values("-f --file")) if given.has("-c -r -u --create") else ()
     return Footprint(archive, creates=archive)
 
@@ -209,7 +209,7 @@ def _git(args: Sequence[str], site: Site) -> Footprint:
 
 
 def _unzip(args: Sequence[str], site: Site) -> Footprint:
-    return Footprint(site.paths(split(args, "-d").values("-d") or ["."]), about="all")
+    return Footprint(site.paths(split(args, "-d").values("-d") or ["."]))
 
 
 def _first(args: Sequence[str], site: Site) -> Footprint:
@@ -224,7 +224,8 @@ FILE_TOOLS: dict[str, Tool] = {
     **dict.fromkeys(("rm", "unlink", "trash", "rimraf"), _operands()),
     **dict.fromkeys(("dos2unix", "unix2dos"), _line_endings),
     **dict.fromkeys(("tee", "sponge"), _operands(creates=True)),
-    **dict.fromkeys(("cp", "ln", "install"), _copy),
+    "cp": _copy,
+    **dict.fromkeys(("ln", "install"), lambda args, site: replace(_copy(args, site), about="all")),
     **dict.fromkeys(("rsync", "scp"), _sync),
     **dict.fromkeys(("sed", "gsed"), _sed),
     **dict.fromkeys(("gzip", "gunzip", "xz", "unxz", "bzip2", "bunzip2"), _gzip),
@@ -234,7 +235,7 @@ FILE_TOOLS: dict[str, Tool] = {
     "curl": _curl,
     "dd": lambda args, site: Footprint(site.paths(w[3:] for w in args if w.startswith("of="))),
     "gh": _gh,
-    "git": lambda args, site: replace(_git(args, site), about="all"),
+    "git": _git,
     "mkdir": _operands("-m", changes=False, creates=True),
     "mv": lambda args, site: _copy(args, site, moves=True),
     "patch": _patch,

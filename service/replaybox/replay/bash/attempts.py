@@ -4,24 +4,26 @@ import re
 from dataclasses import dataclass, field, replace
 
 from replaybox.git import output as gitoutput
-from replaybox.logs.events import Bash, Status
+from replaybox.logs.events import Status
 from replaybox.replay.bash import possible_writes
-from replaybox.replay.bash.effects import place_of, runs_programs
+from replaybox.replay.bash.effects import runs_programs
 from replaybox.replay.bash.remedies import (
+    extra_commits,
     mismatch,
     missing_programs,
     remedies,
     seems_failed,
     ways_to_fail,
 )
-from replaybox.replay.bash.shell import Attempt, Shell, Tactics, outside_variables
+from replaybox.replay.bash.shell import Shell, outside_variables
 from replaybox.replay.commits.history import History
 from replaybox.replay.evidence import lookahead
 from replaybox.replay.files.workspace import same
-from replaybox.replay.state.context import Scene
+from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, place_of
+from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import footprint
 from replaybox.shell.readers import read_only
-from replaybox.shell.syntax import Script, git_call
+from replaybox.shell.syntax import git_call
 
 MAX_ROUNDS = 12
 _MAX_PLACEHOLDERS = 500
@@ -44,79 +46,82 @@ class Trial:
 
 
 class Attempts:
-    def __init__(
-        self, scene: Scene, history: History, index: int, event: Bash, text: str, script: Script
-    ) -> None:
-        self._scene, self._history = scene, history
-        self._index, self._event, self._script = index, event, script
+    def __init__(self, context: ReplayContext, history: History, step: BashStep) -> None:
+        self._context, self._history = context, history
+        event, text, script = step.event, step.text, step.script
+        self._index, self._event, self._script = step.index, event, script
         self._programs = runs_programs(script)
         argvs = [part.argv for part in script.parts if part.argv]
-        code = text + possible_writes.sources(scene, argvs, event.cwd) if self._programs else text
-        self.shell = Shell(scene, event, text, script, history.translations(code))
+        code = text + possible_writes.sources(context, argvs, event.cwd) if self._programs else text
+        self.shell = Shell(context, step, history.translations(code))
 
     def run(self) -> Trial:
         trial = self._reach_agreement()
         if not trial.trouble:
-            if not self._scene.options.strict:
+            if not self._context.options.strict:
                 self._improve_commit(trial)
             self._find_unstable(trial)
-        if self._scene.space.tree != trial.attempt.after:
-            self._scene.space.restore(trial.attempt.after)
+        if self._context.space.tree != trial.attempt.after:
+            self._context.space.restore(trial.attempt.after)
         return trial
 
     def _reach_agreement(self) -> Trial:
-        scene, event = self._scene, self._event
-        trial = self._try(self._first_tactics())
+        context, event = self._context, self._event
+        trial = self._try(self._first_options())
         halt, actions = "", []
-        tried = [trial.attempt.tactics]
+        tried = [trial.attempt.options]
         while trial.trouble and len(tried) < MAX_ROUNDS:
-            if not halt and scene.stops:
+            if (not halt and context.stops) or trial.attempt.outcome.limit == "time":
                 break
             halt = halt or trial.trouble
-            options = remedies(scene, event, self._script, trial.attempt)
-            tactics, action = next(((t, a) for t, a in options if t not in tried), (None, ""))
-            if tactics is None:
+            choices = remedies(context, event, self._script, trial.attempt)
+            options, action = next(((t, a) for t, a in choices if t not in tried), (None, ""))
+            if options is None:
                 break
-            tried.append(tactics)
+            tried.append(options)
             actions.append(action)
-            trial = self._try(tactics)
+            trial = self._try(options)
         trial.halt, trial.actions = halt or trial.trouble, list(dict.fromkeys(actions))
         return trial
 
-    def _first_tactics(self) -> Tactics:
+    def _first_options(self) -> AttemptOptions:
         """Files that are known to exist must be there to be moved or removed."""
-        scene, event = self._scene, self._event
+        context, event = self._context, self._event
         prints = [
-            footprint(part.argv, place_of(event, part, ""), root=scene.state.root)
+            footprint(part.argv, place_of(event, part, ""), root=context.state.root)
             for part in self._script.parts
             if part.cwd is not None
             and ((call.subcommand if (call := git_call(part)) else part.program) in ("rm", "mv"))
         ]
-        missing = [path for path, note in scene.state.notes.items() if prints and note.missing]
+        missing = [path for path, one in context.ledger.records.items() if prints and one.missing]
         places = [
-            p for p in missing if not scene.space.kind(p) and any(f.covers(p) for f in prints)
+            p for p in missing if not context.space.kind(p) and any(f.covers(p) for f in prints)
         ]
         if not places or event.status is not Status.OK:
-            return Tactics()
-        return Tactics(placeholders=tuple(places[:_MAX_PLACEHOLDERS]), lenient=True)
+            return AttemptOptions()
+        return AttemptOptions(placeholders=tuple(places[:_MAX_PLACEHOLDERS]), lenient=True)
 
-    def _try(self, tactics: Tactics) -> Trial:
+    def _try(self, options: AttemptOptions) -> Trial:
         """Attempt the command, with its stand-ins exiting as the log implies."""
-        event, state = self._event, self._scene.state
-        tactics = replace(tactics, failing=frozenset())
-        first = self.shell.attempt(tactics)
+        event, state = self._event, self._context.state
+        options = replace(options, failing=frozenset())
+        first = self.shell.attempt(options)
+        if first.outcome.limit == "time":  # which is never worth waiting for again
+            return Trial(first, mismatch(event, first))
         for _ in range(MAX_ROUNDS):
-            if not (wanted := sorted(missing_programs(event, first).difference(state.stubs))):
+            if not (
+                wanted := sorted(missing_programs(event, first).difference(state.standins.stubs))
+            ):
                 break
-            state.stubs += wanted
-            first = self.shell.attempt(tactics)
+            state.standins.stubs += wanted
+            first = self.shell.attempt(options)
 
         filters = {p.program for p in self._script.parts if p.piped_in and read_only(p)}
         starved = filters and any(call.sink.startswith("pipe") for call in first.standins)
         if starved and first.outcome.exit_code and mismatch(event, first):
             # `tool | grep x` fails for want of the stand-in's output, which is no surprise.
-            tactics = replace(tactics, soft=tactics.soft | filters)
-            first = self.shell.attempt(tactics)
+            options = replace(options, soft=options.soft | filters)
+            first = self.shell.attempt(options)
 
         failed = event.status is Status.FAILED
         trouble = mismatch(event, first)
@@ -124,16 +129,16 @@ class Attempts:
         branches = _BRANCHES.search(event.command) is not None or event.by_user
         if not (failed and trouble) and not (first.standins and (hints or branches)):
             return Trial(first, trouble)
-        went_further = not first.outcome.exit_code or "made a commit" in trouble
+        went_further = not first.outcome.exit_code or extra_commits(event, first) > 0
         keys = ways_to_fail(self._script, first, git_too=failed and went_further)
         if failed and len(self._script.parts) == 1 == len(first.standins) and not first.changed:
             # Nothing else ran, so there is nothing to learn from running it again.
-            return Trial(replace(first, tactics=replace(tactics, failing=frozenset(keys[:1]))))
+            return Trial(replace(first, options=replace(options, failing=frozenset(keys[:1]))))
 
         agreeing = [] if trouble else [first]
         for key in sorted(keys, key=lambda key: key not in hints):
             status = hints.get(key) or event.exit_code or 1
-            other = self.shell.attempt(replace(tactics, failing=frozenset([key]), status=status))
+            other = self.shell.attempt(replace(options, failing=frozenset([key]), status=status))
             if not mismatch(event, other):
                 if key in hints and len(hints) == 1:
                     return Trial(other)
@@ -154,7 +159,7 @@ class Attempts:
             if event.diffs is not None:
                 count += len(reported.symmetric_difference(attempt.changed))
             for call in attempt.standins:
-                if call.key in attempt.tactics.failing:
+                if call.key in attempt.options.failing:
                     loud = call.argv[0] in ("git", "npm") or re.search(r"^curl .*-\w*S", call.key)
                     quiet = "2>" in event.command.replace("2>&1", "")
                     count += bool(loud and not quiet and not seems_failed(event, call))
@@ -172,7 +177,7 @@ class Attempts:
 
     def _improve_commit(self, trial: Trial) -> None:
         """Try the commit again with what later evidence shows of changes made by hand."""
-        scene, event = self._scene, self._event
+        context, event = self._context, self._event
         logged = gitoutput.totals(event.output)
 
         def rate(attempt: Attempt) -> tuple[bool | None, int]:
@@ -180,21 +185,21 @@ class Attempts:
             distance = sum(abs(a - b) for a, b in zip(logged or ours, ours, strict=True))
             return self._history.would_prove(self._index, event, attempt), distance
 
-        repository = scene.repository(event.cwd) if "commit" in event.command else None
+        repository = context.repository(event.cwd) if "commit" in event.command else None
         if repository is None:
             return
         proven, best = rate(trial.attempt)
         if proven or (proven is None and not best):
             return
-        tactics = trial.attempt.tactics
-        options = lookahead.guesses(
-            scene, self._index, event, trial.attempt.before, repository.work
+        options = trial.attempt.options
+        found = lookahead.guesses(
+            context, self._index, event, trial.attempt.before, repository.work
         )
-        options = [guess for guess in options if guess.path not in trial.attempt.changed]
-        options[:0] = lookahead.ignoring(scene, self._index, event, trial.attempt, repository)
-        for selection in lookahead.selections(options):
-            inputs = {**tactics.inputs, **{guess.path: guess.entry for guess in selection}}
-            other = self.shell.attempt(replace(tactics, inputs=inputs))
+        found = [guess for guess in found if guess.path not in trial.attempt.changed]
+        found[:0] = lookahead.ignoring(context, self._index, event, trial.attempt, repository)
+        for selection in lookahead.selections(found):
+            inputs = {**options.inputs, **{guess.path: guess.entry for guess in selection}}
+            other = self.shell.attempt(replace(options, inputs=inputs))
             if mismatch(event, other):
                 continue
             proven, distance = rate(other)
@@ -206,13 +211,16 @@ class Attempts:
                 return
 
     def _find_unstable(self, trial: Trial) -> None:
-        """Run it once more with all that the logs leave open set otherwise, and compare."""
+        """Run the command again with another clock and environment.
+
+        Add the files that differ to `trial.unstable`.
+        """
         attempt, command = trial.attempt, self._event.command
         silent = any(call.sink for call in attempt.standins)
         varies = self._programs or _VARIES.search(command) or outside_variables(command)
         if not attempt.changed or not (silent or varies) or attempt.outcome.limit:
             return
-        twin = self.shell.attempt(replace(attempt.tactics, perturbed=True))
+        twin = self.shell.attempt(replace(attempt.options, perturbed=True))
         reason = "what the command wrote depends on the clock, chance or the user's machine"
         if silent:
             reason = "it depends on the output of a program that could not run in the sandbox"

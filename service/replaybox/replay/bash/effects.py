@@ -6,17 +6,31 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from replaybox.core.text import one_line
 from replaybox.git import output as gitoutput
-from replaybox.logs.events import Bash, Status
+from replaybox.logs.events import Status
 from replaybox.replay.bash import possible_writes
-from replaybox.replay.bash.shell import PLACEHOLDER, Attempt
+from replaybox.replay.bash.shell import PLACEHOLDER
 from replaybox.replay.files import lines
-from replaybox.replay.files.ledger import BY_COMMAND
-from replaybox.replay.state.checkpoint import Doubt, Note, Origin
-from replaybox.replay.state.context import Scene
+from replaybox.replay.files.ledger import made_by
+from replaybox.replay.files.record import (
+    BYTES,
+    EVERYTHING,
+    NOTHING,
+    Aspect,
+    Cause,
+    Doubt,
+    FileRecord,
+    Glimpsed,
+    Origin,
+    derive,
+)
+from replaybox.replay.state.attempt import Attempt, BashStep, place_of
+from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint, script_footprints
+from replaybox.shell.loops import GIVEN_UP
 from replaybox.shell.readers import read_only
-from replaybox.shell.syntax import Part, Script, git_call
+from replaybox.shell.syntax import Script, git_call
 from replaybox.shell.words import names
 
 # These treat each file by itself, so a wrong input spoils no other file.
@@ -39,26 +53,20 @@ def runs_programs(script: Script) -> bool:
     return not script.understood or any(part.program not in _PLAIN for part in others)
 
 
-def place_of(event: Bash, part: Part, word: str) -> str:
-    return posixpath.normpath(posixpath.join(event.cwd, part.cwd or "", word))
-
-
 class Effects:
-    def __init__(
-        self, scene: Scene, index: int, event: Bash, script: Script, attempt: Attempt
-    ) -> None:
-        self._scene, self._index, self._event = scene, index, event
-        self._script, self._attempt = script, attempt
-        self._space, self._ledger = scene.space, scene.ledger
-        self._moved: dict[str, Note | None] = {}  # where placeholders ended up, and their notes
+    def __init__(self, context: ReplayContext, step: BashStep, attempt: Attempt) -> None:
+        self._context, self._index, self._event = context, step.index, step.event
+        self._script, self._attempt = step.script, attempt
+        self._space, self._ledger = context.space, context.ledger
+        self._moved: dict[str, FileRecord | None] = {}  # where placeholders ended up
         self._restored: list[str] = []
 
     def undo_damage(self, unstable: Mapping[str, str]) -> None:
         """Take out placeholders, and put back what a stand-in's silence emptied or deleted."""
         attempt, space = self._attempt, self._space
-        for path in attempt.changed if attempt.tactics.placeholders else ():
+        for path in attempt.changed if attempt.options.placeholders else ():
             data = space.read(path) or b""
-            mangled = path in attempt.tactics.placeholders and 0 < len(data) < 4 * len(PLACEHOLDER)
+            mangled = path in attempt.options.placeholders and 0 < len(data) < 4 * len(PLACEHOLDER)
             if mangled or PLACEHOLDER.encode() in data:
                 space.place(path, attempt.before.get(path))
                 self._follow(path, data)
@@ -78,56 +86,64 @@ class Effects:
 
     def enter(self, unstable: Mapping[str, str]) -> None:
         attempt = self._attempt
-        inputs = self._doubtful_input()
+        inputs = self._doubts_from_inputs()
         changed = [p for p in attempt.changed if p not in self._moved and p not in self._restored]
         origins = {
-            entry.digest: note
+            entry.digest: record.origin
             for path in changed
-            if (entry := attempt.before.get(path)) and (note := self._ledger.notes.get(path))
+            if (entry := attempt.before.get(path)) and (record := self._ledger.records.get(path))
         }
         for path in changed:
             self._enter_file(path, origins, inputs)
         self._enter_unknown_files()
         program = next((call.argv[0] for call in attempt.standins if call.sink), "")
         for path in self._restored:
-            self._unknown(path, self._doubt(f"it took the output of `{program}`, which", program))
+            doubt = self._doubt(f"it took the output of `{program}`, which", program)
+            self._ledger.flag(path, doubt, by="command")
         for path, reason in unstable.items():
             if self._space.kind(path) and path not in self._restored:
-                self._ledger.doubt(path, Doubt(self._index, reason, program))
+                self._ledger.doubt(
+                    path, Doubt(self._index, Cause.UNSTABLE, reason, program=program)
+                )
         self._enter_standins(changed)
 
     def _follow(self, path: str, data: bytes) -> None:
-        placed = self._attempt.tactics.placeholders
+        placed = self._attempt.options.placeholders
         number = int(found[1]) if (found := _PLACED.fullmatch(data)) else len(placed)
-        self._moved[path] = self._ledger.notes.get(placed[number]) if placed[number:] else None
+        self._moved[path] = self._ledger.records.get(placed[number]) if placed[number:] else None
 
-    def _enter_file(self, path: str, origins: Mapping[str, Note], inputs: Doubt | None) -> None:
-        scene, event = self._scene, self._event
+    def _enter_file(self, path: str, origins: Mapping[str, Origin], inputs: list[Doubt]) -> None:
+        event, ledger = self._event, self._ledger
         old, new = self._attempt.before.get(path), self._space.entry(path)
         if new is None or new.kind == "dir":
-            self._ledger.forget(path)
+            ledger.forget(path)
             return
         name = re.escape(posixpath.basename(path))
         appends = re.search(rf"(>>|tee +-a) *[\"']?([^\s\"']*/)?{name}", event.command) is not None
         targets = (place_of(event, part, w) for part in self._script.parts for w in part.writes)
         replaced = path in targets and not appends and len(re.findall(name, event.command)) == 1
-        was_missing, earlier = self._ledger.is_missing(path), self._ledger.notes.get(path)
-        source = origins.get(new.digest)
+        earlier = ledger.records.get(path)
         origin: Origin = "program" if runs_programs(self._script) and old is None else "command"
-        if kin := source or (earlier if old else None):
-            origin = kin.origin
-        whole = replaced or (old is None and not was_missing)
-        note = self._ledger.changed(path, self._index, event, BY_COMMAND, origin, whole=whole)
-        note.appended |= appends and old is None and not replaced
-        if old and old.digest == new.digest and earlier:
-            note.known_to = earlier.known_to
-        if note.doubt and old and old.mode != new.mode and "executable" in note.doubt.reason:
-            self._ledger.lift(path)
-        if doubt := scene.state.tainted.get(new.digest) or inputs:
-            self._ledger.doubt(path, doubt)
-        elif new.digest in scene.state.guessed and self._by_git():
+        origin = origins.get(new.digest) or (earlier.origin if earlier and old else origin)
+        record = made_by(self._index, event, "made by a command that ended as logged", origin)
+        same_bytes = old is not None and old.digest == new.digest
+        known_to = earlier.known_to if earlier and same_bytes else ()
+
+        sets = BYTES if replaced else NOTHING
+        if old is None and not ledger.is_missing(path):
+            sets = EVERYTHING
+        elif old and (old.mode ^ new.mode) & 0o100:
+            sets |= Aspect.MODE
+        doubts = [*inputs, *(() if same_bytes else ledger.doubts_on_content(new))]
+        if appends and old is None:
+            reason = "a command appended to it, and it may have held more than the logs show"
+            doubts.append(Doubt(self._index, Cause.APPENDED, reason))
+        if new.digest in self._context.state.commits.guessed and self._by_git():
             reason = "git put back a version from before the logs, which had to be guessed"
-            self._ledger.doubt(path, Doubt(self._index, reason))
+            doubts.append(Doubt(self._index, Cause.DERIVED, reason))
+        ledger.changed(path, replace(record, by_command=True, known_to=known_to), sets)
+        for doubt in doubts:
+            ledger.doubt(path, doubt)
 
     def _by_git(self) -> bool:
         calls = filter(None, map(git_call, self._script.parts))
@@ -135,106 +151,108 @@ class Effects:
 
     def _enter_unknown_files(self) -> None:
         """Follow the files that exist but are not held: moved, removed, or changed unseen."""
-        attempt, notes = self._attempt, self._ledger.notes
-        missing = [path for path, note in notes.items() if note.missing]
-        if missing and not all(part.program == "git" for part in self._script.parts):
+        attempt, ledger = self._attempt, self._ledger
+        partly = {p: one.lines for p, one in ledger.records.items() if one.missing and one.lines}
+        if partly and not all(part.program == "git" for part in self._script.parts):
             prints = script_footprints(self._event.command, self._event.cwd)
-            for path in missing:
-                sketch = notes[path].sketch
-                if sketch and sketch.lines and any(one.covers(path) for one in prints):
-                    lines.erase(sketch)
-        for path in attempt.tactics.placeholders:
+            for path, known in partly.items():
+                if any(one.covers(path) for one in prints):
+                    ledger.tell(path, Glimpsed(lines.unplace(known)))
+        for path in attempt.options.placeholders:
             if self._space.kind(path) is None:
-                self._ledger.forget(path)
-        for path, note in self._moved.items():
-            doubt = Doubt(self._index, "a command made it from a file that the logs do not hold")
-            self._unknown(path, note.doubt if note and note.doubt else doubt)
-            if note and notes[path].missing:
-                notes[path].sketch = note.sketch
+                ledger.forget(path)
+        for path, source in self._moved.items():
+            reason = "a command made it from a file that the logs do not hold"
+            doubts = source.doubts if source else ()
+            for doubt in doubts or [Doubt(self._index, Cause.NOT_HELD, reason)]:
+                ledger.flag(path, doubt, by="command")
+            if source and source.lines and ledger.is_missing(path):
+                ledger.tell(path, Glimpsed(source.lines))
         for call in attempt.notes:
             path = posixpath.normpath(posixpath.join(call.cwd, call.argv[0]))
             if call.kind == "unadded" and self._space.kind(path) is None and "*" not in path:
                 if (
-                    path not in self._ledger.notes
-                    and self._scene.name(path) not in self._event.output
+                    path not in ledger.records
+                    and self._context.name(path) not in self._event.output
                 ):
                     reason = "a commit took it in, but the logs do not hold it"
-                    self._ledger.lacks(path, Doubt(self._index, reason))
+                    ledger.flag(path, Doubt(self._index, Cause.NOT_HELD, reason))
+                    self._context.state.files.predates_logs |= self._context.inside(path)
 
-    def _unknown(self, path: str, doubt: Doubt) -> None:
-        if self._space.kind(path) is None:
-            self._ledger.lacks(path, doubt)
-            self._ledger.notes[path].by = "command"
-        else:
-            self._ledger.doubt(path, doubt)
-
-    def _doubtful_input(self) -> Doubt | None:
-        """A doubt on any file that the command reads, which passes to all that it writes."""
+    def _doubts_from_inputs(self) -> list[Doubt]:
+        """The doubts that pass from the files that the command reads to all that it writes."""
         parts = [part for part in self._script.parts if part.argv and part.program not in _PER_FILE]
-        doubtful = [(path, n.doubt) for path, n in self._ledger.notes.items() if n.doubt]
-        if not parts or not doubtful or not self._attempt.changed:
-            return None
-        text = possible_writes.sources(self._scene, (part.argv for part in parts), self._event.cwd)
+        if not parts or not self._attempt.changed:
+            return []
+        text = possible_writes.sources(self._context, (p.argv for p in parts), self._event.cwd)
         text += "\n".join(" ".join(part.argv) for part in parts)
         text += self._event.command if runs_programs(self._script) else ""
-        for path, doubt in doubtful:
+        found = []
+        for path, record in self._ledger.records.items():
             name = posixpath.basename(path)
-            used = name in text and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text)
-            if used and not doubt.lasting and path not in self._attempt.changed:
-                reason = f"a command made it from {self._scene.name(path)}, which is in doubt"
-                return Doubt(self._index, reason, doubt.program)
-        return None
+            if record.doubts and name in text and path not in self._attempt.changed:
+                if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text):
+                    reason = f"a command made it from {self._context.name(path)}, which is in doubt"
+                    found += derive(record.doubts_about(BYTES), self._index, reason)
+        return found
 
     def _enter_standins(self, changed: list[str]) -> None:
-        scene, event, attempt = self._scene, self._event, self._attempt
-        spared = possible_writes.unnoticed(scene, self._index, event) if attempt.standins else set()
+        context, event, attempt = self._context, self._event, self._attempt
+        spared = (
+            possible_writes.unnoticed(context, self._index, event) if attempt.standins else set()
+        )
         for call in attempt.standins:
             program = posixpath.basename(call.argv[0])
-            if call.kind == "absent" and program not in (*scene.state.absent, "git", "source"):
-                scene.state.absent.append(program)
-            doubt = self._doubt(f"`{_short(call.key)}` may have changed it, and", program)
-            prints = possible_writes.of_call(scene, call.argv, call.cwd, event.command)
+            if call.kind == "absent" and program not in (
+                *context.state.standins.absent,
+                "git",
+                "source",
+            ):
+                context.state.standins.absent.append(program)
+            doubt = self._doubt(f"`{one_line(call.key, 60)}` may have changed it, and", program)
+            prints = possible_writes.of_call(context, call.argv, call.cwd, event.command)
             if call.argv[:2] in (("git", "pull"), ("git", "fetch")):
-                scene.state.behind |= " -> " in event.output or not event.output
+                context.state.commits.behind |= " -> " in event.output or not event.output
                 prints = self._pulled(call.cwd, prints)
-            failed = call.key in attempt.tactics.failing
+            failed = call.key in attempt.options.failing
             if failed and program in ("curl", "wget", "git", "npm", "pip", "pnpm", "yarn"):
                 continue  # these leave things as they were when they fail
             if call.sink.startswith("pipe"):
                 prints += self._downstream(call.argv[0])
-            if event.diffs is not None:  # the client listed every change but to ignored files
+            # The client listed every change but to ignored files.
+            if event.diffs is not None and call.argv[0] != GIVEN_UP:
                 prints = [replace(one, paths=()) for one in prints]
             if call.kind == "failed" and (any(one.paths for one in prints) or "grep" in program):
                 prints.append(Footprint(tuple(changed)))
             rewritten = self._written_after(call.argv[0])
             succeeded = not failed and event.status is not Status.UNKNOWN
             possible_writes.flag(
-                scene,
+                context,
                 prints,
                 doubt,
                 call.cwd,
                 succeeded=succeeded,
                 spared=rewritten | (spared if any(one.suffixes for one in prints) else set()),
             )
-        if scene.state.behind and _FROM_REMOTE.search(event.command):
+        if context.state.commits.behind and _FROM_REMOTE.search(event.command):
             doubt = self._doubt("git took files from a remote that a fetch had moved, which", "")
             possible_writes.flag(
-                scene, self._pulled(event.cwd, None), doubt, event.cwd, succeeded=True
+                context, self._pulled(event.cwd, None), doubt, event.cwd, succeeded=True
             )
         if attempt.outcome.left_running or attempt.outcome.limit:
             reason = "the command that wrote it was still running when the replay moved on"
             for path in changed if event.status is not Status.INTERRUPTED else ():
                 if self._space.kind(path):
-                    self._ledger.doubt(path, Doubt(self._index, reason))
+                    self._ledger.doubt(path, Doubt(self._index, Cause.UNSTABLE, reason))
 
     def _pulled(self, cwd: str, otherwise: list[Footprint] | None) -> list[Footprint]:
         """What came from a remote, going by the summary that git printed."""
-        scene, output = self._scene, self._event.output
+        context, output = self._context, self._event.output
         logged, ours = gitoutput.diffstat(output), gitoutput.diffstat(self._attempt.output)
         if "Already up" in output or (logged and logged == ours):
             return []
-        if not logged or (repository := scene.repository(cwd)) is None:
-            return [Footprint((scene.state.root,))] if otherwise is None else otherwise
+        if not logged or (repository := context.repository(cwd)) is None:
+            return [Footprint((context.state.root,))] if otherwise is None else otherwise
         paths = tuple(f"{repository.work}/{name.replace('.../', '*')}" for name in logged)
         new = (name for name, mode in gitoutput.file_modes(output).items() if mode)
         return [Footprint(paths, creates=tuple(f"{repository.work}/{name}" for name in new))]
@@ -259,13 +277,9 @@ class Effects:
                 if not read_only(replace(part, writes=())):
                     argv = (*part.argv, *["*"] * part.fed)
                     cwd = place_of(self._event, part, "")
-                    prints += possible_writes.of_call(self._scene, argv, cwd, self._event.command)
+                    prints += possible_writes.of_call(self._context, argv, cwd, self._event.command)
         return prints
 
     def _doubt(self, start: str, program: str) -> Doubt:
-        return Doubt(self._index, f"{start} could not run in the sandbox", program)
-
-
-def _short(text: str) -> str:
-    first = text.partition("\n")[0]
-    return first if len(first) <= 60 else first[:59] + "…"
+        message = f"{start} could not run in the sandbox"
+        return Doubt(self._index, Cause.STAND_IN, message, program=program)

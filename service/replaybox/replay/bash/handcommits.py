@@ -7,36 +7,26 @@ from replaybox.logs.events import Bash, Prompt
 from replaybox.replay.bash import preconditions
 from replaybox.replay.bash.attempts import Attempts
 from replaybox.replay.bash.commands import Commands
-from replaybox.replay.evidence.checker import Evidence
-from replaybox.replay.state.context import Scene
-from replaybox.shell.syntax import parse
+from replaybox.replay.commits.unlogged import unlogged_child
+from replaybox.replay.evidence.checker import Checker
+from replaybox.replay.state.attempt import BashStep
 
 _FROM_ELSEWHERE = re.compile(r"\b(pull|fetch|merge|rebase|cherry-pick|am|checkout|switch)\b")
 
 
-def unlogged_child(scene: Scene, logged: str) -> str | None:
-    """The commit that `git log` shows on top of this one, if no logged command explains it."""
-    clues = scene.clues
-    child = clues.children.get(logged[:7])
-    if child is None or any(record.logged[:7] == child for record in scene.state.made):
-        return None
-    subject = clues.subjects[child]
-    printed = any(line.id[:7] == child for lines in clues.printed.values() for line in lines)
-    spelt = any(subject[:30] in command for command in clues.commands.values())
-    return None if printed or spelt or subject.startswith(("Merge ", "Revert ")) else child
-
-
-def catch_up(evidence: Evidence, commands: Commands, prompt: Prompt) -> None:
+def catch_up(checker: Checker, commands: Commands, prompt: Prompt) -> None:
     """People commit between turns, so each prompt is a moment to try."""
-    scene, index = evidence.scene, evidence.index
-    repository = scene.repository() if scene.plan.runs_commands and index else None
+    context, index = checker.context, checker.index
+    repository = context.repository() if context.plan.runs_commands and index else None
     if repository is None or (head := repository.head()) is None:
         return
-    logged = next((record.logged for record in scene.state.made if record.id == head), head)
-    child = unlogged_child(scene, logged)
+    logged = next(
+        (record.logged for record in context.state.commits.made if record.id == head), head
+    )
+    child = unlogged_child(context.clues, context.state.commits.made, logged)
     if child is None or repository.expand(child):
         return
-    clues, heads = scene.clues, scene.timeline.heads
+    clues, heads = context.clues, context.timeline.heads
     commits = (at for at, text in clues.commands.items() if at > index and "commit" in text)
     deadline = min(clues.sighted[child], next(commits, len(heads)))
     between = (text for at, text in clues.commands.items() if index < at <= clues.sighted[child])
@@ -56,18 +46,20 @@ def catch_up(evidence: Evidence, commands: Commands, prompt: Prompt) -> None:
             log=prompt.log,
             line=prompt.line,
             command=text,
-            cwd=scene.state.root,
+            cwd=context.state.root,
             exit_code=0,
             commit=child,
         )
-        script = parse(text)
-        preconditions.ensure_repository(scene, index, event, script)
-        attempts = Attempts(scene, commands.history, index, event, text, script)
+        step = BashStep(index, event, text)
+        preconditions.ensure_repository(context, step)
+        attempts = Attempts(context, commands.history, step)
         trial = attempts.run()
         proven = not trial.halt and commands.history.would_prove(index, event, trial.attempt)
         if proven or not (trial.halt or needs_proof):
-            commands.accept(evidence, event, script, trial)
+            commands.accept(checker, step, trial)
             if not proven:
-                scene.state.made[-1].why = "no logged command made it, so its files are a guess"
+                context.state.commits.made[
+                    -1
+                ].why = "no logged command made it, so its files are a guess"
             return
-        scene.space.restore(attempts.shell.start)
+        context.space.restore(attempts.shell.start)

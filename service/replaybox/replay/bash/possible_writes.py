@@ -6,13 +6,16 @@ import shlex
 from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
+from replaybox.core.text import one_line
 from replaybox.logs.events import Bash, View
-from replaybox.replay.files.ledger import conversation, disposable
-from replaybox.replay.state.checkpoint import Doubt
-from replaybox.replay.state.context import Scene
+from replaybox.replay.files.ledger import conversation
+from replaybox.replay.files.record import Aspect, Doubt, NotHeld
+from replaybox.replay.state.attempt import BashStep
+from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint, footprint, script_footprints
 from replaybox.shell.programs import FORMAT_WORDS, INTERPRETERS, WRITE_WORDS
-from replaybox.shell.syntax import Script, parse
 from replaybox.shell.words import names
 
 _MAX_SOURCE = 1 << 20
@@ -39,35 +42,41 @@ _ONLY_RUNS = names("""
     test tests spec check lint verify validate bench benchmark demo example run start serve server
     app main cli index dev status health
 """)
+_ABOUT = {
+    "text": Aspect.TEXT,
+    "encoding": Aspect.ENCODING,
+    "mode": Aspect.MODE,
+    "all": Aspect.TEXT | Aspect.MODE,
+}
 _EDITORS = ("ed", "ex", "vim")
 _SHELLS = ("bash", "sh", "zsh", "dash", "source", ".", "eval")
 
 
-def sources(scene: Scene, argvs: Iterable[Sequence[str]], cwd: str) -> str:
+def sources(context: ReplayContext, argvs: Iterable[Sequence[str]], cwd: str) -> str:
     """The text of the scripts that these calls run."""
     texts = []
     for argv in argvs:
         runs = posixpath.basename(argv[0]).rstrip("0123456789.") in INTERPRETERS
         words = argv[1:4] if runs else ["Makefile"] if argv[0] == "make" else argv[:1]
         for word in words:
-            path = scene.space.resolve(posixpath.normpath(posixpath.join(cwd, word)))
-            if (entry := scene.space.entry(path)) and entry.size < _MAX_SOURCE:
-                texts.append((scene.space.read(path) or b"").decode(errors="replace"))
+            path = context.space.resolve(posixpath.normpath(posixpath.join(cwd, word)))
+            if (entry := context.space.entry(path)) and entry.size < _MAX_SOURCE:
+                texts.append((context.space.read(path) or b"").decode(errors="replace"))
     return "\n".join(texts)
 
 
-def of_call(scene: Scene, argv: Sequence[str], cwd: str, command: str) -> list[Footprint]:
+def of_call(context: ReplayContext, argv: Sequence[str], cwd: str, command: str) -> list[Footprint]:
     """A call's footprint, narrowed by reading the code that it runs where that is at hand."""
-    found = footprint(argv, cwd, root=scene.state.root)
+    found = footprint(argv, cwd, root=context.state.root)
     program = posixpath.basename(argv[0]).rstrip("0123456789.")
-    script = sources(scene, [argv], cwd)
+    script = sources(context, [argv], cwd)
     if found.paths[:1] != (cwd,) or found.suffixes or argv[0] == "make":
         return [found]
     named = Footprint(found.paths[1:])
     if program in _EDITORS:
         return [Footprint(tuple(posixpath.join(cwd, word) for word in argv[1:]))]
     if script and (program in _SHELLS or _SHELL_SCRIPT.match(script)):
-        return script_footprints(script, cwd, root=scene.state.root)
+        return script_footprints(script, cwd, root=context.state.root)
     inline = len(argv) == 1 or bool({"-", "-c", "-e", "--eval"}.intersection(argv[1:3]))
     if script or (inline and program in INTERPRETERS and program not in _SHELLS):
         targets = map("".join, _TARGET.findall(script or command))
@@ -76,7 +85,9 @@ def of_call(scene: Scene, argv: Sequence[str], cwd: str, command: str) -> list[F
     # The script is not at hand, so only its name can tell.
     words = set(re.findall(r"[a-z]+", " ".join(map(posixpath.basename, argv)).lower()))
     harmless = words & _ONLY_RUNS and not words & (FORMAT_WORDS | WRITE_WORDS)
-    return [named if harmless or program in ("source", ".") else found]
+    if harmless or program in ("source", "."):
+        return [replace(named, known=False, program=one_line(" ".join(argv[:2]), 60))]
+    return [found]
 
 
 def _of_code(code: str, argv: Sequence[str], cwd: str, named: Footprint) -> Footprint | None:
@@ -98,45 +109,47 @@ def _footprints(command: str, cwd: str, root: str) -> Sequence[Footprint]:
 _cached = lru_cache(maxsize=4096)(script_footprints)  # the same few commands recur all day
 
 
-def of_command(scene: Scene, command: str, cwd: str) -> list[Footprint]:
+def of_command(context: ReplayContext, step: BashStep) -> list[Footprint]:
     """The footprints of a whole command that did not run."""
-    script = parse(command)
-    whole = list(_footprints(command, cwd, scene.state.root))
+    command, cwd, script = step.text, step.event.cwd, step.script
+    whole = list(_footprints(command, cwd, context.state.root))
     programs = [p for p in script.parts if p.program.rstrip("0123456789.") in INTERPRETERS]
     if len(programs) != 1 or programs[0].cwd != "" or not script.understood:
         return whole
-    plain = footprint(programs[0].argv, cwd, root=scene.state.root)
+    plain = footprint(programs[0].argv, cwd, root=context.state.root)
     if plain not in whole:
         return whole
     whole.remove(plain)
-    return whole + of_call(scene, programs[0].argv, cwd, command)
+    return whole + of_call(context, programs[0].argv, cwd, command)
 
 
-def of_copies(scene: Scene, event: Bash, script: Script) -> list[Footprint]:
+def of_copies(context: ReplayContext, step: BashStep) -> list[Footprint]:
     """The files that moving or copying a whole folder would have made."""
     prints = []
-    for part in script.parts:
+    for part in step.script.parts:
         argv = part.argv[1:] if part.program == "git" else part.argv
         words = [word for word in argv[1:] if not word.startswith("-")]
         if argv[:1] in (("mv",), ("cp",)) and len(words) == 2:
-            base = posixpath.join(event.cwd, part.cwd or "")
+            base = posixpath.join(step.event.cwd, part.cwd or "")
             old, new = (posixpath.normpath(posixpath.join(base, word)) for word in words)
-            if scene.space.kind(old) == "dir":
-                new += f"/{posixpath.basename(old)}" * (scene.space.kind(new) == "dir")
+            if context.space.kind(old) == "dir":
+                new += f"/{posixpath.basename(old)}" if context.space.kind(new) == "dir" else ""
                 prints.append(
-                    Footprint(creates=tuple(new + p[len(old) :] for p in scene.space.files(old)))
+                    Footprint(creates=tuple(new + p[len(old) :] for p in context.space.files(old)))
                 )
     return prints
 
 
-def unnoticed(scene: Scene, index: int, event: Bash) -> set[str]:
+def unnoticed(context: ReplayContext, index: int, event: Bash) -> set[str]:
     """Files that the client would have reported, had this command rewritten them."""
     if not event.watch or event.background:
         return set()
     own = conversation(event)
-    watched = {p for p, n in scene.state.notes.items() if (n.by, n.watch) == (own, event.watch)}
-    for later in range(index + 1, min(index + _NOTICED_WITHIN, len(scene.timeline))):
-        other = scene.timeline[later]
+    watched = {
+        p for p, n in context.ledger.records.items() if (n.by, n.watch) == (own, event.watch)
+    }
+    for later in range(index + 1, min(index + _NOTICED_WITHIN, len(context.timeline))):
+        other = context.timeline[later]
         if isinstance(other, View) and other.origin == "notice":
             watched.discard(other.path)
         elif conversation(other) == own and other.time > event.ended and other.watch == event.watch:
@@ -144,8 +157,12 @@ def unnoticed(scene: Scene, index: int, event: Bash) -> set[str]:
     return set()
 
 
+def _known_files(context: ReplayContext) -> Iterable[str]:
+    return dict.fromkeys([*context.space.files(context.state.root), *context.ledger.records])
+
+
 def flag(
-    scene: Scene,
+    context: ReplayContext,
     prints: Iterable[Footprint],
     doubt: Doubt,
     cwd: str,
@@ -153,21 +170,25 @@ def flag(
     succeeded: bool,
     spared: Container[str] = (),
 ) -> None:
+    """Put the doubt on each file that the footprints cover, and list what they create."""
+    ledger = context.ledger
     for one in prints:
-        if one.paths:
-            for path in [*scene.space.files(scene.state.root), *scene.state.notes]:
-                note = scene.state.notes.get(path)
-                if (note is None or note.doubt is not doubt) and one.covers(path):
-                    if path not in spared:
-                        scene.ledger.doubt(path, doubt)
+        if not one.known and one.program and not one.paths and context.inside(cwd):
+            events = context.state.standins.assumed.setdefault(one.program, [])
+            events += [] if doubt.event in events[-1:] else [doubt.event]
+        about = replace(doubt, about=_ABOUT[one.about])
+        for path in _known_files(context) if one.paths else ():
+            if path not in spared and one.covers(path):
+                ledger.doubt(path, about)
         if not succeeded:
             continue
         for path in one.creates:
-            if scene.space.kind(path) in (None, "dir") and not disposable(scene.name(path)):
-                if scene.inside(path):
-                    scene.ledger.lacks(path, doubt)
-                    scene.state.inherited |= "." not in posixpath.basename(path)
-        if one.restores and scene.inside(cwd):
-            enter = "" if cwd == scene.state.root else f"cd {shlex.quote(scene.name(cwd))} && "
+            if context.space.kind(path) in (None, "dir") and context.inside(path):
+                if not context.is_disposable(path):
+                    ledger.tell(path, NotHeld(about))
+                    folder = "." not in posixpath.basename(path)
+                    context.state.files.predates_logs |= folder or not doubt.program
+        if one.restores and context.inside(cwd):
+            enter = "" if cwd == context.state.root else f"cd {shlex.quote(context.name(cwd))} && "
             reason = f"event {doubt.event} could not run in the sandbox"
-            scene.state.restores.setdefault(enter + one.restores, reason)
+            context.state.standins.restores.setdefault(enter + one.restores, reason)

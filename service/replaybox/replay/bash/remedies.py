@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from msgspec.structs import replace as replace_field
 
+from replaybox.git.output import printed_commits
 from replaybox.logs.events import Bash, Status
-from replaybox.replay.bash.shell import Attempt, Call, Tactics
-from replaybox.replay.state.clues import printed_commits
-from replaybox.replay.state.context import Scene
+from replaybox.replay.state.attempt import Attempt, AttemptOptions, StandinCall
+from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.syntax import Script, git_call
 from replaybox.shell.words import names
 
@@ -61,8 +61,7 @@ def mismatch(event: Bash, attempt: Attempt) -> str:
     open_ended = event.background or event.status in (Status.INTERRUPTED, Status.UNKNOWN)
     if outcome.limit:
         return "" if open_ended and outcome.limit == "time" else outcome.reason
-    logged, ours = len(printed_commits(event.output)), len(printed_commits(attempt.output))
-    if ours < logged:
+    if extra_commits(event, attempt) < 0:
         return "the log shows a commit that the replay did not make"
     if event.status is Status.OK and not event.by_user:
         excused = event.exit_code != 0 and outcome.exit_code == 1 and not event.background
@@ -72,7 +71,7 @@ def mismatch(event: Bash, attempt: Attempt) -> str:
         # The client reports a failure when a command removes its own working directory.
         if not outcome.exit_code and "getcwd" not in event.output and event.cwd in attempt.after:
             return "it failed in the log, but succeeds here"
-        if ours > logged and event.output_whole:
+        if extra_commits(event, attempt) > 0 and event.output_whole:
             return "the replay made a commit that the log does not show"
     if any(name not in event.output for name in _UNMATCHED.findall(attempt.output)):
         return "git lacks a path here, unlike in the log"
@@ -84,6 +83,11 @@ def mismatch(event: Bash, attempt: Attempt) -> str:
     return ""
 
 
+def extra_commits(event: Bash, attempt: Attempt) -> int:
+    """How many more commits the attempt announced than the log does."""
+    return len(printed_commits(attempt.output)) - len(printed_commits(event.output))
+
+
 def missing_programs(event: Bash, attempt: Attempt) -> set[str]:
     """Programs that a script or a wrapper looked for on PATH itself."""
 
@@ -93,7 +97,7 @@ def missing_programs(event: Bash, attempt: Attempt) -> set[str]:
     return found(attempt.output) - found(event.output)
 
 
-def seems_failed(event: Bash, call: Call) -> int:
+def seems_failed(event: Bash, call: StandinCall) -> int:
     """The status with which the logged output suggests that a call failed; else 0."""
     program = posixpath.basename(call.argv[0]).rstrip("0123456789.")
     program = call.argv[2] if call.argv[1:2] == ("-m",) and call.argv[2:] else program
@@ -113,29 +117,31 @@ def ways_to_fail(script: Script, attempt: Attempt, *, git_too: bool) -> list[str
 
 
 def remedies(
-    scene: Scene, event: Bash, script: Script, attempt: Attempt
-) -> Iterator[tuple[Tactics, str]]:
+    context: ReplayContext, event: Bash, script: Script, attempt: Attempt
+) -> Iterator[tuple[AttemptOptions, str]]:
     """Changes that may bring the attempt in line, gentlest first, each with its description."""
-    tactics = attempt.tactics
-    if (healed := _supply_paths(scene, event, script, attempt)) != tactics:
+    options = attempt.options
+    if (healed := _supply_paths(context, event, script, attempt)) != options:
         yield healed, "supplied the paths that it needs"
     if event.status is Status.FAILED and not attempt.outcome.exit_code:
         return
-    if not tactics.lenient and re.search(r"\bgit\b", event.command + attempt.output):
-        yield replace(tactics, lenient=True), "let git go on past missing paths"
-    if not tactics.other_shell and re.search(r"^(zsh|bash|\(eval\)):", attempt.output, re.M):
+    if not options.lenient and re.search(r"\bgit\b", event.command + attempt.output):
+        yield replace(options, lenient=True), "let git go on past missing paths"
+    if not options.other_shell and re.search(r"^(zsh|bash|\(eval\)):", attempt.output, re.M):
         if re.search(r"no matches found|syntax error|parse error|bad substitution", attempt.output):
-            yield replace(tactics, other_shell=True), "ran it in the other shell"
+            yield replace(options, other_shell=True), "ran it in the other shell"
     programs = {part.program for part in script.parts if part.argv} - _BUILTINS - {"git"}
     programs |= {"node"} if programs & {"npm", "pnpm", "yarn", "bun"} else set()
-    if not programs <= tactics.soft:
-        yield replace(tactics, soft=frozenset(programs)), "let a stand-in cover what fails here"
+    if not programs <= options.soft:
+        yield replace(options, soft=frozenset(programs)), "let a stand-in cover what fails here"
 
 
-def _supply_paths(scene: Scene, event: Bash, script: Script, attempt: Attempt) -> Tactics:
-    tactics = attempt.tactics
-    folders, placeholders = set(tactics.folders), list(tactics.placeholders)
-    inputs = dict(tactics.inputs)
+def _supply_paths(
+    context: ReplayContext, event: Bash, script: Script, attempt: Attempt
+) -> AttemptOptions:
+    options = attempt.options
+    folders, placeholders = set(options.folders), list(options.placeholders)
+    inputs = dict(options.inputs)
 
     def locate(word: str) -> str:
         here = next((p.cwd for p in script.parts if word in (*p.argv, *p.writes)), "") or ""
@@ -161,9 +167,9 @@ def _supply_paths(scene: Scene, event: Bash, script: Script, attempt: Attempt) -
         entry = attempt.before.get(path := locate(word))
         if entry and entry.kind == "file" and "ermission denied" not in event.output:
             inputs[path] = replace_field(entry, mode=entry.mode | 0o111)
-    lenient = tactics.lenient or len(placeholders) > len(tactics.placeholders)
+    lenient = options.lenient or len(placeholders) > len(options.placeholders)
     return replace(
-        tactics,
+        options,
         folders=frozenset(folders),
         placeholders=tuple(placeholders),
         inputs=inputs,

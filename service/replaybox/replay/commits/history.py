@@ -5,15 +5,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from replaybox.git.output import printed_commits
 from replaybox.git.repository import LOOSE, Commit, Repository
 from replaybox.logs.events import Bash
-from replaybox.replay.bash.shell import Attempt
 from replaybox.replay.commits.identities import identities, zones
 from replaybox.replay.commits.proof import MAX_RISK, Proof, Search
 from replaybox.replay.commits.rewrite import rewrite
-from replaybox.replay.state.checkpoint import Made, Span
-from replaybox.replay.state.clues import HEX, printed_commits
-from replaybox.replay.state.context import Scene
+from replaybox.replay.state.attempt import Attempt
+from replaybox.replay.state.checkpoint import ReplayedCommit, Span
+from replaybox.replay.state.clues import HEX
+from replaybox.replay.state.context import ReplayContext
 
 _BACKGROUND = 30  # seconds that a command may have gone on after its result
 _KEEPS_AUTHOR = re.compile(r"--amend|\brebase\b|\bcherry-pick\b")
@@ -21,14 +22,14 @@ _STASH = re.compile(r"(WIP on|On|index on|untracked files on) [^:]+: ")
 
 
 class History:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, context: ReplayContext) -> None:
+        self._context = context
 
     def translations(self, text: str) -> dict[str, str]:
         """The replayed commit for each logged id in the text, where the two differ."""
         found = {}
         for word in set(HEX.findall(text)):
-            for record in self._scene.state.made:
+            for record in self._context.state.commits.made:
                 if record.logged[:7] == word[:7] and not record.proven:
                     found[word] = record.id
         return found
@@ -38,28 +39,28 @@ class History:
         fresh = self._fresh(index, event, attempt)
         if not fresh:
             return None
-        proof, search = self._search(fresh[-1], [*self._scene.state.made, *fresh])
+        proof, search = self._search(fresh[-1], [*self._context.state.commits.made, *fresh])
         if proof is None:
-            self._scene.state.risk += search.spent
+            self._context.state.commits.risk += search.spent
         return proof is not None if search.spent else None
 
-    def record(self, index: int, event: Bash, attempt: Attempt) -> list[Made]:
-        state = self._scene.state
+    def record(self, index: int, event: Bash, attempt: Attempt) -> list[ReplayedCommit]:
+        state = self._context.state
         fresh = self._fresh(index, event, attempt)
-        state.made += fresh
+        state.commits.made += fresh
         for record in fresh:
             self._prove(record)
         return fresh
 
-    def _fresh(self, index: int, event: Bash, attempt: Attempt) -> list[Made]:
-        scene = self._scene
+    def _fresh(self, index: int, event: Bash, attempt: Attempt) -> list[ReplayedCommit]:
+        context = self._context
         found: dict[str, list[str]] = {}
         for path, entry in attempt.outcome.changes.items():
             loose = LOOSE.fullmatch(path) if entry and path not in attempt.before else None
             if loose:
                 found.setdefault(loose[1], []).append(loose[2] + loose[3])
         records = []
-        known = {record.id for record in scene.state.made}
+        known = {record.id for record in context.state.commits.made}
         for gitdir, names in found.items():
             repository = self._open(gitdir)
             commits = {
@@ -73,11 +74,11 @@ class History:
 
     def _describe(
         self, index: int, event: Bash, attempt: Attempt, repository: Repository, name: str
-    ) -> Made:
+    ) -> ReplayedCommit:
         commit = repository.commit(name)
         assert commit is not None
-        record = Made(name, repository.gitdir, index, commit.subject, attempt.identity)
-        span = (int(event.time), int(event.ended) + _BACKGROUND * event.background)
+        record = ReplayedCommit(name, repository.gitdir, index, commit.subject, attempt.identity)
+        span = (int(event.time), int(event.ended) + (_BACKGROUND if event.background else 0))
         stamp = int(event.ended)
         if commit.committer.time == stamp:
             record.committed = span
@@ -96,14 +97,16 @@ class History:
 
     def _first_written(self, commit: Commit) -> Span | None:
         """When a copied author date may really have been, if its source was never proven."""
-        for record in reversed(self._scene.state.made):
+        for record in reversed(self._context.state.commits.made):
             if not record.proven and (span := record.committed if record.tied else record.authored):
                 source = self._open(record.gitdir).commit(record.id)
                 if source and source.author == commit.author:
                     return span
         return None
 
-    def _pair(self, index: int, event: Bash, attempt: Attempt, records: list[Made]) -> None:
+    def _pair(
+        self, index: int, event: Bash, attempt: Attempt, records: list[ReplayedCommit]
+    ) -> None:
         """Give each commit the id that the original printed in its place."""
         logged = list(printed_commits(event.output))
         ours = printed_commits(attempt.output)
@@ -119,8 +122,8 @@ class History:
         if len(records) == 1 and not records[0].logged:
             records[0].logged = event.commit
 
-    def _targets(self, record: Made, made: Sequence[Made]) -> list[str]:
-        clues = self._scene.clues
+    def _targets(self, record: ReplayedCommit, made: Sequence[ReplayedCommit]) -> list[str]:
+        clues = self._context.clues
         if record.logged:
             return [clues.ids.get(record.logged[:7], record.logged)]
         if _STASH.match(record.subject):
@@ -135,27 +138,33 @@ class History:
         bare = (name for short, name in clues.ids.items() if short not in clues.subjects)
         return named or [name for name in bare if free(name)][:8]
 
-    def _search(self, record: Made, made: Sequence[Made]) -> tuple[Proof | None, Search]:
-        scene = self._scene
+    def _search(
+        self, record: ReplayedCommit, made: Sequence[ReplayedCommit]
+    ) -> tuple[Proof | None, Search]:
+        context = self._context
         by_id = {other.id: other for other in made}
-        search = Search(self._open(record.gitdir), by_id, (MAX_RISK - scene.state.risk) / 4)
+        search = Search(
+            self._open(record.gitdir), by_id, (MAX_RISK - context.state.commits.risk) / 4
+        )
         if not (targets := self._targets(record, made)):
             return None, search
-        subject = scene.clues.subjects.get(record.logged[:7], "")
-        when = scene.timeline.heads[record.event].time
-        return search.run(record, targets, identities(scene), zones(scene, when), subject), search
+        subject = context.clues.subjects.get(record.logged[:7], "")
+        when = context.timeline.heads[record.event].time
+        return search.run(
+            record, targets, identities(context), zones(context, when), subject
+        ), search
 
-    def _prove(self, record: Made) -> None:
-        scene, state = self._scene, self._scene.state
-        proof, search = self._search(record, state.made)
-        state.risk += search.spent
+    def _prove(self, record: ReplayedCommit) -> None:
+        context, state = self._context, self._context.state
+        proof, search = self._search(record, state.commits.made)
+        state.commits.risk += search.spent
         record.cost = search.spent
         if proof is None:
             self._give_up(record, search)
             return
-        state.identity, state.zone = proof.identity, proof.zone
+        state.commits.identity, state.commits.zone = proof.identity, proof.zone
         record.logged = record.logged or proof.logged
-        by_id = {other.id: other for other in state.made}
+        by_id = {other.id: other for other in state.commits.made}
         chain = proof.variant.chain()
         repository = self._open(record.gitdir)
         commits = {}
@@ -165,7 +174,7 @@ class History:
             link.tree_proven, link.committed, link.authored = True, None, None
             link.subject = variant.commit.subject
             link.logged = link.logged if variant.id.startswith(link.logged) else ""
-            if variant.id[:7] in scene.clues.ids:
+            if variant.id[:7] in context.clues.ids:
                 link.logged = link.logged or variant.id[:7]
             if variant.borrowed:
                 link.true_id, link.why = variant.id, "its files are proven, but an ancestor is not"
@@ -177,20 +186,22 @@ class History:
         for variant in chain.values():
             for parent in variant.parents:
                 if (earlier := by_id.get(parent.replaces)) is not None:
-                    state.risk -= earlier.cost
+                    state.commits.risk -= earlier.cost
                     earlier.cost = 0.0
-        rewrite(scene, repository, commits, since=min(by_id[name].event for name in chain))
-        scene.say("CHECK", record.event, f"commit {proof.logged[:7]} is proven")
+        rewrite(context, repository, commits, since=min(by_id[name].event for name in chain))
+        context.say("CHECK", record.event, f"commit {proof.logged[:7]} is proven")
 
-    def _give_up(self, record: Made, search: Search) -> None:
-        scene = self._scene
+    def _give_up(self, record: ReplayedCommit, search: Search) -> None:
+        context = self._context
         record.refuted = bool(record.logged) and not search.exhausted
         if not record.logged:
             named = [
-                n for n in self._targets(record, scene.state.made) if n[:7] in scene.clues.subjects
+                n
+                for n in self._targets(record, context.state.commits.made)
+                if n[:7] in context.clues.subjects
             ]
-            record.logged = min(named, key=lambda n: scene.clues.sighted[n[:7]], default="")[:7]
-        if len(full := scene.clues.ids.get(record.logged[:7], "")) == 40 and record.refuted:
+            record.logged = min(named, key=lambda n: context.clues.sighted[n[:7]], default="")[:7]
+        if len(full := context.clues.ids.get(record.logged[:7], "")) == 40 and record.refuted:
             record.true_id = full
         if not record.logged:
             record.why = "the logs never show its id"
@@ -199,11 +210,12 @@ class History:
         elif not search.spent:
             record.why = "an ancestor is not the original"
         else:
+            record.no_match = True
             record.why = (
                 "no time, zone or known identity gives the logged id: a file, the author, "
                 "a signature or a hook's trailer differs"
             )
 
     def _open(self, gitdir: str) -> Repository:
-        scene = self._scene
-        return Repository(scene.space.tree, scene.objects, gitdir, posixpath.dirname(gitdir))
+        context = self._context
+        return Repository(context.space.tree, context.objects, gitdir, posixpath.dirname(gitdir))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from replaybox.core.objects import object_id
 from replaybox.git.repository import Commit, Repository, Signature
-from replaybox.replay.state.checkpoint import Made, Span
+from replaybox.replay.state.checkpoint import ReplayedCommit, Span
 
 MAX_RISK = 1e-3  # of one false proof in a job
 MAX_VARIANTS = 20_000  # of one commit, under one identity and zone
@@ -55,14 +55,16 @@ class Proof:
 class Search:
     """One search. `spent` is the chance that a match among all it tried would be luck."""
 
-    def __init__(self, repository: Repository, made: Mapping[str, Made], allowance: float) -> None:
+    def __init__(
+        self, repository: Repository, made: Mapping[str, ReplayedCommit], allowance: float
+    ) -> None:
         self._repository, self._made, self._allowance = repository, made, allowance
         self.spent = 0.0
         self.exhausted = False
 
     def run(
         self,
-        record: Made,
+        record: ReplayedCommit,
         targets: Sequence[str],
         identities: Sequence[str],
         zones: Sequence[int],
@@ -106,7 +108,7 @@ class Search:
 
     def _variants(
         self,
-        record: Made,
+        record: ReplayedCommit,
         identity: str,
         zone: str,
         wide: bool,
@@ -141,7 +143,9 @@ class Search:
             yield Variant(record.id, object_id(b"commit", new.encode()), new, parents, borrowed)
 
 
-def _dates(record: Made, commit: Commit, wide: bool) -> Iterator[tuple[int | None, int | None]]:
+def _dates(
+    record: ReplayedCommit, commit: Commit, wide: bool
+) -> Iterator[tuple[int | None, int | None]]:
     """Pairs of author and committer second. None leaves a date as it is."""
     for committed in _seconds(record.committed, wide):
         if record.authored is None:

@@ -7,30 +7,33 @@ from dataclasses import replace
 
 from replaybox.core.objects import object_id
 from replaybox.git.repository import Commit, Repository
-from replaybox.replay.state.context import Scene
+from replaybox.replay.state.context import ReplayContext
 
 _WORD = re.compile(rb"\b[0-9a-f]{7,40}\b")
 _MAX_TEXT = 8 << 20
 
 
-def store(scene: Scene, repository: Repository, kind: bytes, data: bytes) -> str:
+def store(context: ReplayContext, repository: Repository, kind: bytes, data: bytes) -> str:
     name = object_id(kind, data)
     path = repository.loose_path(name)
-    if scene.space.kind(path) is None:
-        scene.space.write(path, zlib.compress(b"%s %d\0%s" % (kind, len(data), data), 1), 0o444)
-        scene.space.entry(path)
+    if context.space.kind(path) is None:
+        context.space.write(path, zlib.compress(b"%s %d\0%s" % (kind, len(data), data), 1), 0o444)
+        context.space.entry(path)
     return name
 
 
 def rewrite(
-    scene: Scene, repository: Repository, commits: Mapping[str, Commit], since: int | None = None
+    context: ReplayContext,
+    repository: Repository,
+    commits: Mapping[str, Commit],
+    since: int | None = None,
 ) -> None:
     """Replace these commits, and follow the change through descendants, tags and refs.
 
     Working files that commands wrote from event `since` on may quote an id, and are followed too.
     """
     renamed: dict[str, str] = {}
-    for record in scene.state.made:  # parents come first
+    for record in context.state.commits.made:  # parents come first
         if record.gitdir != repository.gitdir and record.id in commits:
             record.gitdir = repository.gitdir  # a command has moved the repository since
         old = repository.commit(record.id) if record.gitdir == repository.gitdir else None
@@ -40,35 +43,35 @@ def rewrite(
         if any(parent in renamed for parent in new.parents):
             new = replace(new, parents=tuple(renamed.get(p, p) for p in new.parents))
         if new != old:
-            renamed[record.id] = store(scene, repository, b"commit", new.encode())
+            renamed[record.id] = store(context, repository, b"commit", new.encode())
             record.id = renamed[record.id]
     if not renamed:
         return
-    scene.state.base = renamed.get(scene.state.base, scene.state.base)
+    context.state.commits.base = renamed.get(context.state.commits.base, context.state.commits.base)
     for ref, name in repository.refs().items():
         found = repository.read(name) if ref.startswith("refs/tags/") else None
         if found and found[0] == b"tag" and (target := renamed.get(found[1][7:47].decode())):
             tag = found[1][:7] + target.encode() + found[1][47:]
-            renamed[name] = store(scene, repository, b"tag", tag)
+            renamed[name] = store(context, repository, b"tag", tag)
 
     inner = re.compile(r"/(objects|hooks|modules|lfs)/|/index$")
     paths = [
         path
-        for path in scene.space.under(repository.gitdir)
+        for path in context.space.under(repository.gitdir)
         if not inner.search(path, len(repository.gitdir))
     ]
     if since is not None:
         paths += [
             path
-            for path, note in scene.state.notes.items()
+            for path, note in context.ledger.records.items()
             if note.event >= since and note.origin in ("command", "program")
         ]
-    _substitute(scene, paths, renamed)
+    _substitute(context, paths, renamed)
     for name in renamed.keys() - renamed.values():
-        scene.space.place(repository.loose_path(name), None)
+        context.space.place(repository.loose_path(name), None)
 
 
-def _substitute(scene: Scene, paths: Iterable[str], renamed: Mapping[str, str]) -> None:
+def _substitute(context: ReplayContext, paths: Iterable[str], renamed: Mapping[str, str]) -> None:
     by_start = {old[:7].encode(): (old.encode(), new.encode()) for old, new in renamed.items()}
 
     def swap(match: re.Match[bytes]) -> bytes:
@@ -76,8 +79,8 @@ def _substitute(scene: Scene, paths: Iterable[str], renamed: Mapping[str, str]) 
         return new[: len(match[0])] if old.startswith(match[0]) else match[0]
 
     for path in paths:
-        entry = scene.space.entry(path)
-        if entry and entry.size <= _MAX_TEXT and (data := scene.space.read(path)):
+        entry = context.space.entry(path)
+        if entry and entry.size <= _MAX_TEXT and (data := context.space.read(path)):
             quoted = len(by_start) > 8 or any(start in data for start in by_start)
             if quoted and (new := _WORD.sub(swap, data)) != data:
-                scene.space.write(path, new)
+                context.space.write(path, new)

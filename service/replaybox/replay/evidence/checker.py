@@ -1,228 +1,293 @@
-"""Checks the tree against what the logs show of it, and heals it."""
+"""Compares observations with the tree, heals it, and tells the ledger what follows.
 
+`files/record.py` has the rules by which those facts become a verdict.
+"""
+
+import itertools
 import posixpath
 from collections.abc import Callable, Sequence
-from itertools import islice
 
+from msgspec.structs import replace
+
+from replaybox.core.objects import object_id
+from replaybox.git.repository import Repository
 from replaybox.logs.edits import decode, reencode
-from replaybox.logs.events import Base, Snapshot, View, Window
-from replaybox.replay.files import alternatives, lines
-from replaybox.replay.files.ledger import BY_COMMAND, conversation, disposable
-from replaybox.replay.files.workspace import same
-from replaybox.replay.loss.measure import Losses
-from replaybox.replay.state.checkpoint import Doubt, Halt, Sketch
-from replaybox.replay.state.context import HaltedError, Scene
+from replaybox.logs.events import Bash, Edit, Event, NotebookEdit, View, Window, Write
+from replaybox.replay.evidence import observations as shows
+from replaybox.replay.evidence.healer import Healer
+from replaybox.replay.evidence.observations import Observation
+from replaybox.replay.evidence.observe import observe
+from replaybox.replay.files import lines
+from replaybox.replay.files.ledger import conversation
+from replaybox.replay.files.record import (
+    BYTES,
+    EVERYTHING,
+    WHOLE_TEXT,
+    Aspect,
+    Cause,
+    Confirmed,
+    Glimpsed,
+    NotHeld,
+    Seen,
+)
+from replaybox.replay.files.workspace import within
+from replaybox.replay.loss.measure import RestorePoints
+from replaybox.replay.state.checkpoint import Halt
+from replaybox.replay.state.context import HaltedError, ReplayContext
 
-_SOURCES = {"read": "a Read", "notice": "a notice of a change", "mention": "an attached copy"}
-_SAMPLE = 15  # files, as old clients take to choose a new file's line ending
+_OF_THE_NAME = (shows.GitStatus, shows.BlobId, shows.Mode, shows.Size, shows.Folder)
 
 
-def crlf_share(scene: Scene) -> float:
-    """How much of a sample of the project's files has CRLF line endings."""
-    held = (p for p, note in scene.state.notes.items() if scene.inside(p) and not note.missing)
-    visible = (path for path in held if not posixpath.basename(path).startswith("."))
-    sample = [b"\r\n" in (scene.space.read(p) or b"")[:4096] for p in islice(visible, _SAMPLE)]
-    return sum(sample) / max(len(sample), 1)
+class Checker:
+    """Weighs the evidence of one event."""
 
+    def __init__(
+        self, context: ReplayContext, points: RestorePoints, index: int, event: Event
+    ) -> None:
+        self.context, self.index, self.event = context, index, event
+        self.healer = Healer(context, points, index, event)
+        self._space, self._ledger = context.space, context.ledger
 
-class Evidence:
-    """The evidence of one event."""
-
-    def __init__(self, scene: Scene, losses: Losses, index: int, event: Base) -> None:
-        self.scene, self.index, self.event = scene, index, event
-        self.losses = losses
-        self._space, self._ledger = scene.space, scene.ledger
-
-    def view(self, view: View) -> None:
-        path, source = self._space.resolve(view.path), _SOURCES[view.origin]
-        if self.overtaken(path):
-            return
-        if view.lossy or (view.text is None and not view.windows):
-            self.exists(path, source)
-            if view.origin == "notice":
-                self._unseen_change(path)
-        elif view.text is not None:
-            self.whole(path, view.text, source)
-        elif view.origin != "notice" or view.cut or not self._splice(path, view.windows):
-            if view.cut:
-                self._unseen_change(path)
-            self.partial(path, view.windows, view.total_lines, source)
-        note = self._ledger.notes.get(path)
-        if note and conversation(view) not in note.known_to:
-            note.known_to.append(conversation(view))
-        if note and view.origin != "notice":
-            note.watch = 0  # a file that was last read, not written, gets no notice
-
-    def snapshot(self, snapshot: Snapshot) -> None:
-        gone = []
-        for backup in snapshot.backups:
-            path = self._space.resolve(backup.path)
-            if self.overtaken(path):
+    def check_event(self) -> None:
+        event = self.event
+        found = self._relevant(list(observe(event, self.context.checkout_of)))
+        for absent, group in itertools.groupby(found, lambda one: isinstance(one, shows.Absent)):
+            if absent:  # together, since they may be one loss
+                self._check_absent([one for one in group if isinstance(one, shows.Absent)])
                 continue
-            if backup.name is None:
-                gone.append(path)
-            elif backup.key is not None:
-                self.exact(path, self.scene.timeline.backup(backup.key), "a backup")
-        self.vanished(gone, "the record of backups")
+            for one in group:
+                self._check(one)
+        if isinstance(event, View) and found:
+            # A file that was last read, not written, gets no notice.
+            self._ledger.tell(found[0].path, Seen(conversation(event), event.origin == "notice"))
 
-    def overtaken(self, path: str) -> bool:
-        """Whether another conversation changed the file meanwhile, so the order is unknown."""
-        note = self._ledger.notes.get(path)
-        return bool(note and note.ended > self.event.time and note.by != conversation(self.event))
+    def _relevant(self, found: Sequence[Observation]) -> list[Observation]:
+        kept = []
+        is_call = isinstance(self.event, Write | Edit | NotebookEdit)
+        for one in found:
+            folder, name = posixpath.split(one.path)
+            # A listing and git speak of a link itself; whatever opens a file follows the link.
+            if isinstance(one, _OF_THE_NAME) or (isinstance(one, shows.Exists) and one.listed):
+                path = posixpath.join(self._space.resolve(folder), name)
+            else:
+                path = self._space.resolve(one.path)
+            if path != one.path:
+                one = replace(one, path=path)
+            # What a command prints of files elsewhere may be of another machine's.
+            if isinstance(self.event, Bash) and not self.context.inside(path):
+                continue
+            if is_call or not (self.healer.is_overtaken(path) or lines.is_redacted_name(path)):
+                kept.append(one)
+        return kept
 
-    def whole(self, path: str, text: str, source: str) -> None:
-        """The whole text, which may hide line endings and the encoding."""
-        raw = text.encode()
-        if self._space.read(path) != raw or self.scene.state.questions:
-            plain = decode(raw)
+    def _check(self, one: Observation) -> None:
+        context, path, source = self.context, one.path, one.source
+        match one:
+            case shows.Exists():
+                self.check_exists(path, source, listed=one.listed)
+            case shows.Folder():
+                unknown = self._space.kind(path) is None and not context.is_disposable(path)
+                context.state.files.predates_logs |= unknown
+            case shows.Children():
+                self._check_children(one)
+            case shows.Backup():
+                self._check_bytes(path, context.timeline.backup(one.key), source)
+            case shows.Text():
+                self._check_text(path, one.text, source)
+            case shows.Trimmed():
+                self._check_trimmed(one)
+            case shows.Lines():
+                self.check_lines(path, self._placed(one), one.total, source)
+            case shows.PatchContext() if self._space.kind(path):
+                if not self._agrees(
+                    path, lambda text: lines.fit_loosely(text, one.windows), source
+                ):
+                    self.healer.refute(path, f"{source} shows other lines than the replay has")
+            case shows.Notice():
+                self._check_notice(one)
+            case shows.Mode() if context.timeline.machine.platform != "windows":
+                self.healer.set_mode(path, executable=one.executable)
+            case shows.Size():
+                self._check_size(one)
+            case shows.BlobId() if one.side != "other" and self._space.kind(path) in (None, "file"):
+                self._check_blob_id(one)
+            case shows.GitStatus():
+                self._check_status(one)
+            case shows.Unlisted() if repository := context.repository(path):
+                self._check_unlisted(repository, one)
+            case shows.Tip() if context.plan.runs_commands:
+                self.healer.move_branch_back(path, one.id, one.branch)
+            case shows.NoRepository() if repository := context.repository(path):
+                self.healer.remove([f"{repository.work}/.git"], source)
 
-            def fits(data: bytes | None) -> bool:
-                held = None if data is None else decode(data)
-                return held is not None and (held == plain or lines.is_redaction(plain, held))
-
-            if not self._agrees(path, fits, source):
-                current = self._space.read(path)
-                self.heal(path, raw if current is None else reencode(plain, current), source)
-                self._doubt_the_unshown(path, text, new=current is None)
-                return
-        self._ledger.confirm(path)
-
-    def exact(self, path: str, data: bytes, source: str) -> None:
-        if not self._agrees(path, lambda held: held == data, source):
-            self.heal(path, data, source)
-        self._ledger.confirm(path, f"it matches {source}", self.index)
-
-    def partial(self, path: str, windows: Sequence[Window], total: int | None, source: str) -> None:
-        def fits(data: bytes | None) -> bool:
-            return data is not None and lines.fit(decode(data), windows, total)
-
-        agrees = self._agrees(path, fits, source)
-        if self._space.kind(path) is None:
-            self.exists(path, source)
-        elif not agrees:
-            self.refute(path, f"{source} shows other lines than the replay has")
-        note = self._ledger.notes.get(path)
-        if note and note.doubt:
-            note.sketch = note.sketch or Sketch()
-            if (text := lines.draw(note.sketch, windows, total)) is not None:
-                self.whole(path, text, "partial views that together cover it")
-            elif not agrees and not note.missing and self.scene.options.strict_reads:
-                reason = f"{source} disagrees with {self.scene.name(path)} and cannot heal it"
-                raise HaltedError(Halt(self.index, reason, "stopped", path))
-
-    def exists(self, path: str, source: str) -> None:
-        alternatives.weigh(self.scene, path, lambda data: data is not None)
-        if self._space.kind(path) is None and self.scene.inside(path):
+    def check_exists(self, path: str, source: str, *, listed: bool = False) -> None:
+        self.context.alternatives.weigh(path, lambda data: data is not None)
+        unheld = self._space.kind(path) is None and self.context.inside(path)
+        if unheld and not (listed and self.context.is_disposable(path)):
             reason = f"{source} shows that it existed, but the logs do not hold all of it"
-            self._ledger.lacks(path, Doubt(self.index, reason))
+            self.healer.add_missing(path, NotHeld(self.healer.doubt(Cause.NOT_HELD, reason)))
 
-    def refute(self, path: str, reason: str) -> None:
-        """The file is known to be wrong, and there is nothing to heal it from."""
-        if self._ledger.doubt_of(path) is None:
-            self._halt(path, reason, "flagged the file")
-            self._ledger.doubt(path, Doubt(self.index, reason))
+    def _check_absent(self, found: Sequence[shows.Absent]) -> None:
+        gone = [one.path for one in found if not one.or_empty or self._space.read(one.path)]
+        self.healer.remove(gone, found[0].source)
 
-    def vanished(self, places: Sequence[str], source: str) -> None:
-        """These files or folders did not exist."""
-        for place in places:
-            alternatives.weigh(self.scene, place, lambda data: data is None)
-        held = [p for p in places if self._space.kind(p) is not None and not self.overtaken(p)]
-        if held:
-            sure = [p for p in held if not (self._ledger.doubt_of(p) or self._trivial(p))]
-            if sure:
-                self._halt(sure[0], f"{source} shows that it was gone", "removed it")
-            before = self._space.snapshot()
-            for place in held:
-                self._space.place(place, None)
-            self.losses.observe(self.index, before, f"{source} shows files gone, with no call")
-            for place in held:
-                for path in self._ledger.under(place):
-                    self._ledger.forget(path)
-        for place in places:
-            if self._space.kind(place) is None:
-                self._ledger.forget(place)
+    def _check_children(self, one: shows.Children) -> None:
+        shown = {name.casefold() for name in one.names}
+        children = [p for p in self._space.under(one.path) if posixpath.dirname(p) == one.path]
+        visible = [p for p in children if one.hidden or not posixpath.basename(p).startswith(".")]
+        absent = [p for p in visible if posixpath.basename(p).casefold() not in shown]
+        # With no name in common, it more likely lists another folder.
+        if not (shown and len(absent) == len(visible) > 1):
+            self.healer.remove([path for path in absent if path.isascii()], one.source)
 
-    def heal(self, path: str, data: bytes, source: str) -> None:
-        current, note = self._space.read(path), self._ledger.notes.get(path)
-        unexpected = current is not None and not (note and note.doubt)
-        if unexpected:
-            self._halt(path, f"{source} differs from the replay", "took the logged content")
-            self._doubt_copies(path)
-        shrunk = unexpected and current is not None and len(data) < len(current) * 0.7
-        before = self._space.snapshot() if shrunk else None
-        self._space.write(path, data)
-        if before is not None:
-            self.losses.observe(self.index, before, f"{source} shows work undone, with no call")
-        generated = note is not None and note.doubt is not None and bool(note.doubt.program)
-        origin = note.origin if note and current is not None else "seen"
-        self._ledger.changed(
-            path, self.index, self.event, f"taken from {source}", origin, whole=True
+    def _check_bytes(self, path: str, data: bytes, source: str) -> None:
+        if not self._agrees_exactly(path, lambda held: held == data, source):
+            self.healer.heal(path, data, source)
+        self._ledger.tell(path, Confirmed(BYTES, exact=f"it matches {source}", event=self.index))
+
+    def _check_text(self, path: str, text: str, source: str, aspects: Aspect = WHOLE_TEXT) -> None:
+        raw = text.encode()
+        if self._space.read(path) != raw or self.context.alternatives.waiting:
+            plain = decode(raw)
+            if not self._agrees(path, lambda t: t == plain or lines.is_redaction(plain, t), source):
+                self.healer.heal_text(path, raw, source)
+                return
+        if doubts := self._ledger.records[path].doubts if path in self._ledger.records else ():
+            redacted = tuple(d for d in doubts if d.cause is Cause.REDACTED)
+            keeps = redacted if redacted and lines.has_marker(text) else ()
+            self._ledger.tell(path, Confirmed(aspects, keeps))
+
+    def _check_trimmed(self, one: shows.Trimmed) -> None:
+        """The replay's own copy supplies the edges that the log does not show."""
+        current = self._space.read(one.path)
+        held = "" if current is None else decode(current)
+        if current is not None and held.strip() == one.text.strip():
+            self._check_text(one.path, held, one.source, Aspect.TEXT)
+            return
+        start, end = held[: len(held) - len(held.lstrip("\n"))], held[len(held.rstrip()) :]
+        edges_known = bool(held.strip()) and not self._ledger.doubts(one.path, Aspect.EDGES)
+        text = start + one.text + end if held.strip() else f"{one.text}\n"
+        self._check_text(one.path, text, one.source, Aspect.TEXT)
+        if not edges_known:
+            reason = "it is known only from cat, which does not show how a file ends"
+            self._ledger.doubt(one.path, self.healer.doubt(Cause.UNSHOWN, reason, Aspect.EDGES))
+
+    def _placed(self, one: shows.Lines) -> Sequence[Window]:
+        if not one.after_blanks:
+            return one.windows
+        if (current := self._space.read(one.path)) is None:
+            return ()  # only the replay's own copy can place them
+        held = decode(current).split("\n")[one.windows[0].start - 1 :]
+        blanks = next((number for number, line in enumerate(held) if line.strip()), 0)
+        return [Window(window.start + blanks + 1, window.lines) for window in one.windows]
+
+    def check_lines(
+        self, path: str, windows: Sequence[Window], total: int | None, source: str
+    ) -> None:
+        agrees = self._agrees(path, lambda text: lines.fit(text, windows, total), source)
+        if self._space.kind(path) is None:
+            self.check_exists(path, source)
+        elif not agrees:
+            self.healer.refute(path, f"{source} shows other lines than the replay has")
+        record = self._ledger.records.get(path)
+        if record is None or not record.doubts_about(WHOLE_TEXT):
+            return
+        known = lines.add_windows(record.lines or lines.KnownLines(), windows, total)
+        self._ledger.tell(path, Glimpsed(known))
+        if (text := lines.whole_text(known)) is not None:
+            self._check_text(path, text, "partial views that together cover it")
+        elif not agrees and not record.missing and self.context.options.strict_reads:
+            reason = f"{source} disagrees with {self.context.name(path)} and cannot heal it"
+            raise HaltedError(Halt(self.index, reason, "stopped", path))
+
+    def _check_notice(self, one: shows.Notice) -> None:
+        path, current = one.path, self._space.read(one.path)
+        record = self._ledger.records.get(path)
+        known = record is not None and conversation(self.event) in record.known_to
+        # With any other doubt, what the model last saw may not be what the replay holds.
+        as_seen = all(doubt.program for doubt in self._ledger.doubts(path, WHOLE_TEXT))
+        if one.whole and known and as_seen and current is not None:
+            if (text := lines.splice(decode(current), one.windows)) is not None:
+                self._check_text(path, text, one.source)
+                return
+        if not one.whole and known and current is not None:
+            self.healer.refute(path, "the client noticed a change that it did not show in full")
+        self.check_lines(path, one.windows, None, one.source)
+
+    def _check_size(self, one: shows.Size) -> None:
+        if (data := self._space.read(one.path)) is None:
+            return
+        crlf = reencode(decode(data), b"\r\n")
+        if one.size == len(crlf) != len(data) and data.count(b"\n") > 1:
+            self.healer.heal(one.path, crlf, "a listing's size", Aspect.ENCODING)
+        elif one.size != len(data):
+            self.healer.refute(one.path, f"{one.source} shows another size than the replay has")
+        elif not self._ledger.doubts(one.path, Aspect.TEXT):
+            self._ledger.tell(one.path, Confirmed(Aspect.EDGES | Aspect.ENCODING))
+
+    def _check_blob_id(self, one: shows.BlobId) -> None:
+        path, diff, source = one.path, one.diff, "the blob id in a git diff"
+        current, repository = self._space.read(path), self.context.repository(one.path)
+
+        def has_id(data: bytes | None, name: str) -> bool:
+            return data is not None and object_id(b"blob", data).startswith(name)
+
+        new = current
+        if not has_id(current, diff.new_id):
+            if current is not None and has_id(current.replace(b"\r\n", b"\n"), diff.new_id):
+                return
+            old = current if has_id(current, diff.old_id) else None
+            if old is None and repository and diff.old_id.strip("0"):
+                old = repository.blob(repository.expand(diff.old_id))
+            new = lines.rebuild(old, diff.hunks, diff.new_id)
+        if new is None:
+            if one.side == "working" and current is not None:
+                self.healer.refute(path, "a git diff shows another blob id than the replay has")
+            if one.side == "working":
+                self.check_lines(path, [lines.side(h, "+") for h in diff.hunks], None, one.source)
+            return
+        record = self._ledger.records.get(path)
+        if one.side == "working":
+            self._check_bytes(path, new, source)
+        elif new != current and record and (record.missing or record.origin != "tool"):
+            if current is None or has_id(current, diff.old_id):
+                self.healer.heal(path, new, "a printed commit")
+        if diff.mode and new != current and self._space.read(path) == new:
+            self.healer.set_mode(path, executable=bool(diff.mode & 0o100))
+
+    def _check_status(self, one: shows.GitStatus) -> None:
+        context, path = self.context, one.path
+        if one.kind == "deleted":
+            if not any("--cached" in command for command in context.clues.commands.values()):
+                self.healer.remove([path], one.source)
+        else:
+            self.check_exists(path, one.source, listed=True)
+        repository = context.repository(path) if one.kind == "changed" else None
+        if repository and repository.holds(repository.head(), path, self._space.entry(path)):
+            record = self._ledger.records.get(path)
+            if not (context.state.commits.base and record and record.origin == "seen"):
+                self.healer.refute(path, "git status shows a change that the logs do not hold")
+
+    def _check_unlisted(self, repository: Repository, one: shows.Unlisted) -> None:
+        """A file that is as it was committed before a missing program ran was left alone by it."""
+        head = repository.head()
+        for path, record in list(self._ledger.records.items()):
+            keeps = tuple(doubt for doubt in record.doubts if doubt.staged or not doubt.program)
+            if keeps == record.doubts or path in one.listed or not within(path, one.path):
+                continue
+            if repository.holds(head, path, self._space.entry(path)):
+                if not self.healer.is_overtaken(path):
+                    self._ledger.tell(path, Confirmed(EVERYTHING, keeps))
+
+    def _agrees(self, path: str, fits: Callable[[str], bool], source: str) -> bool:
+        return self._agrees_exactly(
+            path, lambda data: data is not None and fits(decode(data)), source
         )
-        self.scene.say("CHECK", self.index, f"healed {self.scene.name(path)} from {source}")
-        if current is None and self.scene.inside(path):
-            self._discovered(path, data, older=not generated and not (note and note.by))
 
-    def _doubt_copies(self, path: str) -> None:
-        """A file changed unseen, perhaps before a command copied it."""
-        entry, note = self._space.entry(path), self._ledger.notes.get(path)
-        for other, copy in list(self._ledger.notes.items()):
-            later = note is not None and copy.event > note.event and not copy.exact
-            if later and entry and entry.size and copy.reason == BY_COMMAND:
-                if same(entry, self._space.entry(other)):
-                    reason = f"it is a copy of {self.scene.name(path)}, which changed unseen"
-                    self._ledger.doubt(other, Doubt(self.index, reason))
-
-    def _discovered(self, path: str, data: bytes, *, older: bool) -> None:
-        state = self.scene.state
-        if data.startswith(b"#!"):
-            if posixpath.splitext(path)[1] in ("", ".sh", ".bash", ".zsh"):
-                self._space.write(path, data, 0o755)
-            reason = "it is a script, and the logs do not show whether it was executable"
-            self._ledger.doubt(path, Doubt(self.index, reason, lasting=True))
-        state.inherited = True
-        if older and not state.inherited_tips and (entry := self._space.entry(path)):
-            state.originals.setdefault(path, entry)
-
-    def _doubt_the_unshown(self, path: str, text: str, *, new: bool) -> None:
-        if "REDACTED" in text and not new:
-            self._ledger.doubt(path, Doubt(self.index, "its only current copy is redacted"))
-        elif new and "\n" in text and self.scene.timeline.machine.platform == "windows":
-            self.scene.remark(
-                "Files that the logs only show, and did not make, have LF line endings here. "
-                "On Windows they may have had CRLF, which the logs hide."
-            )
-            if crlf_share(self.scene):
-                reason = "the logs show its text, but not whether its lines end in CRLF"
-                self._ledger.doubt(path, Doubt(self.index, reason, lasting=True))
-
-    def _splice(self, path: str, windows: Sequence[Window]) -> bool:
-        """A notice shows every change since the file was last seen, so it can give the whole."""
-        current, note = self._space.read(path), self._ledger.notes.get(path)
-        if current is None or note is None or conversation(self.event) not in note.known_to:
-            return False
-        if note.doubt and not note.doubt.program:
-            return False  # what the model last saw may not be what the replay holds
-        text = lines.splice(decode(current), windows)
-        if text is not None:
-            self.whole(path, text, _SOURCES["notice"])
-        return text is not None
-
-    def _unseen_change(self, path: str) -> None:
-        note = self._ledger.notes.get(path)
-        if note and not note.missing and conversation(self.event) in note.known_to:
-            self.refute(path, "the client noticed a change that it did not show in full")
-
-    def _agrees(self, path: str, fits: Callable[[bytes | None], bool], source: str) -> bool:
-        alternatives.weigh(self.scene, path, fits)
+    def _agrees_exactly(self, path: str, fits: Callable[[bytes | None], bool], source: str) -> bool:
+        self.context.alternatives.weigh(path, fits)
         agrees = fits(self._space.read(path))
-        if self.scene.trace:
+        if self.context.trace:
             verb = "agrees with" if agrees else "differs from"
-            self.scene.say("CHECK", self.index, f"{self.scene.name(path)} {verb} {source}")
+            self.context.say("CHECK", self.index, f"{self.context.name(path)} {verb} {source}")
         return agrees
-
-    def _trivial(self, path: str) -> bool:
-        return not self.scene.inside(path) or disposable(self.scene.name(path))
-
-    def _halt(self, path: str, reason: str, action: str) -> None:
-        if self.scene.inside(path):
-            self.scene.halt(self.index, f"{self.scene.name(path)}: {reason}", action, path)

@@ -8,16 +8,18 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from replaybox.core.objects import bytes_of, object_id
+from replaybox.core.objects import bytes_of
 from replaybox.core.tree import Entry, Tree
-from replaybox.git.output import file_diffs, file_modes, totals
+from replaybox.git.output import file_modes, totals
 from replaybox.git.repository import Repository
 from replaybox.logs.edits import decode, reencode
-from replaybox.logs.events import Bash, Edit, NotebookEdit, Snapshot, Status, View, Write
-from replaybox.replay.bash.shell import Attempt
-from replaybox.replay.evidence.printed import shown_files
+from replaybox.logs.events import Bash, FileCall, Status
+from replaybox.replay.evidence import observations as shows
+from replaybox.replay.evidence.observations import Observation
+from replaybox.replay.evidence.observe import observe
 from replaybox.replay.files import lines
-from replaybox.replay.state.context import Scene
+from replaybox.replay.state.attempt import Attempt
+from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.syntax import parse
 
 HORIZON = 500  # events
@@ -31,13 +33,13 @@ class Guess:
     event: int  # whose evidence it is
 
 
-def guesses(scene: Scene, index: int, event: Bash, tree: Tree, work: str) -> list[Guess]:
+def guesses(context: ReplayContext, index: int, event: Bash, tree: Tree, work: str) -> list[Guess]:
     """How files may have differed from `tree` when this command committed."""
     found: dict[str, Guess] = {}
-    for path, (data, later) in _next_sightings(scene, index, tree, work).items():
+    for path, (data, later) in _next_sightings(context, index, tree, work).items():
         entry = tree.get(path)
-        if scene.inside(path) and data is not None and data != scene.space.bytes_of(entry):
-            digest = scene.space.content.put(data)
+        if context.inside(path) and data is not None and data != context.space.bytes_of(entry):
+            digest = context.space.content.put(data)
             bits = entry.mode if entry else 0o644
             found[path] = Guess(path, Entry("file", bits, 0, len(data), digest), later)
     listed = file_modes(event.output)
@@ -60,7 +62,7 @@ def guesses(scene: Scene, index: int, event: Bash, tree: Tree, work: str) -> lis
 
 
 def ignoring(
-    scene: Scene, index: int, event: Bash, attempt: Attempt, repository: Repository
+    context: ReplayContext, index: int, event: Bash, attempt: Attempt, repository: Repository
 ) -> list[Guess]:
     """Files that only the replay committed were ignored, by a rule that the logs do not hold."""
     logged, ours = totals(event.output), totals(attempt.output)
@@ -72,8 +74,8 @@ def ignoring(
         return []
     path = f"{repository.gitdir}/info/exclude"
     rules = "".join("/" + re.sub(r"([][*?\\])", r"\\\1", name) + "\n" for name in extra)
-    data = (scene.space.bytes_of(attempt.before.get(path)) or b"") + bytes_of(rules)
-    return [Guess(path, Entry("file", 0o644, 0, len(data), scene.space.content.put(data)), index)]
+    data = (context.space.bytes_of(attempt.before.get(path)) or b"") + bytes_of(rules)
+    return [Guess(path, Entry("file", 0o644, 0, len(data), context.space.content.put(data)), index)]
 
 
 def selections(options: list[Guess]) -> Iterator[tuple[Guess, ...]]:
@@ -85,52 +87,42 @@ def selections(options: list[Guess]) -> Iterator[tuple[Guess, ...]]:
 
 
 def _next_sightings(
-    scene: Scene, index: int, tree: Tree, work: str
+    context: ReplayContext, index: int, tree: Tree, work: str
 ) -> dict[str, tuple[bytes | None, int]]:
     """The first whole sight of each file before anything logged changes it; None if it does."""
     seen: dict[str, tuple[bytes | None, int]] = {}
     commands = ""
 
-    def held(path: str) -> bytes | None:
-        return scene.space.bytes_of(tree.get(path))
-
-    def see(path: str, data: bytes | None, later: int) -> None:
-        untouched = posixpath.basename(path) not in commands
-        seen.setdefault(path, (data if untouched else None, later))
-
-    def see_text(path: str, text: str | None, later: int) -> None:
-        if path not in seen:
-            see(path, None if text is None else reencode(decode(text.encode()), held(path)), later)
-
-    for later in range(index + 1, min(index + HORIZON, scene.events.stop)):
-        event = scene.timeline[later]
-        if isinstance(event, View) and not event.lossy:
-            old = held(event.path)
-            if event.text is not None:
-                see_text(event.path, event.text, later)
-            elif event.origin == "notice" and event.windows and old is not None:
-                see_text(event.path, lines.splice(decode(old), event.windows), later)
-        elif isinstance(event, Write | Edit | NotebookEdit) and event.status is Status.OK:
-            see_text(event.path, event.before or None, later)
-        elif isinstance(event, Snapshot):
-            for backup in event.backups:
-                if backup.key and backup.path not in seen:
-                    see(backup.path, scene.timeline.backup(backup.key), later)
-        elif isinstance(event, Bash) and event.status is not Status.DENIED:
-            script = parse(event.command)
-            if scene.plan.decision(later).action == "execute":
-                commands += " ".join(
-                    w for p in script.parts if p.program != "git" for w in (*p.argv, *p.writes)
-                )
-            for path, text in shown_files(event, script):
-                see_text(path, text + "\n", later)
-            for diff in file_diffs(event.output):
-                old = held(path := f"{work}/{diff.name}")
-                data = lines.patch(old or b"", diff.hunks)
-                if (
-                    data is not None
-                    and diff.new_id
-                    and object_id(b"blob", data).startswith(diff.new_id)
-                ):
-                    see(path, data, later)
+    for later in range(index + 1, min(index + HORIZON, context.events.stop)):
+        event = context.timeline[later]
+        if isinstance(event, Bash) and context.plan.decision(later).action == "execute":
+            parts = (part for part in parse(event.command).parts if part.program != "git")
+            commands += " ".join(word for part in parts for word in (*part.argv, *part.writes))
+        if isinstance(event, FileCall) and event.status is not Status.OK:
+            continue
+        for one in observe(event, lambda _: work):
+            if one.path not in seen:
+                data = _content(context, one, context.space.bytes_of(tree.get(one.path)))
+                if data is not None or isinstance(one, shows.Notice):
+                    untouched = posixpath.basename(one.path) not in commands
+                    seen[one.path] = (data if untouched else None, later)
+        if isinstance(event, FileCall):
+            seen.setdefault(event.path, (None, later))
     return seen
+
+
+def _content(context: ReplayContext, one: Observation, held: bytes | None) -> bytes | None:
+    """The whole file as the observation shows it, given what it was before; else None."""
+    match one:
+        case shows.Backup():
+            return context.timeline.backup(one.key)
+        case shows.BlobId():
+            return lines.rebuild(held, one.diff.hunks, one.diff.new_id)
+        case shows.Text():
+            return reencode(decode(one.text.encode()), held)
+        case shows.Trimmed():
+            return reencode(f"{one.text}\n", held)
+        case shows.Notice() if one.whole and held is not None:
+            text = lines.splice(decode(held), one.windows)
+            return None if text is None else reencode(text, held)
+    return None

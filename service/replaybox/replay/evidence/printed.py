@@ -1,6 +1,5 @@
 """Works out which part of a command printed which part of its output."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
@@ -44,15 +43,6 @@ def sections(event: Bash, script: Script) -> Iterator[tuple[Part, str]]:
             if speakers[0].literal and speakers[0].cwd is not None:
                 yield speakers[0], text[1:]
         rest, speakers = f"\n{tail}", []
-
-
-def shown_files(event: Bash, script: Script) -> Iterator[tuple[str, str]]:
-    """Files printed whole by `cat`, without their leading blank lines and trailing whitespace."""
-    for part, text in sections(event, script):
-        if part.program == "cat" and len(part.argv) == 2 and not part.argv[1].startswith("-"):
-            path = posixpath.join(event.cwd, part.cwd or "", part.argv[1])
-            if "\ufffd" not in text and "\0" not in text:
-                yield posixpath.normpath(path), text.replace("\r\n", "\n").lstrip("\n").rstrip()
 
 
 def _mark(part: Part) -> str | None:

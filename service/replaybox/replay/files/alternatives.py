@@ -3,53 +3,48 @@
 from collections.abc import Callable, Mapping
 
 from replaybox.core.tree import Entry
-from replaybox.replay.files.workspace import same
-from replaybox.replay.state.checkpoint import Doubt, Note, Question
-from replaybox.replay.state.context import Scene
+from replaybox.replay.files.ledger import Alternative, Ledger
+from replaybox.replay.files.record import EVERYTHING, Cause, Confirmed, Doubt, FileRecord
+from replaybox.replay.files.workspace import Workspace, same
 
 
-def ask(scene: Scene, index: int, other: Mapping[str, Entry | None], reason: str) -> None:
-    """Each file is either as it is now, or as in `other`."""
-    other = {p: e for p, e in other.items() if not same(e, scene.space.entry(p))}
-    if not other:
-        return
-    doubts = {path: scene.ledger.doubt_of(path) for path in other}
-    for path in other:
-        scene.ledger.doubt(path, Doubt(index, reason))
-    scene.state.questions.append(Question(index, dict(other), doubts))
+class Alternatives:
+    def __init__(self, waiting: list[Alternative], space: Workspace, ledger: Ledger) -> None:
+        self.waiting, self._space, self._ledger = waiting, space, ledger
 
+    def open(self, index: int, other: Mapping[str, Entry | None], reason: str) -> None:
+        """Record that each file is either as it is now, or as in `other`."""
+        other = {p: e for p, e in other.items() if not same(e, self._space.entry(p))}
+        for path in other:
+            self._ledger.doubt(path, Doubt(index, Cause.UNDECIDED, reason))
+        if other:
+            self.waiting.append(Alternative(index, other))
 
-def weigh(scene: Scene, path: str, fits: Callable[[bytes | None], bool]) -> None:
-    """Settle the question on a file if the evidence fits only one of its two states."""
-    for question in scene.state.questions:
-        if path in question.other:
-            here = fits(scene.space.read(path))
-            if here != fits(scene.space.bytes_of(question.other[path])):
-                settle(scene, question, flipped=not here)
-            return
+    def weigh(self, path: str, fits: Callable[[bytes | None], bool]) -> None:
+        """Settle the alternative on a file if the evidence fits only one of its two states."""
+        for alternative in self.waiting:
+            if path in alternative.other:
+                here = fits(self._space.read(path))
+                if here != fits(self._space.bytes_of(alternative.other[path])):
+                    self.settle(alternative, flipped=not here)
+                return
 
-
-def turn(scene: Scene, question: Question) -> None:
-    """Swap the two states."""
-    for path, entry in question.other.items():
-        question.other[path] = scene.space.entry(path)
-        scene.space.place(path, entry)
-
-
-def settle(scene: Scene, question: Question, *, flipped: bool) -> None:
-    if flipped:
-        turn(scene, question)
-    scene.state.questions.remove(question)
-    scene.say(
-        "CHECK", question.event, "settled: " + ("the other way" if flipped else "as replayed")
-    )
-    for path in question.other:
-        if scene.space.kind(path) is None:
-            scene.ledger.forget(path)
-            continue
-        reason = f"later evidence settled what event {question.event} left open"
-        old = scene.state.notes.get(path)
-        scene.state.notes[path] = Note(question.event, reason, old.origin if old else "tool")
-        scene.ledger.lift(path)
-        if doubt := question.doubts.get(path):
-            scene.ledger.doubt(path, doubt)
+    def settle(self, alternative: Alternative, *, flipped: bool) -> None:
+        space, ledger, index = self._space, self._ledger, alternative.event
+        self.waiting.remove(alternative)
+        for path, entry in alternative.other.items():
+            if flipped:
+                space.place(path, entry)
+            if space.kind(path) is None:
+                ledger.forget(path)
+                continue
+            old = ledger.records.get(path)
+            doubts = (*(old.doubts if old else ()), *ledger.doubts_on_content(space.entry(path)))
+            reason = f"later evidence settled what event {index} left open"
+            ledger.tell(path, Confirmed(EVERYTHING))
+            ledger.changed(
+                path, FileRecord(index, reason, old.origin if old else "tool"), EVERYTHING
+            )
+            for doubt in doubts:
+                if (doubt.event, doubt.cause) != (index, Cause.UNDECIDED):
+                    ledger.doubt(path, doubt)

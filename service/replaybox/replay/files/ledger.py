@@ -1,125 +1,105 @@
-"""What is known about each file, from which its verdict follows."""
+"""Holds every file's record. Nothing else changes one."""
 
-import re
+from collections.abc import Callable, Mapping
 
-from msgspec.structs import replace
+from msgspec import Struct, field
 
+from replaybox.core.tree import Entry
 from replaybox.logs.events import Base
-from replaybox.replay.files.workspace import Workspace, within
-from replaybox.replay.state.checkpoint import Doubt, Note, Origin, Sketch, State
-
-BY_COMMAND = "made by a command that ended as logged"
-
-# Caches, dependencies and build output: nobody's work, and not worth a line in the report.
-_DISPOSABLE = re.compile(
-    r"(^|/)(node_modules|__pycache__|\.venv|venv|\.tox|\.cache|\.next|\.nuxt|\.turbo|\.gradle"
-    r"|\.(mypy|pytest|ruff)_cache|[^/]+\.egg-info|dist|build|_build|target|coverage|\.DS_Store"
-    r"|\.git|\.jj)(/|$)|\.(pyc|o|class|log|tmp|bak|orig|swp)$"
-)
+from replaybox.replay.files import record as rules
+from replaybox.replay.files.record import Aspect, Doubt, Fact, FileRecord, Origin, Verdict
+from replaybox.replay.files.workspace import within
 
 
-def disposable(relative_path: str) -> bool:
-    return _DISPOSABLE.search(relative_path) is not None
+class Alternative(Struct, forbid_unknown_fields=True):
+    """A step that may or may not have taken effect, with the other way each file could be."""
+
+    event: int
+    other: dict[str, Entry | None]
+
+
+class FilesState(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    records: dict[str, FileRecord] = field(default_factory=dict)
+    by_content: dict[str, tuple[Doubt, ...]] = field(default_factory=dict)  # to follow copies
+    alternatives: list[Alternative] = field(default_factory=list)
+    rewound: dict[str, Entry | None] = field(default_factory=dict)  # before edits later rewound
+    predates_logs: bool = False  # the project held files that the logs did not make
 
 
 def conversation(event: Base) -> str:
     return event.session + event.agent
 
 
+def made_by(index: int, event: Base, reason: str, origin: Origin) -> FileRecord:
+    return FileRecord(index, reason, origin, event.ended, conversation(event))
+
+
 class Ledger:
-    def __init__(self, state: State, space: Workspace) -> None:
-        self._state, self._space = state, space
-        self.notes = state.notes
+    def __init__(self, state: FilesState, entry_of: Callable[[str], Entry | None]) -> None:
+        self._state, self._entry_of = state, entry_of
+        self.records: Mapping[str, FileRecord] = state.records
+        self.touched: set[str] = set()  # paths whose doubts changed since the journal last looked
 
-    def doubt_of(self, path: str) -> Doubt | None:
-        note = self.notes.get(path)
-        return note.doubt if note else None
+    def tell(self, path: str, fact: Fact) -> None:
+        records = self._state.records
+        old = records.get(path)
+        new = rules.update(old, fact)
+        if new is None:
+            records.pop(path, None)
+        else:
+            records[path] = new
+        before, after = old.doubts if old else (), new.doubts if new else ()
+        if before != after:
+            self.touched.add(path)
+        # What a file held before a change stays in doubt, since git may bring it back.
+        if after or (before and isinstance(fact, rules.Confirmed)):
+            if (entry := self._entry_of(path)) and entry.size:
+                self._state.by_content[entry.digest] = after
+        if self._state.alternatives:
+            self._close_alternatives(path, fact, after)
 
-    def is_missing(self, path: str) -> bool:
-        note = self.notes.get(path)
-        return note is not None and note.missing
-
-    def changed(
-        self, path: str, index: int, event: Base, reason: str, origin: Origin, *, whole: bool
-    ) -> Note:
-        """Record a change. One that does not set the `whole` text leaves earlier doubts."""
-        note = Note(index, reason, origin, event.ended, conversation(event))
-        if old := self.notes.get(path):
-            if not whole:
-                note.appended = old.appended
-            if old.doubt and (old.doubt.lasting or not whole):
-                note.doubt = old.doubt
-        self.notes[path] = note
-        if self._state.questions:
-            self._close_questions(path)
-        if note.doubt:
-            self._taint(path, note.doubt)
-        return note
+    def changed(self, path: str, record: FileRecord, sets: Aspect) -> None:
+        self.tell(path, rules.Changed(record, sets))
 
     def doubt(self, path: str, doubt: Doubt) -> None:
-        """A step that was not reproduced may have changed the file."""
-        note = self.notes.setdefault(path, Note(doubt.event, "", "seen"))
-        note.exact, note.sketch = False, None
-        self._space.touched.add(path)
-        if not note.missing:
-            lasting = doubt.lasting or (note.doubt is not None and note.doubt.lasting)
-            note.doubt = replace(doubt, lasting=lasting)
-            self._taint(path, note.doubt)
+        self.tell(path, rules.MayHaveChanged(doubt))
 
-    def confirm(self, path: str, exact: str = "", index: int = -1) -> None:
-        """The whole text is as the replay has it; with a reason in `exact`, so are the bytes."""
-        note = self.notes.get(path)
-        if note is None:
-            return
-        note.appended, note.sketch, note.foresight = False, None, -1
-        if note.doubt and not note.doubt.lasting:
-            self.lift(path)
-        if exact:
-            note.exact, note.reason, note.event = True, exact, index
-
-    def lift(self, path: str) -> None:
-        self.notes[path].doubt = None
-        self._space.touched.add(path)
-        self._close_questions(path)
-        if entry := self._space.entry(path):
-            self._state.tainted.pop(entry.digest, None)
-
-    def lacks(self, path: str, doubt: Doubt) -> Sketch:
-        """The file exists, and the replay does not hold it."""
-        note = self.notes.get(path)
-        if note is None or not note.missing:
-            note = Note(doubt.event, doubt.reason, "seen", missing=True, doubt=doubt)
-            self.notes[path] = note
-            self._space.touched.add(path)
-            self._state.inherited |= within(path, self._state.root) and not doubt.program
-        note.sketch = note.sketch or Sketch()
-        return note.sketch
-
-    def flag(self, path: str, doubt: Doubt) -> None:
+    def flag(self, path: str, doubt: Doubt, by: str = "") -> None:
         """Doubt the file if the replay holds it; else it is missing."""
-        if self._space.kind(path):
-            self.doubt(path, doubt)
-        else:
-            self.lacks(path, doubt)
+        held = self._entry_of(path) is not None
+        self.tell(path, rules.MayHaveChanged(doubt) if held else rules.NotHeld(doubt, by))
 
     def forget(self, path: str) -> None:
-        if self.notes.pop(path, None):
-            self._space.touched.add(path)
-        self._close_questions(path)
-
-    def under(self, folder: str) -> list[str]:
-        return [path for path in self.notes if within(path, folder)]
+        self.tell(path, rules.Removed())
 
     def move(self, old: str, new: str) -> None:
         for path in self.under(old):
-            self.notes[new + path[len(old) :]] = self.notes.pop(path)
+            self._state.records[new + path[len(old) :]] = self._state.records.pop(path)
 
-    def _taint(self, path: str, doubt: Doubt) -> None:
-        entry = self._space.entry(path)
-        if entry and entry.size:
-            self._state.tainted[entry.digest] = doubt
+    def doubts(self, path: str, about: Aspect = rules.BYTES) -> list[Doubt]:
+        record = self.records.get(path)
+        return record.doubts_about(about) if record else []
 
-    def _close_questions(self, path: str) -> None:
-        for question in self._state.questions:
-            question.other.pop(path, None)
-        self._state.questions[:] = [q for q in self._state.questions if q.other]
+    def doubts_on_content(self, entry: Entry | None) -> tuple[Doubt, ...]:
+        """What stood against the last file that held these bytes."""
+        return self._state.by_content.get(entry.digest, ()) if entry else ()
+
+    def is_missing(self, path: str) -> bool:
+        record = self.records.get(path)
+        return record is not None and record.missing
+
+    def under(self, folder: str) -> list[str]:
+        return [path for path in self.records if within(path, folder)]
+
+    def verdict(self, path: str, *, held: bool, predates_logs: bool, end: int) -> Verdict | None:
+        record = self.records.get(path) or FileRecord(-1, "made by git", "command")
+        return rules.verdict(record, held=held, predates_logs=predates_logs, end=end)
+
+    def _close_alternatives(self, path: str, fact: Fact, doubts: tuple[Doubt, ...]) -> None:
+        """The other state of a file is of use only until the file changes or is seen."""
+        changed = isinstance(fact, rules.Changed)
+        undecided = {d.event for d in doubts if d.cause is rules.Cause.UNDECIDED and not changed}
+        for alternative in self._state.alternatives:
+            if alternative.event not in undecided:
+                alternative.other.pop(path, None)
+        self._state.alternatives[:] = [one for one in self._state.alternatives if one.other]

@@ -1,28 +1,51 @@
-"""Pure work on files known only in part: windows, hunks and sketches."""
+"""Pure work on files known only in part: windows, hunks and known lines."""
 
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct, field
+from msgspec.structs import replace
+
 from replaybox.core.hunks import Hunk
+from replaybox.core.objects import object_id
 from replaybox.logs.events import Replacement, Window
-from replaybox.replay.state.checkpoint import Sketch
 
 _CONTEXT = 8  # unchanged lines on each side of a change, in the client's notices
-_REDACTED = re.compile(r"\[?REDACTED\w*\]?|<redacted>|\bUSER\b|\*{4,}")
+_MAX_SCRAPS = 20
+# What people put in place of words when they share a log. Code may hold the loose ones too.
+_MARKER = re.compile(r"\[?REDACTED\w*\]?|<redacted>|(?:(?<=/home/)|(?<=Users[/\\]))USER\b")
+_LOOSE_MARKER = re.compile(rf"{_MARKER.pattern}|\bUSER\b|\*{{4,}}")
 
 
-def is_redaction(shown: str, real: str) -> bool:
-    """Whether `shown` is `real` with some words blanked out by whoever shared the log."""
-    if not _REDACTED.search(shown):
+class KnownLines(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The known lines of a file that is not known whole."""
+
+    lines: dict[int, str] = field(default_factory=dict)
+    total: int | None = None
+    scraps: tuple[str, ...] = ()  # text that was put in at an unknown place
+
+
+def has_marker(text: str) -> bool:
+    return _LOOSE_MARKER.search(text) is not None
+
+
+def is_redacted_name(path: str) -> bool:
+    return "REDACTED" in path and re.search(r"/\[?REDACTED\]?(\.\w+)?$", path) is not None
+
+
+def is_redaction(shown: str, real: str, *, loosely: bool = False) -> bool:
+    """Whether `shown` is `real` with words blanked out: surely so, or with `loosely` perhaps."""
+    marker = _LOOSE_MARKER if loosely else _MARKER
+    if not marker.search(shown):
         return False
     a, b = shown.split("\n"), real.split("\n")
-    return len(a) == len(b) and all(map(same_line, a, b))
+    return len(a) == len(b) and all(same_line(x, y, marker) for x, y in zip(a, b, strict=True))
 
 
-def same_line(shown: str, real: str) -> bool:
+def same_line(shown: str, real: str, marker: re.Pattern[str] = _MARKER) -> bool:
     if shown == real:
         return True
-    first, *pieces = _REDACTED.split(shown)
+    first, *pieces = marker.split(shown)
     position = len(first) if pieces and real.startswith(first) else -1
     for piece in pieces:
         if position < 0 or (found := real.find(piece, position)) < 0:
@@ -108,6 +131,14 @@ def patch(old: bytes, hunks: Sequence[Hunk]) -> bytes | None:
     return b"".join(new + lines[position:])
 
 
+def rebuild(old: bytes | None, hunks: Sequence[Hunk], blob_id: str) -> bytes | None:
+    """The new side of a git diff, if it can be made to have this id."""
+    # Hunks that cover the file need no old side.
+    shown = "".join(f"{line}\n" for hunk in hunks for line in side(hunk, "+").lines).encode()
+    choices = (data for data in (patch(old or b"", hunks), shown) if data is not None)
+    return next((data for data in choices if object_id(b"blob", data).startswith(blob_id)), None)
+
+
 def _exact_side(hunk: Hunk, sign: str) -> list[bytes]:
     following = (*hunk.lines[1:], "")
     return [
@@ -117,48 +148,51 @@ def _exact_side(hunk: Hunk, sign: str) -> list[bytes]:
     ]
 
 
-def draw(sketch: Sketch, windows: Sequence[Window], total: int | None) -> str | None:
-    """Add windows to a sketch, and return the whole text once they cover it."""
+def add_windows(known: KnownLines, windows: Sequence[Window], total: int | None) -> KnownLines:
     shown = {w.start + offset: line for w in windows for offset, line in enumerate(w.lines)}
-    resized = None not in (total, sketch.total) and total != sketch.total
-    if resized or any(sketch.lines.get(number, line) != line for number, line in shown.items()):
-        sketch.lines.clear()  # the file changed between the two views
-    sketch.lines.update(shown)
-    sketch.total = total or sketch.total
-    numbers = range(1, (sketch.total or 0) + 1)
-    if not numbers or not all(number in sketch.lines for number in numbers):
+    resized = None not in (total, known.total) and total != known.total
+    changed = resized or any(known.lines.get(n, line) != line for n, line in shown.items())
+    return KnownLines(shown if changed else known.lines | shown, total or known.total, known.scraps)
+
+
+def whole_text(known: KnownLines) -> str | None:
+    """The text, if the known lines cover the file."""
+    numbers = range(1, (known.total or 0) + 1)
+    if not numbers or not all(number in known.lines for number in numbers):
         return None
-    return "\n".join(sketch.lines[number] for number in numbers)
+    return "\n".join(known.lines[number] for number in numbers)
 
 
-def redraw(sketch: Sketch, replacement: Replacement) -> None:
-    """Follow an edit. What it may have moved or changed unseen is dropped."""
-    old, new = replacement.old, replacement.new
+def follow_edits(known: KnownLines, replacements: Sequence[Replacement]) -> KnownLines:
+    """The known lines after an edit. What it may have moved or changed unseen loses its place."""
+    for replacement in replacements:
+        known = _follow_edit(known, replacement.old, replacement.new, replacement.everywhere)
+    return known
+
+
+def _follow_edit(known: KnownLines, old: str, new: str, everywhere: bool) -> KnownLines:
     growth = new.count("\n") - old.count("\n")
-    if replacement.everywhere and new and "\n" not in old + new:
-        sketch.lines = {n: line.replace(old, new) for n, line in sketch.lines.items()}
-        return
-    for window in runs(sketch) if new and not replacement.everywhere else ():
+    if everywhere and new and "\n" not in old + new:
+        return replace(known, lines={n: line.replace(old, new) for n, line in known.lines.items()})
+    for window in runs(known) if new and not everywhere else ():
         if old in (text := "\n".join(window.lines)):
             end = window.start + len(window.lines)
-            lines = {n: line for n, line in sketch.lines.items() if n < window.start}
+            lines = {n: line for n, line in known.lines.items() if n < window.start}
             lines |= enumerate(text.replace(old, new, 1).split("\n"), window.start)
-            lines |= {n + growth: line for n, line in sketch.lines.items() if n >= end}
-            sketch.lines, sketch.total = lines, sketch.total and sketch.total + growth
-            return
-    erase(sketch)
-    sketch.scraps += [new] if new else []
+            lines |= {n + growth: line for n, line in known.lines.items() if n >= end}
+            return replace(known, lines=lines, total=known.total and known.total + growth)
+    return unplace(known, new)
 
 
-def erase(sketch: Sketch) -> None:
-    """The lines are no longer sure to be in their places, though they may still help a person."""
-    sketch.scraps += ["\n".join(window.lines) for window in runs(sketch)]
-    sketch.lines, sketch.total = {}, None
+def unplace(known: KnownLines, *more: str) -> KnownLines:
+    """The lines as scraps: no longer sure to be in their places, but of use to a person."""
+    scraps = (*known.scraps, *("\n".join(window.lines) for window in runs(known)), *more)
+    return KnownLines(scraps=tuple(filter(None, scraps))[-_MAX_SCRAPS:])
 
 
-def runs(sketch: Sketch) -> Iterator[Window]:
-    for start in sorted(number for number in sketch.lines if number - 1 not in sketch.lines):
+def runs(known: KnownLines) -> Iterator[Window]:
+    for start in sorted(number for number in known.lines if number - 1 not in known.lines):
         end = start
-        while end in sketch.lines:
+        while end in known.lines:
             end += 1
-        yield Window(start, tuple(sketch.lines[number] for number in range(start, end)))
+        yield Window(start, tuple(known.lines[number] for number in range(start, end)))

@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from replaybox.git.output import Printed, printed_commits
 from replaybox.logs.events import Bash, Status
 from replaybox.logs.timeline import Timeline
 
 HEX = re.compile(r"(?<![\w-])[0-9a-f]{7,40}(?![\w-])")
 _ID = r"([0-9a-f]{7,40})"
-_PRINTED = re.compile(rf"^\[(detached HEAD|\S+) (\(root-commit\) )?{_ID}\] (.*)$", re.M)
 _ONE_LINE = re.compile(
     rf"^(?:[*|\\/ ]*|HEAD is now at |.* WIP on \S+ ){_ID} "
     r"(?:\((?:HEAD|tag: |(?=\S+[,)]))[^)\n]*\) )?"
@@ -23,16 +23,6 @@ _ZONE = re.compile(r"\d\d:\d\d:\d\d(?: \d{4})? ([+-])(\d\d)([0-5]\d)\b")
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*")
 _CREATED = re.compile(r"^ create mode \d+ (.+)$", re.M)
 _PLAIN_LOG = re.compile(r"git log(?: +(?:--oneline|-n? ?\d+|--no-decorate))* *(?:$|[|;&2\n])")
-
-
-@dataclass(frozen=True)
-class Printed:
-    """The line with which git announces a commit."""
-
-    id: str
-    branch: str
-    subject: str
-    root: bool
 
 
 @dataclass
@@ -54,13 +44,6 @@ class Clues:
 
     def ids_for(self, subject: str) -> list[str]:
         return [self.ids[short] for short, text in self.subjects.items() if text == subject]
-
-
-def printed_commits(output: str) -> list[Printed]:
-    return [
-        Printed(name, branch, subject.rstrip(), bool(root))
-        for branch, root, name, subject in _PRINTED.findall(output)
-    ]
 
 
 def gather(timeline: Timeline) -> Clues:

@@ -4,12 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from replaybox.core.execution import STANDINS, Command, Outcome
 from replaybox.git.repository import ObjectCache, Repository, find_repository
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Plan
+from replaybox.replay.files.alternatives import Alternatives
+from replaybox.replay.files.disposable import is_disposable
 from replaybox.replay.files.ledger import Ledger
+from replaybox.replay.files.record import Verdict
 from replaybox.replay.files.workspace import Workspace, within
-from replaybox.replay.state.checkpoint import Halt, State
+from replaybox.replay.state.checkpoint import Halt, ReplayState
 from replaybox.replay.state.clues import Clues, gather
 from replaybox.replay.state.options import Options
 
@@ -21,17 +25,18 @@ class HaltedError(Exception):
 
 
 @dataclass
-class Scene:
+class ReplayContext:
     timeline: Timeline
     plan: Plan
     options: Options
     events: range  # those inside the start and the cutoff
     space: Workspace
-    state: State
+    state: ReplayState
     trace: Callable[[str], None] | None
 
     def __post_init__(self) -> None:
-        self.ledger = Ledger(self.state, self.space)
+        self.ledger = Ledger(self.state.files, self.space.entry)
+        self.alternatives = Alternatives(self.state.files.alternatives, self.space, self.ledger)
         self.objects = ObjectCache(self.space.content)
 
     @cached_property
@@ -40,7 +45,8 @@ class Scene:
 
     @property
     def stops(self) -> bool:
-        return (self.options.strict or self.options.stop_on_halt) and self.state.join is None
+        wanted = self.options.strict or self.options.stop_on_halt
+        return wanted and self.state.baseline.join is None
 
     def inside(self, path: str) -> bool:
         return within(path, self.state.root)
@@ -49,8 +55,26 @@ class Scene:
         """The path as the report shows it."""
         return path[len(self.state.root) + 1 :] or "." if self.inside(path) else path
 
+    def is_disposable(self, path: str) -> bool:
+        root = self.state.root
+        return is_disposable(self.name(path), lambda name: self.space.read(f"{root}/{name}"))
+
+    def verdict(self, path: str, end: int) -> Verdict | None:
+        held, older = self.space.kind(path) in ("file", "link"), self.state.has_unknown_past
+        return self.ledger.verdict(path, held=held, predates_logs=older, end=end)
+
     def repository(self, folder: str | None = None) -> Repository | None:
         return find_repository(self.space.tree, self.objects, folder or self.state.root)
+
+    def checkout_of(self, folder: str) -> str:
+        """The top of the working tree that holds the folder."""
+        repository = self.repository(folder)
+        return repository.work if repository else self.state.root
+
+    def run_tool(self, cwd: str, script: str, *words: str) -> Outcome:
+        """Run the replay's own shell script, with the real git."""
+        env = {"GIT_CONFIG_SYSTEM": f"{STANDINS}/gitconfig"}
+        return self.space.run(Command(("/bin/sh", "-ec", script, "sh", *words), cwd, 600, env))
 
     def halt(self, index: int, reason: str, action: str, path: str = "") -> None:
         """Stop here if the user asked for that; else record what was done instead."""

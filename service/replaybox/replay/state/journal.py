@@ -4,17 +4,13 @@ A chunk is `[VERSION, rows]` in MessagePack, as one Zstandard frame. Versions of
 together in it, so they compress to little more than their differences.
 """
 
-import sys
-
 import msgspec
 
+from replaybox.core.compression import zstd
 from replaybox.core.objects import bytes_of
-from replaybox.replay.state.context import Scene
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from replaybox.replay.files.ledger import Ledger
+from replaybox.replay.state.checkpoint import ReplayState
+from replaybox.replay.state.context import ReplayContext
 
 VERSION = 1
 LINK = 0o120000
@@ -36,14 +32,27 @@ def read_chunk(data: bytes) -> list[Row]:
     return msgspec.msgpack.decode(zstd.decompress(data), type=tuple[int, list[Row]])[1]
 
 
-class Journal:
+def closing_doubts(state: ReplayState) -> dict[str, str]:
+    """Why each file's last version is in doubt. Some reasons come to light after its last row."""
+    ledger, prefix = Ledger(state.files, lambda _: None), f"{state.root}/"
+    found = {}
+    for path in ledger.records:
+        older, end = state.has_unknown_past, state.position
+        said = ledger.verdict(path, held=True, predates_logs=older, end=end)
+        if said and said.doubts and path.startswith(prefix):
+            found[path.removeprefix(prefix)] = said.reason
+    return found
+
+
+class FileJournal:
     def __init__(self) -> None:
         self._rows: list[Row] = []
         self._size = 0
 
-    def record(self, scene: Scene, event: int) -> None:
-        space, prefix = scene.space, scene.state.root + "/"
-        for path in sorted(space.touched):
+    def record(self, context: ReplayContext, event: int) -> None:
+        """Add a row for each file that the event changed, or changed the verdict on."""
+        space, ledger, prefix = context.space, context.ledger, context.state.root + "/"
+        for path in sorted(space.touched | ledger.touched):
             if not path.startswith(prefix) or "/.git/" in path + "/":
                 continue
             entry, data = space.draft(path)
@@ -52,17 +61,18 @@ class Journal:
                 mode, data = LINK, bytes_of(entry.target)
             elif entry and entry.kind == "file":
                 mode, digest = 0o100755 if entry.mode & 0o100 else 0o100644, entry.digest
-            doubt = scene.ledger.doubt_of(path) if not entry or entry.kind != "dir" else None
-            reason = bytes_of(doubt.reason) if doubt else b""
+            said = None if space.kind(path) == "dir" else context.verdict(path, event + 1)
+            reason = bytes_of(said.reason) if said and said.doubts else b""
             self._rows.append(Row(event, bytes_of(path[len(prefix) :]), mode, data, digest, reason))
             self._size += len(data) + len(path)
         space.touched.clear()
+        ledger.touched.clear()
         if self._size > _CHUNK_BYTES:
-            self.flush(scene)
+            self.flush(context)
 
-    def flush(self, scene: Scene) -> None:
+    def flush(self, context: ReplayContext) -> None:
         if self._rows:
             self._rows.sort(key=lambda row: row.path)
             chunk = zstd.compress(msgspec.msgpack.encode((VERSION, self._rows)), 1)
-            scene.state.journal.append(scene.space.content.put(chunk))
+            context.state.journal.append(context.space.content.put(chunk))
             self._rows, self._size = [], 0

@@ -1,11 +1,11 @@
 """What goes into a replay and what comes out of it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
 from replaybox.core.tree import Tree
+from replaybox.replay.state.report_format import Report
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,4 +45,4 @@ class Saved:
 @dataclass(frozen=True)
 class Result:
     tree: Tree  # the project, by relative path, with hooks disabled
-    report: dict[str, Any]  # all of it but "id"
+    report: Report

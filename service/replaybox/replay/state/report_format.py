@@ -1,0 +1,170 @@
+"""The report, version 1. Keys and enum values may be added; none is removed.
+
+`python -m replaybox.replay.state.report_format` prints its JSON Schema.
+"""
+
+import json
+from typing import Literal
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+
+class DoubtRow(Struct):
+    """One reason why a file may be wrong."""
+
+    event: int
+    cause: str
+    about: list[str]
+    reason: str
+
+
+class Fragment(Struct):
+    """Known text of a missing file. Without a line, its place is unknown."""
+
+    line: int | None
+    text: str
+
+
+class FileRow(Struct):
+    verdict: Literal["verified", "replayed", "doubtful", "missing"]
+    reason: str
+    event: int | None
+    doubts: list[DoubtRow] | UnsetType = UNSET
+    fragments: list[Fragment] | UnsetType = UNSET
+
+
+class CommitRow(Struct):
+    id: str | None
+    logged_id: str | None
+    verdict: Literal["proven", "rebuilt", "missing"]
+    subject: str
+    time: str | None
+    event: int | None
+    reason: str
+
+
+class RestorePointRow(Struct):
+    """A step after which work was gone. `later_files` were changed after it."""
+
+    event: int
+    time: str | None
+    reason: str
+    later_events: int
+    files: list[str]
+    verdict: Literal["accident", "meant"]
+    later_files: list[str]
+
+
+class Stop(Struct):
+    event: int
+    reason: str
+
+
+class HaltRow(Stop):
+    action: str
+
+
+class MissingProgram(Struct):
+    program: str
+    files: list[str]
+
+
+class AssumedHarmless(Struct):
+    """A program that was not run, and only assumed to write nothing."""
+
+    program: str
+    events: list[int]
+
+
+class NextStep(Struct):
+    command: str
+    reason: str
+
+
+class DamageRow(Struct):
+    log: str
+    line: int
+    reason: str
+    lost: bool
+
+
+class Disabled(Struct):
+    """Something in a git directory that would have run a program."""
+
+    path: str
+    what: str
+
+
+class EventRange(Struct):
+    total: int
+    first: int
+    end: int
+
+
+class TimeWindow(Struct):
+    start: str | None
+    cutoff: str | None
+
+
+class DecisionRow(Struct):
+    event: int
+    time: str | None
+    tool: str
+    summary: str
+    action: str
+    reason: str
+    source: str
+
+
+class ClassifierUse(Struct):
+    model: str
+    batches: dict[str, int]
+    tokens: dict[str, int]
+    fallbacks: list[Stop]
+    uncached_from: int | None
+
+
+class ErrorRow(Struct):
+    reason: str
+    message: str
+
+
+class Report(Struct, kw_only=True):
+    """What a recovery found. A dry run and a failed one have only some of the keys."""
+
+    version: Literal[1] = 1
+    id: str = ""
+    status: Literal["complete", "halted", "failed"] = "complete"
+    root: str | UnsetType = UNSET
+    events: EventRange | UnsetType = UNSET
+    window: TimeWindow | UnsetType = UNSET
+    halt: Stop | None = None
+    loss: RestorePointRow | None = None
+    files: dict[str, FileRow] = {}
+    commits: list[CommitRow] = []
+    restore_points: list[RestorePointRow] = []
+    loss_candidates: list[RestorePointRow] = []
+    halts: list[HaltRow] = []
+    missing_programs: list[MissingProgram] = []
+    assumed_harmless: list[AssumedHarmless] = []
+    next_steps: list[NextStep] = []
+    notes: list[str] = []
+    damage: list[DamageRow] = []
+    disabled: list[Disabled] = []
+    dry_run: bool | UnsetType = UNSET
+    decisions: list[DecisionRow] | UnsetType = UNSET
+    classifier: ClassifierUse | UnsetType = UNSET
+    error: ErrorRow | UnsetType = UNSET
+
+    def encode(self) -> bytes:
+        # The standard encoder, since it can escape the surrogates in a path that is not UTF-8.
+        return json.dumps(msgspec.to_builtins(self)).encode()
+
+
+def schema() -> str:
+    return json.dumps(msgspec.json.schema(Report), indent=1)
+
+
+if __name__ == "__main__":
+    print(schema())

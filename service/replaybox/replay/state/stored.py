@@ -1,0 +1,92 @@
+"""The stored form of a replay's state, and the conversion of its earlier version."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from replaybox.core.errors import BadInputError
+from replaybox.replay.state.checkpoint import Moment, ReplayState
+
+VERSION = 2
+Value = TypeVar("Value", ReplayState, Moment)
+Json = dict[str, Any]
+
+
+def encode(value: ReplayState | Moment) -> bytes:
+    # The standard encoder is used because paths may hold surrogate escapes.
+    return json.dumps({"version": VERSION, "value": msgspec.to_builtins(value)}).encode()
+
+
+def decode(data: bytes, kind: type[Value]) -> Value:
+    """A `Moment` has a version of its own, so one that an old state names converts when read."""
+    stored = json.loads(data)
+    value = stored["value"]
+    if stored["version"] == 1:
+        value = value | {"state": _from_v1(value["state"])} if kind is Moment else _from_v1(value)
+    try:
+        if stored["version"] <= VERSION:
+            return msgspec.convert(value, kind, str_keys=True)
+    except msgspec.ValidationError:
+        pass
+    raise BadInputError("A newer replaybox wrote this checkpoint. Upgrade to resume it.")
+
+
+def _from_v1(old: Json) -> Json:
+    """Version 1 kept some facts only in its messages. Nothing else may read those."""
+
+    def take(keys: str) -> Json:
+        return {key: old[key] for key in keys.split() if key in old}
+
+    undecided = {question["event"] for question in old.get("questions", ())}
+
+    def doubt(one: Json) -> Json:
+        message = one["reason"]
+        cause, about = "stand_in" if one.get("program") else "skipped", 1
+        if one["event"] in undecided:
+            cause = "undecided"
+        if message.startswith("it is a script, and"):
+            cause, about = "unshown", 8
+        elif message.startswith("the logs show its text, but"):
+            cause, about = "unshown", 4
+        elif one.get("lasting"):
+            about = 15  # it may have replaced a doubt about anything
+        kept = {key: one[key] for key in ("event", "program", "staged") if key in one}
+        return kept | {"cause": cause, "message": message, "about": about}
+
+    def record(path: str, note: Json) -> Json:
+        hidden = (q["doubts"].get(path) for q in old.get("questions", ()))
+        doubts = [doubt(one) for one in (*hidden, note.pop("doubt", None)) if one]
+        if note.pop("appended", False):
+            message = "a command appended to it, and it may have held more than the logs show"
+            doubts.append({"event": note["event"], "cause": "appended", "message": message})
+        if (seen := note.pop("foresight", -1)) >= 0:
+            message = "its content was only seen later"
+            doubts.append({"event": seen, "cause": "foreseen", "message": message})
+        by_command = note["reason"] == "made by a command that ended as logged"
+        lines = note.pop("sketch", None)
+        return note | {"doubts": doubts, "lines": lines, "by_command": by_command}
+
+    joined = re.compile(r"The baseline already holds the work before event (\d+)\.")
+    joins = [int(found[1]) for text in old.get("remarks", ()) if (found := joined.fullmatch(text))]
+    made = [m | {"no_match": m.get("why", "").startswith("no time")} for m in old.get("made", ())]
+    return take("root position started halts remarks journal") | {
+        "files": {
+            "records": {path: record(path, note) for path, note in old.get("notes", {}).items()},
+            "by_content": {digest: [doubt(d)] for digest, d in old.get("tainted", {}).items()},
+            "alternatives": [
+                {"event": q["event"], "other": q["other"]} for q in old.get("questions", ())
+            ],
+            "rewound": old.get("undo", {}),
+            "predates_logs": old.get("inherited", False),
+        },
+        "commits": take("adds identity zone risk behind base originals guessed") | {"made": made},
+        "restore_points": [
+            point | {"unlogged": point["reason"].endswith("with no call")}
+            for point in old.get("candidates", ())
+        ],
+        "standins": take("stubs absent restores"),
+        "baseline": take("join")
+        | {"tips": old.get("inherited_tips", []), "merged_at": max(joins, default=0)},
+    }
