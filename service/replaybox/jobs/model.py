@@ -102,7 +102,7 @@ class Phase(StrEnum):
     FINISHING = "finishing"
 
 
-class Halt(msgspec.Struct, frozen=True):
+class JobHalt(msgspec.Struct, frozen=True):
     event: int
     reason: str
 
@@ -113,11 +113,11 @@ class Failure(msgspec.Struct, frozen=True):
     bad_input: bool
 
 
-class Status(msgspec.Struct, frozen=True):
+class JobStatus(msgspec.Struct, frozen=True):
     phase: Phase = Phase.UNSPECIFIED
     done: int = 0
     total: int = 0
-    halt: Halt | None = None
+    halt: JobHalt | None = None
     failure: Failure | None = None
     report: str = ""  # the digest of its JSON
     result: str = ""  # the digest of its manifest
@@ -132,17 +132,17 @@ class Message(msgspec.Struct, frozen=True, array_like=True):
 class Recovery(msgspec.Struct, frozen=True):
     job: Job
     spec: Spec
-    status: Status
+    status: JobStatus
 
     @classmethod
     def of(cls, job: Job) -> Self:
         decode = msgspec.msgpack.decode
-        return cls(job, decode(job.spec, type=Spec), decode(job.status, type=Status))
+        return cls(job, decode(job.spec, type=Spec), decode(job.status, type=JobStatus))
 
 
 def stored_roots(job: Job) -> tuple[list[str], list[str]]:
     """The manifests and the other blobs that a job's status names."""
-    status = Recovery.of(job).status if job.kind == KIND else Status()
+    status = Recovery.of(job).status if job.kind == KIND else JobStatus()
     return [status.result] if status.result else [], [status.report] if status.report else []
 
 

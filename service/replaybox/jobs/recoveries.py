@@ -9,7 +9,16 @@ import msgspec
 
 from replaybox.core.errors import BadInputError
 from replaybox.jobs.inputs import require
-from replaybox.jobs.model import KIND, Amendment, Inputs, Message, Recovery, Spec, Status, sendable
+from replaybox.jobs.model import (
+    KIND,
+    Amendment,
+    Inputs,
+    JobStatus,
+    Message,
+    Recovery,
+    Spec,
+    sendable,
+)
 from replaybox.jobs.revision import engine_revision
 from replaybox.jobs.runner import Runner
 from replaybox.logs.kinds import ALL_KINDS
@@ -48,7 +57,7 @@ class Recoveries:
                     fingerprint=fingerprint,
                     holder=self._runner.holder,
                     spec=msgspec.msgpack.encode(spec),
-                    status=msgspec.msgpack.encode(Status()),
+                    status=msgspec.msgpack.encode(JobStatus()),
                     inputs=encoded_inputs,
                     needs=needs,
                     served=self._runner.served,
@@ -129,7 +138,7 @@ class Recoveries:
                     attempts=0,
                     resume_id=request_id,
                     spec=msgspec.msgpack.encode(amendment.apply(recovery.spec)),
-                    status=msgspec.msgpack.encode(Status()),
+                    status=msgspec.msgpack.encode(JobStatus()),
                 )
                 self._runner.submit(job)
                 return Recovery.of(job)

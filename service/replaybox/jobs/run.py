@@ -18,8 +18,8 @@ from replaybox.core.objects import bytes_of, text_of
 from replaybox.core.tree import Content, Tree
 from replaybox.jobs.advice import consult, with_advice
 from replaybox.jobs.inputs import InputReader
-from replaybox.jobs.journal import Journal
-from replaybox.jobs.model import Failure, Halt, Inputs, Phase, Recovery, Status, sendable
+from replaybox.jobs.model import Failure, Inputs, JobHalt, JobStatus, Phase, Recovery, sendable
+from replaybox.jobs.updates import JobUpdates
 from replaybox.replay.state.options import Options, Result, Saved
 from replaybox.replay.state.report_format import Report
 from replaybox.sandbox import Docker
@@ -55,7 +55,7 @@ class Run:
         self._job = job
         self._log = log
         self._spec = Recovery.of(job).spec
-        self._journal = Journal(store.records, job)
+        self._updates = JobUpdates(store.records, job)
         self._sandbox: Sandbox | None = None
         self._docker_stayed_away = False
         self._stopped = threading.Event()
@@ -111,7 +111,7 @@ class Run:
     def _monitor(self) -> None:
         while not self.ended.wait(_TICK_SECONDS):
             try:
-                self._journal.tick(_TICK_SECONDS)
+                self._updates.tick(_TICK_SECONDS)
             except LeaseLostError:
                 self.stop()  # and again, until that comes between two batches
             except StoreError:
@@ -127,7 +127,7 @@ class Run:
         from replaybox.logs.limits import LogLimits
         from replaybox.logs.timeline import read_timeline
 
-        self._journal.progress(Phase.READING)
+        self._updates.progress(Phase.READING)
         inputs = msgspec.msgpack.decode(self._store.records.inputs(self._job.id), type=Inputs)
         reader = InputReader(self._store.uploads, self._job.owner, inputs, self._check)
         given = self._settings
@@ -163,17 +163,17 @@ class Run:
 
         def progress(done: int, total: int) -> None:
             self._check()
-            self._journal.progress(Phase.CLASSIFYING, done, total)
+            self._updates.progress(Phase.CLASSIFYING, done, total)
 
         job, end = self._job, chosen_events(timeline, self._spec.options).stop
         answers = Answers(self._store.database, job.owner, job.id, own_only=wanted.refresh)
-        say = partial(self._journal.say, "info")
+        say = partial(self._updates.say, "info")
         return consult(timeline, wanted, self._settings, answers, end, progress, say)
 
     def _plan(self, timeline: "Timeline", advice: "Mapping[int, Decision]") -> "Plan":
         from replaybox.plan.plan import Overrides, make_plan
 
-        self._journal.progress(Phase.PLANNING, 0, len(timeline))
+        self._updates.progress(Phase.PLANNING, 0, len(timeline))
         forced = self._spec.overrides | self._spec.untried
         overrides = Overrides(
             skip=frozenset(event for event, override in forced.items() if not override.execute),
@@ -186,7 +186,7 @@ class Run:
         finally:
             if self._spec.untried:
                 self._spec = msgspec.structs.replace(self._spec, overrides=accepted, untried={})
-                self._journal.write(spec=msgspec.msgpack.encode(self._spec))
+                self._updates.write(spec=msgspec.msgpack.encode(self._spec))
         return plan
 
     def _replay(
@@ -238,8 +238,8 @@ class Run:
                 self._commit(content, checkpoint=checkpoint)
                 if not replay.finished:
                     yield State.RUNNING
-            status = self._journal.status
-            self._journal.progress(Phase.FINISHING, status.done, status.total)
+            status = self._updates.status
+            self._updates.progress(Phase.FINISHING, status.done, status.total)
             return replay.result()
 
     def _require_within_limits(self, tree: Tree) -> None:
@@ -255,10 +255,10 @@ class Run:
                     f"Raise REPLAYBOX_{setting} where the service runs, or skip the step."
                 )
 
-    def _commit(self, content: JobContent, status: Status | None = None, **changes: Any) -> None:
+    def _commit(self, content: JobContent, status: JobStatus | None = None, **changes: Any) -> None:
         pack = content.seal()
         try:
-            self._journal.write(status, pack=pack, **changes)
+            self._updates.write(status, pack=pack, **changes)
         except (LeaseLostError, StoreError) as error:
             # After any other fault, the rows may have landed.
             if pack and (isinstance(error, LeaseLostError) or error.reason == "DISK_FULL"):
@@ -267,24 +267,24 @@ class Run:
 
     def _progress(self, done: int, total: int) -> None:
         self._check()
-        self._journal.progress(Phase.REPLAYING, done, total)
+        self._updates.progress(Phase.REPLAYING, done, total)
 
     def _trace(self, line: str) -> None:
         self._check()
-        self._journal.say("trace", line)
+        self._updates.say("trace", line)
 
     def _building(self, line: str) -> None:
         self._check()
-        self._journal.progress(Phase.BUILDING_IMAGE)
-        self._journal.say("info", line)
+        self._updates.progress(Phase.BUILDING_IMAGE)
+        self._updates.say("info", line)
 
     def _open_sandbox(self, layout: Layout, content: Content) -> Sandbox:
-        before = self._journal.status
+        before = self._updates.status
         self._await_docker()
         self._docker.sweep()
         image = self._docker.image(self._building, self._spec.image)
         self._check()
-        self._journal.status = before
+        self._updates.status = before
         self._sandbox = self._docker.open(layout, content, image=image, job=self._job.id)
         self._check()
         return self._sandbox
@@ -304,7 +304,7 @@ class Run:
                 return
             if not told:
                 told = True
-                self._journal.say("info", f"Waiting up to {patience:g} s for Docker to answer")
+                self._updates.say("info", f"Waiting up to {patience:g} s for Docker to answer")
             self._stopped.wait(0.5)
             self._check()
 
@@ -312,8 +312,8 @@ class Run:
         self._check()
         halt = report.halt
         status = msgspec.structs.replace(
-            self._journal.status,
-            halt=halt and Halt(halt.event, sendable(halt.reason)),
+            self._updates.status,
+            halt=halt and JobHalt(halt.event, sendable(halt.reason)),
             report=content.put(msgspec.structs.replace(report, id=self._job.id).encode()),
             result="" if tree is None else Manifests(content).save(tree),
         )
@@ -332,12 +332,12 @@ class Run:
         if passing and attempts < self._settings.max_attempts:
             self._log("job retried", job=self._job.id, reason=failure.reason, attempts=attempts)
             lost = "store" if isinstance(error, StoreError) else "sandbox"
-            self._journal.say("info", f"The {lost} was lost. Going on from the last checkpoint")
-            self._journal.write(move=Move.REQUEUE, attempts=attempts)
+            self._updates.say("info", f"The {lost} was lost. Going on from the last checkpoint")
+            self._updates.write(move=Move.REQUEUE, attempts=attempts)
             return State.QUEUED
         self._log("job failed", job=self._job.id, reason=failure.reason, where=origin(error))
-        status = msgspec.structs.replace(self._journal.status, failure=failure)
-        despite_full_disk(lambda: self._journal.write(status, move=Move.FAIL))
+        status = msgspec.structs.replace(self._updates.status, failure=failure)
+        despite_full_disk(lambda: self._updates.write(status, move=Move.FAIL))
         return State.FAILED
 
 

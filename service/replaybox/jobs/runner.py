@@ -11,7 +11,7 @@ from replaybox.core.errors import SandboxError
 from replaybox.core.metrics import Metrics
 from replaybox.jobs import advice
 from replaybox.jobs.health import Check
-from replaybox.jobs.model import KIND, Failure, Spec, Status
+from replaybox.jobs.model import KIND, Failure, JobStatus, Spec
 from replaybox.jobs.queue import FairQueue, Ticket
 from replaybox.jobs.run import Log, Run, origin
 from replaybox.sandbox import Docker
@@ -207,7 +207,7 @@ def abandon(records: Records, job: Job, attempts: int, log: Log, metrics: Metric
         f"The server stopped {attempts} times while it ran the same batch of this job. "
         "Look in the server's log for the cause, such as too little memory, then resume."
     )
-    status = Status(failure=Failure("TOO_MANY_ATTEMPTS", message, bad_input=False))
+    status = JobStatus(failure=Failure("TOO_MANY_ATTEMPTS", message, bad_input=False))
     records.write(job, move=Move.FAIL, status=msgspec.msgpack.encode(status))
     log("job failed", job=job.id, reason="TOO_MANY_ATTEMPTS")
     if metrics:

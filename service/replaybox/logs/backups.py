@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 
 import msgspec
 
-from replaybox.logs.entries import FILE_TOOLS, Entry, Log, SnapshotBody, Tracked
+from replaybox.logs.entries import FILE_TOOLS, Log, LogEntry, SnapshotBody, Tracked
 from replaybox.logs.events import Backup
 from replaybox.logs.fields import seconds
 from replaybox.logs.paths import Roots
@@ -16,11 +16,11 @@ _CLOCK_SLACK = 2.0
 
 class Backups:
     def __init__(
-        self, logs: Sequence[Log], entries: Sequence[Entry], roots: Roots, files: Container[str]
+        self, logs: Sequence[Log], entries: Sequence[LogEntry], roots: Roots, files: Container[str]
     ) -> None:
         self._logs = {log.name: log for log in logs}
         self._roots = roots
-        self._edits: dict[str, list[Entry]] = defaultdict(list)
+        self._edits: dict[str, list[LogEntry]] = defaultdict(list)
         for entry in entries:
             if entry.kind in FILE_TOOLS:
                 self._edits[entry.path].append(entry)
@@ -33,7 +33,7 @@ class Backups:
                 if (logged, tracked) not in self._paths:
                     self._paths[logged, tracked] = self._path(log, logged, tracked)
 
-    def placed(self) -> Iterator[tuple[Entry, Entry | None]]:
+    def placed(self) -> Iterator[tuple[LogEntry, LogEntry | None]]:
         """Each snapshot once, with the entry that it goes just before, if that is known."""
         seen = set()
         for log in self._logs.values():
@@ -48,10 +48,10 @@ class Backups:
                 if (logged, tracked) in log.first_backups and key not in self._first and time:
                     backup = self._first[key] = self._backup(logged, tracked)
                     session = next(reversed(log.sessions), "")
-                    entry = Entry("backup", key, time, session, log.name, line)
+                    entry = LogEntry("backup", key, time, session, log.name, line)
                     yield entry, self._cause(backup.path, time)
 
-    def of(self, entry: Entry, payload: bytes) -> tuple[Backup, ...]:
+    def of(self, entry: LogEntry, payload: bytes) -> tuple[Backup, ...]:
         if entry.kind == "backup":
             return (self._first[entry.key],)
         body = msgspec.json.decode(payload, type=SnapshotBody)
@@ -77,7 +77,7 @@ class Backups:
         others = {self._roots.resolve(logged, cwd) for cwd in {e.cwd for e in log.entries}}
         return min(others & self._edits.keys(), default=path)
 
-    def _cause(self, path: str, time: float) -> Entry | None:
+    def _cause(self, path: str, time: float) -> LogEntry | None:
         """The call that was under way on `path` when it was backed up."""
         near = [e for e in self._edits.get(path, ()) if e.time - _CLOCK_SLACK <= time]
         during = (e for e in near if e.result and time <= e.result.time)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from replaybox.logs.entries import ANSWERED, Entry, Log
+from replaybox.logs.entries import ANSWERED, Log, LogEntry
 from replaybox.logs.events import Bash, Event, Status, Value
 from replaybox.logs.fields import maybe, text_of
 from replaybox.logs.file_calls import INTERRUPTION, status_of
@@ -30,7 +30,7 @@ class ToolCall(Value, frozen=True, kw_only=True):
     output: str
 
 
-def calls_among(logs: Sequence[Log], merged: Sequence[Entry]) -> list[Entry]:
+def calls_among(logs: Sequence[Log], merged: Sequence[LogEntry]) -> list[LogEntry]:
     calls = {entry.key: entry for entry in merged if entry.tool or entry.source == ANSWERED}
     for log in logs:
         for entry in log.quoted:
@@ -38,7 +38,7 @@ def calls_among(logs: Sequence[Log], merged: Sequence[Entry]) -> list[Entry]:
     return sorted(calls.values(), key=lambda entry: entry.order)
 
 
-def tool_call(entry: Entry, number: int | None, event: Event | None, spool: Spool) -> ToolCall:
+def tool_call(entry: LogEntry, number: int | None, event: Event | None, spool: Spool) -> ToolCall:
     result, given = entry.result, loads(spool.get(entry.payload))
     output = text_of(loads(spool.get(result.shown))) if result else ""
     # A Read that was refused for its size is still evidence, so its event says nothing of that.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, Literal
 
-from replaybox.logs.entries import Entry
+from replaybox.logs.entries import LogEntry
 from replaybox.logs.events import Bash, FileDiff, Status
 from replaybox.logs.fields import get, items, maybe, strings
 from replaybox.logs.file_calls import INTERRUPTION, REFUSAL, hunks_of
@@ -33,7 +33,7 @@ _LAST_TO_ESCAPE_BANGS = (2, 1, 72)
 
 
 def bash(
-    entry: Entry,
+    entry: LogEntry,
     given: object,
     details: object,
     text: str,
@@ -81,7 +81,7 @@ def bash(
     )
 
 
-def _ending(entry: Entry, details: object, text: str) -> tuple[Status, int | None]:
+def _ending(entry: LogEntry, details: object, text: str) -> tuple[Status, int | None]:
     result = entry.result
     if result is None:
         return Status.DENIED if entry.declined else Status.UNKNOWN, None
@@ -106,7 +106,7 @@ def _ending(entry: Entry, details: object, text: str) -> tuple[Status, int | Non
 
 
 def _output(
-    entry: Entry, details: object, text: str, saved_output: Callable[[str], str | None]
+    entry: LogEntry, details: object, text: str, saved_output: Callable[[str], str | None]
 ) -> tuple[str, bool]:
     if code := _EXIT_CODE.match(text) if entry.result and entry.result.error else None:
         text = text[code.end() :]

@@ -23,7 +23,7 @@ class Result(msgspec.Struct, gc=False):
     shown: Span = EMPTY  # `text` even where the details repeat it, if every call is wanted
 
 
-class Entry(msgspec.Struct, gc=False):
+class LogEntry(msgspec.Struct, gc=False):
     """A tool call, or another record that may become an event."""
 
     kind: str  # a tool's name, or a lower-case word
@@ -69,12 +69,14 @@ class SnapshotBody(msgspec.Struct, rename="camel", gc=False):
 
 class Log(msgspec.Struct):
     name: str
-    entries: list[Entry] = []
+    entries: list[LogEntry] = []
     results: dict[str, Result] = {}
     started: dict[str, float] = {}
     declined: set[str] = set()
-    quoted: list[Entry] = []  # declined calls as their notices give them, if every call is wanted
-    snapshots: list[Entry] = []  # one per prompt
+    quoted: list[
+        LogEntry
+    ] = []  # declined calls as their notices give them, if every call is wanted
+    snapshots: list[LogEntry] = []  # one per prompt
     backups: dict[tuple[str, Tracked], int] = {}  # each one named, with its first line
     first_backups: set[tuple[str, Tracked]] = set()  # those made just before an edit
     rewinds: dict[str, list[str]] = {}  # a prompt, and the turns that it abandons

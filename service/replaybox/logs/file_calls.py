@@ -5,7 +5,7 @@ from typing import Any
 
 from replaybox.core.hunks import Hunk
 from replaybox.logs.edits import curl_like, is_old, mostly_crlf, to_crlf
-from replaybox.logs.entries import Entry
+from replaybox.logs.entries import LogEntry
 from replaybox.logs.events import Edit, FileCall, NotebookEdit, Replacement, Status, Write
 from replaybox.logs.fields import get, items, maybe, strings
 
@@ -43,7 +43,7 @@ def _hunk(hunk: object) -> Hunk:
     return Hunk(get(hunk, "oldStart", 0), get(hunk, "newStart", 0), tuple(strings(hunk, "lines")))
 
 
-def file_call(entry: Entry, given: object, details: object, text: str, base: Any) -> FileCall:
+def file_call(entry: LogEntry, given: object, details: object, text: str, base: Any) -> FileCall:
     status = status_of(entry)
     if entry.kind == "Write":
         return _write(entry, given, details, text, status, base)
@@ -61,7 +61,7 @@ def file_call(entry: Entry, given: object, details: object, text: str, base: Any
     )
 
 
-def status_of(entry: Entry) -> Status:
+def status_of(entry: LogEntry) -> Status:
     """Final for an edit. The payload of a Write or NotebookEdit may still show a failure."""
     result = entry.result
     if result is None:
@@ -73,7 +73,7 @@ def status_of(entry: Entry) -> Status:
 
 
 def _write(
-    entry: Entry, given: object, details: object, text: str, status: Status, base: Any
+    entry: LogEntry, given: object, details: object, text: str, status: Status, base: Any
 ) -> Write:
     content = maybe(details, "content")
     if content is None:
@@ -96,7 +96,7 @@ def _write(
     )
 
 
-def _replacements(entry: Entry, given: object, details: object) -> tuple[Replacement, ...]:
+def _replacements(entry: LogEntry, given: object, details: object) -> tuple[Replacement, ...]:
     old, new = maybe(details, "oldString"), maybe(details, "newString")
     if old is not None and new is not None:
         if not is_old(entry.client):
@@ -121,7 +121,7 @@ def _everywhere(edit: object) -> bool:
 
 
 def _notebook_edit(
-    entry: Entry, given: object, details: object, text: str, status: Status, base: Any
+    entry: LogEntry, given: object, details: object, text: str, status: Status, base: Any
 ) -> NotebookEdit:
     asked = given or details
     mode = maybe(asked, "edit_mode")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from replaybox.logs.entries import CALLED, Entry, Log, Result
+from replaybox.logs.entries import CALLED, Log, LogEntry, Result
 from replaybox.logs.events import Damage
 
 _EDITION = re.compile(r"projects/[^/]*~(\d{1,9})/")
@@ -23,7 +23,7 @@ def originals_first(logs: Iterable[Log]) -> list[Log]:
     return sorted(logs, key=rank)
 
 
-def merge(logs: Sequence[Log]) -> list[Entry]:
+def merge(logs: Sequence[Log]) -> list[LogEntry]:
     """Record order holds within a conversation, and time decides between conversations."""
     entries = _distinct(logs)
     started = {key: time for log in logs for key, time in log.started.items()}
@@ -53,10 +53,10 @@ def merge(logs: Sequence[Log]) -> list[Entry]:
     return sorted(entries.values(), key=lambda entry: entry.order)
 
 
-def _distinct(logs: Sequence[Log]) -> dict[str, Entry]:
+def _distinct(logs: Sequence[Log]) -> dict[str, LogEntry]:
     # A subagent's own file is fuller than its echo in the parent's `progress` records.
     own_files = {e.key for log in logs if _is_agent_log(log) for e in log.entries}
-    entries: dict[str, Entry] = {}
+    entries: dict[str, LogEntry] = {}
     for log in logs:
         echoes = () if _is_agent_log(log) else own_files
         for entry in log.entries:
@@ -77,7 +77,7 @@ def _is_agent_log(log: Log) -> bool:
     return log.name.rpartition("/")[2].startswith("agent-")
 
 
-def _answer(call: Entry, result: Result, *, own: bool) -> None:
+def _answer(call: LogEntry, result: Result, *, own: bool) -> None:
     if not own:
         result.cwd = ""  # a copy has the fork's directory
     if call.result is None:
@@ -89,7 +89,7 @@ def _answer(call: Entry, result: Result, *, own: bool) -> None:
     call.result = best
 
 
-def damage_of(logs: Sequence[Log], entries: Iterable[Entry]) -> list[Damage]:
+def damage_of(logs: Sequence[Log], entries: Iterable[LogEntry]) -> list[Damage]:
     """The logs' flaws, each judged by whether what it hit survives in another record."""
     flaws = [(log.name, *flaw) for log in logs for flaw in log.flaws]
     calls = {entry.key: entry for entry in entries}

@@ -15,8 +15,8 @@ from replaybox.logs.entries import (
     SEARCH_TOOLS,
     STARTED,
     TOOLS,
-    Entry,
     Log,
+    LogEntry,
     Result,
     SnapshotBody,
     Tracked,
@@ -104,9 +104,9 @@ class _Scanner:
         self.agent = self.turn = self.branch = ""
         self.client: tuple[int, ...] = ()
         self.turns = Turns()
-        self.calls: dict[str, Entry] = {}
+        self.calls: dict[str, LogEntry] = {}
         self.replies: dict[str, tuple[str | None, str]] = {}  # each agent's last reply and call
-        self.user_command: Entry | None = None
+        self.user_command: LogEntry | None = None
         self.inside: dict[str, bool] = {}  # whether each working directory is in the project
 
     def note(self, flaw: Flaw) -> None:
@@ -170,7 +170,7 @@ class _Scanner:
         if record.uuid or record.message:
             self.agent, self.turn = self.turns.place(record)
 
-    def _add(self, kind: str, key: str | None, payload: Span = EMPTY, path: str = "") -> Entry:
+    def _add(self, kind: str, key: str | None, payload: Span = EMPTY, path: str = "") -> LogEntry:
         entry = self._make_entry(kind, key, payload)
         if kind not in self.uncounted:
             if path:
@@ -179,8 +179,8 @@ class _Scanner:
             self.log.entries.append(entry)
         return entry
 
-    def _make_entry(self, kind: str, key: str | None, payload: Span) -> Entry:
-        return Entry(
+    def _make_entry(self, kind: str, key: str | None, payload: Span) -> LogEntry:
+        return LogEntry(
             kind,
             key or f"{self.log.name}:{self.line}:{len(self.log.entries)}",
             self.time,
@@ -230,7 +230,7 @@ class _Scanner:
             entry.tool, entry.declined, entry.order = get(call, "name", ""), True, self.time
             self.log.quoted.append(entry)
 
-    def _call(self, key: str, tool: str, raw: Raw, source: int) -> Entry | None:
+    def _call(self, key: str, tool: str, raw: Raw, source: int) -> LogEntry | None:
         if key in self.calls and self.calls[key].source <= source:
             return None
         if tool not in TOOLS or tool in self.uncounted:

@@ -14,7 +14,7 @@ from replaybox.logs import events, views
 from replaybox.logs.backups import Backups
 from replaybox.logs.calls import ToolCall, calls_among, tool_call
 from replaybox.logs.commands import bash
-from replaybox.logs.entries import FILE_TOOLS, SEARCH_TOOLS, Entry, Log
+from replaybox.logs.entries import FILE_TOOLS, SEARCH_TOOLS, Log, LogEntry
 from replaybox.logs.events import Damage, Event, Head
 from replaybox.logs.fields import get, maybe, text_of
 from replaybox.logs.file_calls import file_call, status_of, tool_of
@@ -138,7 +138,7 @@ class Timeline:
     def close(self) -> None:
         self._spool.close()
 
-    def _rebuild(self, entry: Entry) -> None:
+    def _rebuild(self, entry: LogEntry) -> None:
         """Let a result stand in for its lost call, or report the loss."""
         result = entry.result
         if result is None or result.error is not None:
@@ -151,9 +151,9 @@ class Timeline:
             entry.path = self._roots.resolve(path, entry.cwd)
 
     def _arrange(
-        self, logs: Sequence[Log], merged: list[Entry], uncounted: Collection[str]
-    ) -> list[Entry]:
-        before: dict[str, list[Entry]] = defaultdict(list)
+        self, logs: Sequence[Log], merged: list[LogEntry], uncounted: Collection[str]
+    ) -> list[LogEntry]:
+        before: dict[str, list[LogEntry]] = defaultdict(list)
         loose = []
         for snapshot, anchor in self._backups.placed():
             if anchor:
@@ -164,9 +164,9 @@ class Timeline:
                 loose.append(snapshot)
         rewinds = {key: turns for log in reversed(logs) for key, turns in log.rewinds.items()}
         edits: dict[str, list[int]] = defaultdict(list)
-        arranged: list[Entry] = []
+        arranged: list[LogEntry] = []
 
-        def add(entry: Entry) -> None:
+        def add(entry: LogEntry) -> None:
             if entry.kind not in uncounted:
                 arranged.append(entry)
 
@@ -187,18 +187,18 @@ class Timeline:
                 add(msgspec.structs.replace(entry, kind="absence", path=path))
         return arranged
 
-    def _absent(self, entry: Entry, error: str) -> str:
+    def _absent(self, entry: LogEntry, error: str) -> str:
         if folder := _NO_FOLDER.match(error):
             return self._roots.resolve(folder[1])
         return entry.path if _NO_FILE.match(error) else ""
 
-    def _head(self, entry: Entry) -> Head:
+    def _head(self, entry: LogEntry) -> Head:
         kind, status = EVENT_TYPES[entry.kind], None
         if entry.kind in FILE_TOOLS:
             status = status_of(entry) if kind is events.Edit else self._event(entry).status
         return Head(kind, entry.time, entry.cwd if kind is events.Bash else entry.path, status)
 
-    def _event(self, entry: Entry) -> Event:
+    def _event(self, entry: LogEntry) -> Event:
         kind, result, read = entry.kind, entry.result, self._spool.get
         base: dict[str, Any] = {
             "time": entry.time,
@@ -250,7 +250,7 @@ def _saved_name(path: str) -> tuple[str, ...]:
     return tuple(path.strip().replace("\\", "/").split("/")[-3:])
 
 
-def _is_event(entry: Entry, error: str | None) -> bool:
+def _is_event(entry: LogEntry, error: str | None) -> bool:
     if entry.kind == "Read":
         seen = error is None or _TOO_LARGE.search(error)
         return bool(entry.path and entry.result and seen)

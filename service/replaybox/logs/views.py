@@ -4,7 +4,7 @@ import re
 from typing import Any, Literal
 
 from replaybox.logs.edits import BOM
-from replaybox.logs.entries import SEARCH_TOOLS, Entry
+from replaybox.logs.entries import SEARCH_TOOLS, LogEntry
 from replaybox.logs.events import View, Window
 from replaybox.logs.fields import get, maybe, strings
 
@@ -24,7 +24,7 @@ def details_suffice(tool: str, details: object) -> bool:
     return "file" in details if tool == "Read" else tool in SEARCH_TOOLS
 
 
-def read_view(entry: Entry, given: object, details: object, text: str, base: Any) -> View:
+def read_view(entry: LogEntry, given: object, details: object, text: str, base: Any) -> View:
     if isinstance(details, dict) and "file" in details:
         return _from_details(entry, "read", details, base)
     if text.startswith(_EMPTY_FILE):
@@ -45,7 +45,7 @@ def read_view(entry: Entry, given: object, details: object, text: str, base: Any
     return _view(entry, "read", content, numbered.start, total, cut, base)
 
 
-def attached_view(entry: Entry, body: object, base: Any) -> View:
+def attached_view(entry: LogEntry, body: object, base: Any) -> View:
     if entry.kind == "mention":
         return _from_details(entry, "mention", get(body, "content", {}), base, body)
     windows: list[tuple[int, list[str]]] = []
@@ -66,7 +66,7 @@ def attached_view(entry: Entry, body: object, base: Any) -> View:
     )
 
 
-def found_files(entry: Entry, details: object, text: str) -> list[str]:
+def found_files(entry: LogEntry, details: object, text: str) -> list[str]:
     """The files that a search lists, as logged."""
     if isinstance(details, dict):
         return strings(details, "filenames")
@@ -85,7 +85,7 @@ def _digits(value: object, key: str) -> str:
     return text if re.fullmatch(r"[0-9]{1,9}", text) else ""
 
 
-def _ends_plainly(entry: Entry, numbered: Window) -> bool:
+def _ends_plainly(entry: LogEntry, numbered: Window) -> bool:
     """Whether a long view is safe from the token cap, which old clients report as an error."""
     return () < entry.client < (2, 1, 100) and numbered.lines[-1] == ""
 
@@ -107,7 +107,7 @@ def _numbered_lines(text: str) -> tuple[Window, str]:
 
 
 def _from_details(
-    entry: Entry,
+    entry: LogEntry,
     origin: Literal["read", "mention"],
     details: object,
     base: Any,
@@ -133,7 +133,7 @@ def _from_details(
 
 
 def _view(
-    entry: Entry,
+    entry: LogEntry,
     origin: Literal["read", "mention"],
     content: str,
     start: int,

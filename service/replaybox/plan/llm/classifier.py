@@ -7,7 +7,7 @@ from functools import partial
 from replaybox.logs.events import Bash
 from replaybox.plan.llm.answers import InvalidAnswerError, command_of
 from replaybox.plan.llm.conversation import Conversation, pending
-from replaybox.plan.llm.memory import Entry, Memory
+from replaybox.plan.llm.memory import CachedAnswer, Memory
 from replaybox.plan.llm.questions import Question, is_offered, question
 from replaybox.plan.llm.values import Advice, AnswerCache, ModelOptions
 from replaybox.plan.plan import Events, Plan
@@ -46,7 +46,7 @@ def classify(
             asked = question(timeline, plan, batch)
             memory.move_to(batch, asked)
             stored = memory.load() if asked.offers and not options.refresh else None
-            entry = stored or Entry()
+            entry = stored or CachedAnswer()
             if pending(asked, entry):
                 if not options.refresh:
                     why = "its last answer was incomplete" if stored else memory.why_missing()
@@ -67,7 +67,7 @@ def classify(
     return advice
 
 
-def _advise(advice: Advice, plan: Plan, asked: Question, entry: Entry) -> None:
+def _advise(advice: Advice, plan: Plan, asked: Question, entry: CachedAnswer) -> None:
     advice.fallbacks |= entry.fallbacks
     advice.fallbacks |= dict.fromkeys(asked.surplus, "its batch has too many commands to ask about")
     for index, answer in entry.answers.items():

@@ -11,7 +11,7 @@ import msgspec
 
 from replaybox.core.errors import BadInputError
 from replaybox.plan.llm import answers
-from replaybox.plan.llm.memory import Entry
+from replaybox.plan.llm.memory import CachedAnswer
 from replaybox.plan.llm.questions import Files, Question, clip, instructions
 from replaybox.plan.llm.values import Advice, ModelOptions
 
@@ -45,7 +45,11 @@ class Conversation:
             self._provider.close()
 
     def settle(
-        self, asked: Question, entry: Entry, save: Callable[[], None], tick: Callable[[], None]
+        self,
+        asked: Question,
+        entry: CachedAnswer,
+        save: Callable[[], None],
+        tick: Callable[[], None],
     ) -> dict[int, str]:
         """Fill in `entry`. Returns the commands left open for a reason that may pass."""
         current = [self._open(asked, entry, pending(asked, entry))]
@@ -88,7 +92,7 @@ class Conversation:
             wanted = left[:most]
             current[1:] = [text.strip() or "(nothing)", _correction(problems, wanted)]
 
-    def advance(self, asked: Question, entry: Entry) -> None:
+    def advance(self, asked: Question, entry: CachedAnswer) -> None:
         # A turn with no answer is dropped: a refused one would be refused again with each batch.
         if decided := sorted(entry.answers):
             turn = self._open(asked, entry, decided)
@@ -98,7 +102,7 @@ class Conversation:
             self._history = []
         self._files.advance(asked, entry.answers)
 
-    def _open(self, asked: Question, entry: Entry, decide: list[int]) -> str:
+    def _open(self, asked: Question, entry: CachedAnswer, decide: list[int]) -> str:
         """A batch's turn. Begins a new conversation if this one has no room for it."""
         turn = asked.turn(self._files, decide, self._room // 3)
         size = sum(len(text.encode()) for text in (*self._history, turn))
@@ -114,7 +118,7 @@ class Conversation:
         return self._provider
 
 
-def pending(asked: Question, entry: Entry) -> list[int]:
+def pending(asked: Question, entry: CachedAnswer) -> list[int]:
     return [i for i in asked.offers if i not in entry.answers and i not in entry.fallbacks]
 
 

@@ -12,7 +12,7 @@ VERSION = 1
 _T = TypeVar("_T")
 
 
-class Entry(msgspec.Struct):
+class CachedAnswer(msgspec.Struct):
     """What is settled about a batch. A command in neither map is still to be asked about."""
 
     answers: dict[int, Answer] = {}
@@ -47,10 +47,10 @@ class Memory:
         self._key = digest("answers", VERSION, self._inputs)
         self._place = digest("inputs", VERSION, self._project, batch.start)
 
-    def load(self) -> Entry | None:
-        return self._get(self._key, Entry)
+    def load(self) -> CachedAnswer | None:
+        return self._get(self._key, CachedAnswer)
 
-    def save(self, entry: Entry) -> None:
+    def save(self, entry: CachedAnswer) -> None:
         self._put(self._key, entry)
         self._put(self._place, self._inputs)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from replaybox.jobs.model import Message, Phase, Status, sendable
+from replaybox.jobs.model import JobStatus, Message, Phase, sendable
 from replaybox.store.errors import LeaseLostError
 from replaybox.store.records import Job, Records
 
@@ -14,18 +14,18 @@ _BATCH_CHARACTERS = 100_000  # a batch must fit in one message of a watch
 _MOST_WAITING = 20_000
 
 
-class Journal:
+class JobUpdates:
     def __init__(self, records: Records, job: Job) -> None:
         self._records = records
         self._job = job
         self._lock = threading.RLock()
         self._messages: list[Message] = []
-        self._written: Status | None = None
+        self._written: JobStatus | None = None
         self._written_at = time.monotonic()
-        self.status = Status()
+        self.status = JobStatus()
 
     def progress(self, phase: Phase, done: int = 0, total: int = 0) -> None:
-        self.status = Status(phase, done, total)
+        self.status = JobStatus(phase, done, total)
 
     def say(self, kind: Literal["info", "trace"], text: str) -> None:
         with self._lock:
@@ -33,7 +33,7 @@ class Journal:
             if len(self._messages) >= _MOST_WAITING:
                 self.write()
 
-    def write(self, status: Status | None = None, **changes: Any) -> None:
+    def write(self, status: JobStatus | None = None, **changes: Any) -> None:
         """One fenced transaction: what has gathered, and `changes` as for `Records.write`."""
         with self._lock:
             status = status or self.status
