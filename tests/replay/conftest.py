@@ -1,7 +1,9 @@
 import itertools
 
 import pytest
+from click.testing import CliRunner
 
+from replaybox.cli import main
 from tests.recorder import Recorder, Recovered
 
 
@@ -25,8 +27,11 @@ def original(record):
 
 
 @pytest.fixture
-def recover(cli, tmp_path):
-    """Recover from a `Recorder` or a `Log` through the command, into a new folder."""
+def recover(tmp_path):
+    """Recover from a `Recorder` or a `Log` through the command, into a new folder.
+
+    The command runs in this process, which spares each test a second of imports.
+    """
     numbers = itertools.count()
 
     def run(source, *flags, expect=0):
@@ -37,7 +42,9 @@ def recover(cli, tmp_path):
             given = ["--claude-dir", tmp_path / "claude", "--source-root", source.root]
         target = tmp_path / f"recovered-{next(numbers)}"
         report = target.with_suffix(".json")
-        done = cli("recover", *given, *flags, "--target", target, "--report", report, expect=expect)
+        words = ["recover", *given, *flags, "--target", target, "--report", report]
+        done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+        assert expect in (None, done.exit_code), done.output
         recovered = Recovered(target, report)
         recovered.stdout, recovered.stderr = done.stdout, done.stderr
         return recovered

@@ -25,12 +25,16 @@ def decode(data: bytes, kind: type[Value]) -> Value:
     value = stored["value"]
     if stored["version"] == 1:
         value = value | {"state": _from_v1(value["state"])} if kind is Moment else _from_v1(value)
+    elif stored["version"] != VERSION:
+        raise BadInputError("A newer replaybox wrote this checkpoint. Upgrade to resume it.")
     try:
-        if stored["version"] <= VERSION:
-            return msgspec.convert(value, kind, str_keys=True)
-    except msgspec.ValidationError:
-        pass
-    raise BadInputError("A newer replaybox wrote this checkpoint. Upgrade to resume it.")
+        return msgspec.convert(value, kind, str_keys=True)
+    except msgspec.ValidationError as error:
+        if stored["version"] < VERSION:
+            raise
+        raise BadInputError(
+            f"This checkpoint holds what this replaybox cannot read ({error}). Upgrade to resume it."
+        ) from None
 
 
 def _from_v1(old: Json) -> Json:
