@@ -102,6 +102,7 @@ class View(Base, frozen=True, kw_only=True):
     text: str | None = None
     windows: tuple[Window, ...] = ()
     total_lines: int | None = None  # len(text.split("\n")), where known
+    data: bytes | None = None  # the exact bytes, where the client logged them, as for a PDF
     lossy: bool = False  # bytes were not valid UTF-8, or long lines were cut
     cut: bool = False  # a notice that leaves some of the changes out
 
@@ -112,10 +113,20 @@ class Absence(Base, frozen=True, kw_only=True):
     path: str
 
 
+class Hit(Value, frozen=True):
+    """A line that a search printed."""
+
+    path: str
+    number: int | None
+    text: str
+
+
 class Listing(Base, frozen=True, kw_only=True):
     """Files that a search tool found. It shows nothing about other files."""
 
     paths: tuple[str, ...]
+    hits: tuple[Hit, ...] = ()
+    pattern: str = ""  # each of the files has a match, by this expression in ripgrep's syntax
 
 
 class Snapshot(Base, frozen=True, kw_only=True):

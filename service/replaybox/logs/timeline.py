@@ -231,9 +231,7 @@ class Timeline:
         if kind == "Read":
             return views.read_view(entry, given, details, text, base)
         if kind in SEARCH_TOOLS:
-            found = views.found_files(entry, details, text)
-            paths = tuple(self._roots.resolve(path, entry.cwd) for path in found)
-            return events.Listing(**base, paths=paths)
+            return views.listing(entry, given, details, text, base, self._roots)
         return bash(entry, given, details, text, base, self._roots, self._saved_output)
 
     def _saved_output(self, logged_path: str) -> str | None:

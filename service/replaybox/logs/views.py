@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from replaybox.logs.edits import BOM
 from replaybox.logs.entries import SEARCH_TOOLS, LogEntry
-from replaybox.logs.events import View, Window
+from replaybox.logs.events import Listing, View, Window
 from replaybox.logs.fields import get, maybe, strings
+from replaybox.logs.paths import Roots
 
 _NUMBERED = re.compile(r" *(\d{1,9})[→\t](.*)", re.DOTALL)
 _CUT_LINE = re.compile(r"\.\.\. \[(?:line )?truncated[^\]\n]*\]$|… \[truncated\]$", re.MULTILINE)
@@ -66,7 +67,14 @@ def attached_view(entry: LogEntry, body: object, base: Any) -> View:
     )
 
 
-def found_files(entry: LogEntry, details: object, text: str) -> list[str]:
+def listing(
+    entry: LogEntry, given: object, details: object, text: str, base: Any, roots: Roots
+) -> Listing:
+    found = _found_files(entry, details, text)
+    return Listing(**base, paths=tuple(roots.resolve(path, entry.cwd) for path in found))
+
+
+def _found_files(entry: LogEntry, details: object, text: str) -> list[str]:
     """The files that a search lists, as logged."""
     if isinstance(details, dict):
         return strings(details, "filenames")

@@ -8,9 +8,9 @@ from replaybox.core.text import one_line
 from replaybox.logs.events import Bash
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Plan
-from replaybox.replay.report import iso, outline
+from replaybox.replay.report import outline
 from replaybox.replay.state.options import Options
-from replaybox.replay.state.report_format import DecisionRow, Report
+from replaybox.replay.state.report_format import DecisionRow, Report, iso
 
 
 def chosen_events(timeline: Timeline, options: Options) -> range:

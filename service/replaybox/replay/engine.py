@@ -16,7 +16,7 @@ from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Decision, Plan
 from replaybox.replay import baseline as baselines
 from replaybox.replay import report
-from replaybox.replay.bash import handcommits, preconditions
+from replaybox.replay.bash import handcommits, roots
 from replaybox.replay.bash.commands import Commands
 from replaybox.replay.dryrun import chosen_events, classify_line, decision_row
 from replaybox.replay.evidence.checker import Checker
@@ -30,6 +30,7 @@ from replaybox.replay.state.checkpoint import Halt, Moment, ReplayState
 from replaybox.replay.state.context import HaltedError, ReplayContext
 from replaybox.replay.state.journal import FileJournal
 from replaybox.replay.state.options import Baseline, Options, Result, Saved
+from replaybox.replay.state.report_format import iso
 from replaybox.replay.state.stored import decode, encode
 
 
@@ -173,9 +174,9 @@ class Replay:
         event = context.timeline[index]
         if head.path and event.status is not events.Status.DENIED:
             if len(context.timeline.roots) > 1:
-                preconditions.follow_root(context, head.path)
+                roots.follow_root(context, head.path)
             if "/.claude/worktrees/" in head.path and not isinstance(event, events.Absence):
-                preconditions.ensure_worktree(context, index, head.path)
+                roots.ensure_worktree(context, index, head.path)
         checker = Checker(context, self._points, index, event)
         match event:
             case events.Bash():
@@ -217,7 +218,7 @@ def _refuse_nothing(timeline: Timeline, chosen: range, options: Options) -> None
             reason="NO_EVENTS",
         )
     if not chosen:
-        first, last = (report.iso(timeline.heads[index].time) for index in (0, -1))
+        first, last = (iso(timeline.heads[index].time) for index in (0, -1))
         raise BadInputError(
             f"No event lies inside the start and the cutoff. The logs hold events 0 to "
             f"{len(timeline) - 1}, from {first} to {last}.",

@@ -1,12 +1,9 @@
 """Turns what a replay knows into its report."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
-
 from msgspec.structs import replace
 
 from replaybox.core.tree import Tree, subtree
-from replaybox.replay.commits.unlogged import unlogged_child
+from replaybox.replay.commits.rows import describe_commits
 from replaybox.replay.files import lines
 from replaybox.replay.files.record import Verdict
 from replaybox.replay.loss.choice import is_accident, worth_telling
@@ -14,13 +11,7 @@ from replaybox.replay.state import report_format as rows
 from replaybox.replay.state.checkpoint import Halt, RestorePoint
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.options import Options
-from replaybox.replay.state.report_format import CommitRow, FileRow, Report
-
-
-def iso(time: float | None) -> str | None:
-    if time is None:
-        return None
-    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+from replaybox.replay.state.report_format import FileRow, Report, iso
 
 
 def outline(root: str, total: int, events: range, options: Options) -> Report:
@@ -49,7 +40,7 @@ def describe_result(
         status="halted" if halt else "complete",
         halt=halt and rows.Stop(halt.event, halt.reason),
         files=files,
-        commits=sorted(_commits(context, end), key=lambda row: row.time or "~"),
+        commits=sorted(describe_commits(context, end), key=lambda row: row.time or "~"),
         halts=[rows.HaltRow(one.event, one.reason, one.action) for one in state.halts],
         missing_programs=[rows.MissingProgram(*pair) for pair in cost.items()],
         assumed_harmless=[rows.AssumedHarmless(*pair) for pair in standins.assumed.items()],
@@ -122,52 +113,3 @@ def _file(said: Verdict, known: lines.KnownLines) -> FileRow:
         row.fragments = [rows.Fragment(w.start, "\n".join(w.lines)) for w in lines.runs(known)]
         row.fragments += [rows.Fragment(None, text) for text in known.scraps]
     return row
-
-
-def _commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
-    commits, repository = context.state.commits, context.repository()
-    made = {record.id: record for record in commits.made}
-    if repository:
-        inherited = set(repository.ancestry(context.state.baseline.tips)) - made.keys()
-        for name in repository.ancestry(repository.tips(stashes=False), inherited):
-            commit, record = repository.commit(name), made.get(name)
-            assert commit is not None
-            if name == commits.base:
-                continue
-            if record is None:  # a tool such as filter-repo wrote it straight into a pack
-                logged = name[:7] if name[:7] in context.clues.ids else ""
-                proven, why, event = bool(logged), "a history rewrite made it", None
-            else:
-                logged, proven, why, event = record.logged, record.proven, record.why, record.event
-            row = CommitRow(
-                name,
-                logged or None,
-                "rebuilt",
-                commit.subject,
-                iso(commit.committer.time),
-                event,
-                why,
-            )
-            yield (
-                replace(row, verdict="proven", reason="it leads to a logged id") if proven else row
-            )
-    if not (commits.made or context.plan.commits):
-        return  # the logs need not be searched for clues
-
-    clues, known = context.clues, {record.logged[:7] for record in commits.made}
-    for event, printed in clues.printed.items():
-        head = context.timeline.heads[event]
-        for line in printed if context.events.start <= event < end else ():
-            if line.id[:7] not in known and context.inside(head.path):
-                if not (repository and repository.expand(line.id)):
-                    why = "the command that made it was not reproduced"
-                    yield CommitRow(
-                        None, line.id, "missing", line.subject, iso(head.time), event, why
-                    )
-    for logged in sorted(known):
-        while (child := unlogged_child(clues, commits.made, logged)) and clues.sighted[child] < end:
-            if child in known or (repository and repository.expand(child)):
-                break
-            known.add(logged := child)
-            why = "git log shows it, but no logged command made it"
-            yield CommitRow(None, child, "missing", clues.subjects[child], None, None, why)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from replaybox.core.text import one_line
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.plan import Decision
-from replaybox.replay.bash import possible_writes, preconditions
+from replaybox.replay.bash import possible_writes, preconditions, roots
 from replaybox.replay.bash.attempts import Attempts, Trial
 from replaybox.replay.bash.effects import Effects
 from replaybox.replay.bash.shell import Shell
@@ -84,7 +84,7 @@ class Commands:
             context.ledger.doubt(guess.path, later)
         effects = Effects(context, step, attempt)
         effects.undo_damage(trial.unstable)
-        if not preconditions.follow_move(context, attempt):
+        if not roots.follow_move(context, attempt):
             self._watch_for_loss(step, trial)
             effects.enter(trial.unstable)
         if event.status in (Status.UNKNOWN, Status.INTERRUPTED):
@@ -101,7 +101,7 @@ class Commands:
 
     def _execute(self, checker: Checker, step: BashStep) -> None:
         context = self._context
-        preconditions.ensure_root(context, step)
+        roots.ensure_root(context, step)
         preconditions.ensure_repository(context, step)
         attempts = Attempts(context, self.history, step)
         trial = attempts.run()

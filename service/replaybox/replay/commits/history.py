@@ -12,8 +12,8 @@ from replaybox.replay.commits.identities import identities, zones
 from replaybox.replay.commits.proof import MAX_RISK, Proof, Search
 from replaybox.replay.commits.rewrite import rewrite
 from replaybox.replay.state.attempt import Attempt
-from replaybox.replay.state.checkpoint import ReplayedCommit, Span
 from replaybox.replay.state.clues import HEX
+from replaybox.replay.state.commits import ReplayedCommit, Span
 from replaybox.replay.state.context import ReplayContext
 
 _BACKGROUND = 30  # seconds that a command may have gone on after its result

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from replaybox.core.objects import object_id
 from replaybox.git.repository import Commit, Repository, Signature
-from replaybox.replay.state.checkpoint import ReplayedCommit, Span
+from replaybox.replay.state.commits import ReplayedCommit, Span
 
 MAX_RISK = 1e-3  # of one false proof in a job
 MAX_VARIANTS = 20_000  # of one commit, under one identity and zone

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from replaybox.replay.state.checkpoint import ReplayedCommit
 from replaybox.replay.state.clues import Clues
+from replaybox.replay.state.commits import ReplayedCommit
 
 
 def unlogged_child(clues: Clues, made: Sequence[ReplayedCommit], logged: str) -> str | None:

@@ -8,7 +8,7 @@ from replaybox.replay.evidence.checker import Checker
 from replaybox.replay.files.record import EVERYTHING, Cause, Confirmed, Staged, Unverified
 from replaybox.replay.files.workspace import within
 from replaybox.replay.state.attempt import BashStep, place_of
-from replaybox.replay.state.checkpoint import ReplayedCommit
+from replaybox.replay.state.commits import ReplayedCommit
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.readers import read_only
 from replaybox.shell.syntax import git_call

@@ -1,38 +1,15 @@
 """All that a replay remembers between events, grouped by the part that owns it."""
 
-from typing import TypeAlias
-
 from msgspec import Struct, field
 
-from replaybox.core.tree import Entry, Tree
+from replaybox.core.tree import Tree
 from replaybox.replay.files.ledger import FilesState
-
-Span: TypeAlias = tuple[int, int]  # first and last second
+from replaybox.replay.state.commits import CommitsState
+from replaybox.replay.state.standins import StandinsState
 
 
 class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True):
     pass
-
-
-class ReplayedCommit(Stored):
-    """A commit that the replay made."""
-
-    id: str
-    gitdir: str
-    event: int
-    subject: str
-    identity: str = ""  # the one that the replay supplied, and so may be wrong
-    committed: Span | None = None  # None when the command itself set the date
-    authored: Span | None = None  # None when it is fixed, or tied to `committed`
-    tied: bool = False
-    logged: str = ""
-    refuted: bool = False  # it printed an id that no candidate has
-    true_id: str = ""  # of the original, where that is known in full
-    proven: bool = False
-    tree_proven: bool = False
-    cost: float = 0.0  # the chance that its proof is false
-    no_match: bool = False  # a whole search found no time, zone or identity that gives its id
-    why: str = ""  # what kept it from proof; only for people
 
 
 class RestorePoint(Stored):
@@ -70,25 +47,6 @@ class Halt(Stored):
     reason: str
     action: str
     path: str = ""
-
-
-class CommitsState(Stored):
-    made: list[ReplayedCommit] = field(default_factory=list)
-    adds: list[tuple[int, str]] = field(default_factory=list)  # staged since the last commit
-    identity: str = ""  # both are set once a commit is proven
-    zone: int | None = None
-    risk: float = 0.0  # the chance so far of one false proof
-    behind: bool = False  # a fetch brought commits that the replay lacks
-    base: str = ""  # the commit that stands for a history that did not survive
-    originals: dict[str, Entry] = field(default_factory=dict)  # not yet in that commit
-    guessed: list[str] = field(default_factory=list)  # digests that it holds
-
-
-class StandinsState(Stored):
-    stubs: list[str] = field(default_factory=list)
-    absent: list[str] = field(default_factory=list)  # programs that met a stand-in
-    restores: dict[str, str] = field(default_factory=dict)  # command -> what it brings back
-    assumed: dict[str, list[int]] = field(default_factory=dict)  # program -> events, if unknown
 
 
 class BaselineState(Stored):

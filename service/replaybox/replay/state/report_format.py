@@ -4,6 +4,7 @@
 """
 
 import json
+from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
@@ -160,6 +161,12 @@ class Report(Struct, kw_only=True):
     def encode(self) -> bytes:
         # The standard encoder, since it can escape the surrogates in a path that is not UTF-8.
         return json.dumps(msgspec.to_builtins(self)).encode()
+
+
+def iso(time: float | None) -> str | None:
+    if time is None:
+        return None
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
 def schema() -> str:

@@ -33,7 +33,7 @@ def decode(data: bytes, kind: type[Value]) -> Value:
         if stored["version"] < VERSION:
             raise
         raise BadInputError(
-            f"This checkpoint holds what this replaybox cannot read ({error}). Upgrade to resume it."
+            f"This replaybox cannot read all of the checkpoint ({error}). Upgrade to resume it."
         ) from None
 
 

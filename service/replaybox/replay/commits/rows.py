@@ -1,0 +1,58 @@
+"""The report's row for each commit, made or only shown."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from replaybox.replay.commits.unlogged import unlogged_child
+from replaybox.replay.state.context import ReplayContext
+from replaybox.replay.state.report_format import CommitRow, iso
+
+
+def describe_commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
+    commits, repository = context.state.commits, context.repository()
+    made = {record.id: record for record in commits.made}
+    if repository:
+        inherited = set(repository.ancestry(context.state.baseline.tips)) - made.keys()
+        for name in repository.ancestry(repository.tips(stashes=False), inherited):
+            commit, record = repository.commit(name), made.get(name)
+            assert commit is not None
+            if name == commits.base:
+                continue
+            if record is None:  # a tool such as filter-repo wrote it straight into a pack
+                logged = name[:7] if name[:7] in context.clues.ids else ""
+                proven, why, event = bool(logged), "a history rewrite made it", None
+            else:
+                logged, proven, why, event = record.logged, record.proven, record.why, record.event
+            row = CommitRow(
+                name,
+                logged or None,
+                "rebuilt",
+                commit.subject,
+                iso(commit.committer.time),
+                event,
+                why,
+            )
+            yield (
+                replace(row, verdict="proven", reason="it leads to a logged id") if proven else row
+            )
+    if not (commits.made or context.plan.commits):
+        return  # the logs need not be searched for clues
+
+    clues, known = context.clues, {record.logged[:7] for record in commits.made}
+    for event, printed in clues.printed.items():
+        head = context.timeline.heads[event]
+        for line in printed if context.events.start <= event < end else ():
+            if line.id[:7] not in known and context.inside(head.path):
+                if not (repository and repository.expand(line.id)):
+                    why = "the command that made it was not reproduced"
+                    yield CommitRow(
+                        None, line.id, "missing", line.subject, iso(head.time), event, why
+                    )
+    for logged in sorted(known):
+        while (child := unlogged_child(clues, commits.made, logged)) and clues.sighted[child] < end:
+            if child in known or (repository and repository.expand(child)):
+                break
+            known.add(logged := child)
+            why = "git log shows it, but no logged command made it"
+            yield CommitRow(None, child, "missing", clues.subjects[child], None, None, why)
