@@ -17,8 +17,8 @@ def logged(home):
 
 def test_the_advised_image_brings_back_the_file(cli, logged, tmp_path):
     shown = cli("recover", *logged, "--target", "plain").stdout
-    assert re.search(r"m4, which may have changed .*out.txt", shown), shown
-    assert "  replaybox image build --with m4\n" in shown
+    assert re.search(r"m4 could not run: out.txt", shown), shown
+    assert "replaybox image build --with m4\n" in shown
     assert cli("image", "build", "--with", "m4").stdout == "m4\n"
     listed = json.loads(cli("image", "list", "--json").stdout)
     assert ["m4"] in [image["packages"] for image in listed if image["name"] == "m4"]

@@ -1,3 +1,4 @@
+import re
 import shlex
 from dataclasses import replace
 
@@ -28,9 +29,10 @@ def test_counts_then_the_loss_then_what_to_do():
         "event 240",
         "12 later events",
         "--cutoff none",
-        "gone (missing): binary",
-        "and 3 more",
-        "npm install",
+        "1 missing   binary: gone",
+        "7 doubtful  formatted: f0, f1",
+        "`npm install`",
+        "report abc --html",
     ]
     assert sorted(order, key=text.index) == order
     assert text.count("event 240") == 1
@@ -39,7 +41,7 @@ def test_counts_then_the_loss_then_what_to_do():
 def test_text_from_logs_stays_text(capsys):
     name = "[/x]\x1b]0;title\x07\x9b2J\r\nfake\u202e\udcff"
     say(*summary(report(files={name: {"verdict": "doubtful", "reason": "why"}}), RERUN))
-    assert "  [/x]]0;title2J fake\ufffd (doubtful): why\n" in capsys.readouterr().out
+    assert "  why: [/x]]0;title2J fake\ufffd\n" in capsys.readouterr().out
 
 
 def commands(lines):
@@ -68,7 +70,7 @@ def test_a_command_says_so_when_the_first_flags_are_unknown(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     lines = list(summary(report(loss_candidates=[LOSS]), replace(RERUN, flags=None)))
     assert [words[5] for words in commands(lines)] == [f"{tmp_path}/app-before-240"]
-    assert "Add any other flags" in lines[-1]
+    assert "Add any other flags" in "".join(lines)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +90,83 @@ def test_restore_points_with_no_line_of_their_own_are_counted():
     assert "The report lists 2 restore points." in summary(report(restore_points=points), RERUN)
 
 
-def test_programs_assumed_harmless_take_one_line():
-    assumed = [{"program": "kubectl", "events": [3, 9]}, {"program": "mytool", "events": [4]}]
-    before, after = (list(summary(r, RERUN)) for r in (report(), report(assumed_harmless=assumed)))
-    assert after == [*before, "", "Skipped, and only assumed to write nothing: kubectl, mytool"]
+CLEAN = {"ok": {"verdict": "verified"}}
+
+
+def group(files, reason="cargo could not run", *, disposable=False):
+    return {"verdict": "doubtful", "reason": reason, "disposable": disposable, "files": files}
+
+
+@pytest.mark.parametrize(
+    ("matter", "shown"),
+    [
+        ({"assumed_harmless": [{"program": "kubectl"}]}, "to write nothing: kubectl"),
+        ({"damage": [{"log": "s.jsonl", "line": 5, "reason": "cut", "lost": True}]}, "line 5: cut"),
+        ({"disabled": [{"path": ".git/hooks/pre-commit"}]}, ".git/hooks/pre-commit"),
+        ({"commits": [{"verdict": "missing", "subject": "Fix tabs"}]}, '"Fix tabs"'),
+        ({"notes": ["Others may never show."]}, "Others may never show."),
+        ({"next_steps": [{"command": "make " + "x" * 99}]}, "1 command, on the page"),
+        ({"loss_candidates": [LOSS]}, "may also have been lost"),
+        ({"overview": [group(["dist/a.js"], disposable=True)]}, "only 1 file in dependencies"),
+        ({"status": "halted"}, "Partly recovered"),
+    ],
+)
+def test_an_open_matter_shows_and_is_never_all_clear(matter, shown):
+    text = "\n".join(summary(report(files=CLEAN, **matter), RERUN))
+    assert shown in text
+    assert "No file is doubtful" not in text
+
+
+def test_healed_halts_and_harmless_damage_get_no_line():
+    halts = [{"event": 3, "reason": "a Read differs", "action": "took the logged content"}]
+    damage = [{"log": "s.jsonl", "line": 5, "reason": "a stray line", "lost": False}]
+    lines = summary(report(files=CLEAN, halts=halts, damage=damage), RERUN)
+    assert lines == summary(report(files=CLEAN), RERUN)
+    assert "No file is doubtful or missing." in lines
+
+
+def test_a_note_with_a_flag_is_whole_however_many_come_first():
+    asking = f"The logs also show it elsewhere. Add --source-root /{'old/' * 60}app"
+    lines = summary(report(notes=[*(f"Note {n}." for n in range(9)), asking]), RERUN)
+    assert f"Note: {asking}" in lines
+    assert "  and 7 more notes, in the report" in lines
+
+
+@pytest.mark.parametrize("count", [1, 3, 12, 40])
+@pytest.mark.parametrize("length", [1, 30, 200])
+def test_any_number_of_causes_fits_a_screen_and_every_file_is_counted(count, length):
+    groups = [group([f"{'d' * length}/{g}-{n}.rs" for n in range(300)]) for g in range(count)]
+    groups.append(group(["node_modules/a.js"], disposable=True))
+    lines = summary(report(overview=groups, notes=["A note."]), RERUN)
+    assert len(lines) <= 24
+    assert max(len(line) for line in lines if "--server" not in line) <= 100
+    text = "\n".join(lines)
+    assert "/0-0.rs" in text
+    assert "node_modules" not in text
+    assert (
+        text.count(".rs") + sum(map(int, re.findall(r"and (\d+) more", text.replace(",", ""))))
+        == 300 * count
+    )
+
+
+def test_only_a_program_that_cost_work_is_worth_an_image():
+    costs = [{"program": "go", "files": ["go.sum"]}, {"program": "tsc", "files": ["dist/a.js"]}]
+    groups = [group(["go.sum"]), group(["dist/a.js"], disposable=True)]
+    lines = summary(report(overview=groups, missing_programs=costs), RERUN)
+    assert lines[-1] == "  replaybox image build --with golang-go"
+
+
+def test_restore_goes_into_a_working_folder_that_survived(tmp_path):
+    def into(**known):
+        words = shlex.split(summary(report(), replace(RERUN, **known))[-1])
+        assert words[-2:] == ["--server", "host:7411"]
+        return words[words.index("--into") + 1 : -2]
+
+    root, clone, bare = tmp_path / "it's", tmp_path / "clone", tmp_path / "bare"
+    for folder in (root, clone, bare / "objects"):
+        folder.mkdir(parents=True)
+    (bare / "HEAD").touch()
+    assert into(roots=[str(root)], baseline=clone) == [str(clone)]
+    assert into(roots=[str(root)], baseline=bare) == [str(root)]
+    assert into(roots=[str(root)], place=root) == [".", "--dry-run"]
+    assert into(roots=[str(tmp_path / "gone")]) == [".", "--dry-run"]

@@ -116,6 +116,23 @@ def test_a_halt_and_a_missing_file(page, tmp_path):
     expect(page.locator("#steps-3")).to_contain_text("left out")
 
 
+def test_it_opens_on_the_causes_also_for_a_report_with_no_overview(page, tmp_path):
+    log = Log(ROOT).write("a.txt", "one\n").read("a.txt", "two").bash("m4 a.txt > out.txt")
+    url = publish_log(tmp_path, log.read("old.txt", "a middle line", start=5, total=20))
+    page.goto(url)
+    expect(page.locator("summary")).to_contain_text(
+        ["1 missing never whole in the logs", "1 missing m4 could not run", "worked round (1)"]
+    )
+    expect(page.locator("#detail").get_by_text("old.txt:")).to_be_visible()
+    expect(page.locator("#detail .note")).to_be_hidden()
+
+    saved = tmp_path / "page.html"
+    saved.write_text(saved.read_text().replace('"overview":', '"unknown":'))
+    page.reload()
+    expect(page.locator("details").first).to_contain_text("2 missing")
+    expect(page.locator("#detail").get_by_text("old.txt:")).to_be_visible()
+
+
 def test_ten_thousand_steps_draw_only_the_rows_in_view(page, tmp_path):
     log = Log(ROOT)
     log.write("long.txt", "a line\n" * 5000)

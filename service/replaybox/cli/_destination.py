@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from replaybox.cli._summary import Report
 from replaybox.cli._terminal import say
+from replaybox.cli._wording import Report
 from replaybox.client import BadInputError, Client
 from replaybox.local.errors import reading, writing
 

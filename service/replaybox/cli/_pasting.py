@@ -16,7 +16,7 @@ from replaybox.local.paths import claude_folder
 
 @dataclass(frozen=True, kw_only=True)
 class Rerun:
-    """How to run a recovery again, up to another moment."""
+    """How a recovery was run, so that a command can run it again or go on from it."""
 
     server: Server
     roots: Sequence[str]
@@ -24,6 +24,7 @@ class Rerun:
     """The others that shaped the result. None if they are unknown, as a job does not keep them."""
     place: Path | None = None
     """Where the first result went."""
+    baseline: Path | None = None
     starting_tree: Path | None = None
     """A copy of what the target held, if the replay started from that."""
 
@@ -39,6 +40,18 @@ class Rerun:
         if self.starting_tree:
             return f"{shlex.join(['cp', '-a', str(self.starting_tree), target])} && {command}"
         return command
+
+    def choose_page(self, job_id: str) -> Path:
+        """Beside the result. The job's id keeps it from any file but an earlier copy of itself."""
+        return (self.place.parent if self.place else Path.cwd()) / f"replaybox-{job_id}.html"
+
+    def find_survivor(self) -> Path | None:
+        """A folder on this machine that holds what is left of the project."""
+        for path in filter(None, [self.baseline, *map(Path, self.roots)]):
+            is_bare = os.path.isfile(path / "HEAD") and os.path.isdir(path / "objects")
+            if path.is_absolute() and os.path.isdir(path) and not is_bare and path != self.place:
+                return path
+        return None
 
     def _choose_target(self, suffix: str) -> Path:
         place = self.place or Path(folder(self.roots[0])).absolute()
@@ -59,6 +72,11 @@ def write_command(
     if variables:
         words = ["env", *(f"{name}={value}" for name, value in variables.items()), *words]
     return shlex.join(words)
+
+
+def write_local_command(server: Server, words: Sequence[str]) -> str:
+    """Return the line for a command that takes no --server, and runs where the service does."""
+    return shlex.join([*(["replaybox"] if server.address else _program()), *words])
 
 
 def _program() -> list[str]:

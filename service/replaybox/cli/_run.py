@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from replaybox.cli import _summary
 from replaybox.cli._destination import Destination
@@ -23,6 +24,7 @@ class Follower:
     require_clean: bool
     flags: Sequence[str] | None = None
     """As in `Rerun`."""
+    baseline: Path | None = None
     starts_from_target: bool = False
 
     def follow(self, begin: Begin, *, is_new: bool) -> Exit:
@@ -68,6 +70,7 @@ class Follower:
             roots=job.source_roots,
             flags=self.flags,
             place=self.destination.target or self.destination.output,
+            baseline=self.baseline,
             starting_tree=backup if self.starts_from_target else None,
         )
         say(*_summary.summary(report, rerun, self.destination.places()))
@@ -81,7 +84,7 @@ class Follower:
                 self._resume(job, "--override-skip", str(job.halt_event)),
             )
             return Exit.HALTED
-        return Exit.NOT_CLEAN if self.require_clean and _summary.flagged(report) else Exit.DONE
+        return Exit.NOT_CLEAN if self.require_clean and _summary.has_flagged(report) else Exit.DONE
 
     def _resume(self, job: Recovery, *flags: str) -> str:
         words = ["resume", job.id, *flags, *self.destination.flags()]

@@ -1,39 +1,39 @@
-"""A report, as the few lines that a worried person needs. What to do next comes last."""
+"""A report, as the one screen that a worried person needs. What to do next comes last."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Iterator, Sequence
 
+from replaybox.cli._flagged import describe_flagged, find_groups
+from replaybox.cli._losses import describe_losses
 from replaybox.cli._packages import PACKAGES
-from replaybox.cli._pasting import Rerun
+from replaybox.cli._pasting import Rerun, write_command, write_local_command
+from replaybox.cli._wording import COLUMNS, Report, fill, local_time, plural, shorten
 from replaybox.core.text import one_line
 
-Report = Mapping[str, Any]
-
-_SHOWN, _WIDTH = 5, 200
+_SCREEN, _SHOWN = 24, 2
 _FILE_VERDICTS = ("verified", "replayed", "doubtful", "missing")
 _COMMIT_VERDICTS = {"proven": "with their original ids", "rebuilt": "rebuilt", "missing": "missing"}
+_FLAG = re.compile(r"(?<![\w-])--[a-z]")
 
 
-def flagged(report: Report) -> list[tuple[str, Report]]:
-    """The files that need a look, missing ones first."""
-    files = report.get("files", {}).items()
-    return [item for v in ("missing", "doubtful") for item in files if item[1]["verdict"] == v]
+def has_flagged(report: Report) -> bool:
+    """Whether any file is doubtful or missing."""
+    return bool(find_groups(report))
 
 
-def summary(report: Report, rerun: Rerun, places: Sequence[str] = ()) -> Iterator[str]:
+def summary(report: Report, rerun: Rerun, places: Sequence[str] = ()) -> list[str]:
+    is_complete = report["status"] == "complete"
     root = report.get("root") or "the project"
     where = f" in {' and '.join(places)}" if places else ""
-    if report["status"] == "complete":
-        yield f"Recovered {root}{where}"
-    else:
-        yield f"Partly recovered {root}{where}"
-    yield ""
-    yield from _counts(report)
-    yield from _restore_points(report, rerun)
-    yield from _warnings(report)
-    yield from _next(report)
+    top = [f"{'Recovered' if is_complete else 'Partly recovered'} {root}{where}", ""]
+    top += [*_counts(report), *describe_losses(report, rerun)]
+    warnings, commands = list(_warnings(report)), ["", *_commands(report, rerun)]
+    room = _SCREEN - len(top) - 1 - len(warnings) - len(commands)
+    matters = [*describe_flagged(report, room), *warnings]
+    if not matters and is_complete and report.get("files") and not _has_other_losses(report):
+        matters = ["No file is doubtful or missing."]
+    return [*top, *(["", *matters] if matters else []), *commands]
 
 
 def decisions(report: Report, *, listed: bool) -> Iterator[str]:
@@ -41,19 +41,16 @@ def decisions(report: Report, *, listed: bool) -> Iterator[str]:
     decided = report.get("decisions", [])
     for d in decided if listed else ():
         yield (
-            f"CLASSIFY {d['event']} {d['action']} {d['tool']} {one_line(d['summary'], _WIDTH)}"
+            f"CLASSIFY {d['event']} {d['action']} {d['tool']} {shorten(d['summary'])}"
             f" ({d['source']}: {d['reason']})"
         )
     actions = Counter(d["action"] for d in decided)
     tally = ", ".join(f"{count} {action}" for action, count in actions.most_common())
-    yield f"Dry run of {_plural(len(decided), 'event')}: {tally or 'none'}. Nothing was run."
+    yield f"Dry run of {plural(len(decided), 'event')}: {tally or 'none'}. Nothing was run."
     yield from _window(report)
     yield from _model(report)
-    yield from _warnings(report)
-
-
-def local_time(iso: str) -> str:
-    return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M:%S %z}"
+    yield from _damage(report.get("damage", []))
+    yield from _notes(report)
 
 
 def _counts(report: Report) -> Iterator[str]:
@@ -65,8 +62,8 @@ def _counts(report: Report) -> Iterator[str]:
         f"{commits[v]} {words}" for v, words in _COMMIT_VERDICTS.items() if commits[v]
     )
     yield f"  Commits  {tally or 'none'}"
-    if events := report.get("events"):
-        done = max(events["end"] - events["first"], 0)
+    events = report.get("events")
+    if events and (done := max(events["end"] - events["first"], 0)) < events["total"]:
         start = f", from event {events['first']}" if events["first"] else ""
         yield f"  Events   {done} of {events['total']} replayed{start}"
     yield from _window(report)
@@ -93,116 +90,71 @@ def _model(report: Report) -> Iterator[str]:
         )
 
 
-def _restore_points(report: Report, rerun: Rerun) -> Iterator[str]:
-    loss = report.get("loss")
-    others = [point for point in report.get("loss_candidates", []) if point != loss]
-    if loss:
-        yield from ("", f"The work was lost at {_moment(loss)}")
-        later = _plural(loss["later_events"], "later event")
-        yield f"This is the project just before that, without {later}."
-        if files := loss.get("later_files"):
-            yield f"Later work on these files is left out: {_name_a_few(files)}"
-        if loss.get("time"):
-            yield from ("To get this state again:", _return_to(loss, rerun))
-        yield "To replay everything instead:"
-        yield f"  {rerun.write_command('none', 'everything')}"
-    if others:
-        yield from ("", "Work may also have been lost here. Each command gives the state before:")
-    for point in others:
-        yield f"  {_moment(point)}"
-        if point.get("time"):
-            yield f"  {_return_to(point, rerun)}"
-    if (loss or others) and rerun.flags is None:
-        yield "Add any other flags that `recover` was given, such as --logs-dir or --baseline."
-    named = {point["event"] for point in ([loss, *others] if loss else others)}
-    if rest := [p for p in report.get("restore_points", []) if p["event"] not in named]:
-        count = _plural(len(rest), "more restore point" if named else "restore point")
-        yield from ("", f"The report lists {count}.")
-
-
-def _return_to(point: Report, rerun: Rerun) -> str:
-    return "  " + rerun.write_command(point["time"], f"before-{point['event']}")
-
-
-def _moment(loss: Report) -> str:
-    when = f" ({local_time(loss['time'])})" if loss.get("time") else ""
-    return f"event {loss['event']}{when}: {one_line(loss['reason'], _WIDTH)}"
+def _has_other_losses(report: Report) -> bool:
+    return any(point != report.get("loss") for point in report.get("loss_candidates", []))
 
 
 def _warnings(report: Report) -> Iterator[str]:
-    yield from _section(
-        "Disabled, since it would run programs on this machine:",
-        [f"{d['path']}: {d['what']}" for d in report.get("disabled", [])],
-    )
-    yield from _section(
-        "Damage in the logs:",
-        [
-            f"{d['log']}, line {d['line']}: {d['reason']}"
-            + ("" if d["lost"] else " (nothing lost)")
-            for d in sorted(report.get("damage", []), key=lambda d: not d["lost"])
-        ],
-    )
-    stopped_at = (report.get("halt") or {}).get("event")
-    yield from _section(
-        "Steps that did not go as logged:",
-        [
-            f"event {h['event']}: {one_line(h['reason'], _WIDTH)} ({h['action']})"
-            for h in report.get("halts", [])
-            if h["event"] != stopped_at
-        ],
-    )
-    yield from _missing_programs(report)
+    """What is still open, besides files. A halt that was worked round is only in the report."""
+    if lost := [c["subject"] for c in report.get("commits", []) if c["verdict"] == "missing"]:
+        yield from fill("Missing commits:", [f'"{one_line(subject, 50)}"' for subject in lost])
+    yield from _damage([damage for damage in report.get("damage", []) if damage["lost"]])
+    if disabled := dict.fromkeys(each["path"] for each in report.get("disabled", [])):
+        yield from fill("Disabled, since it would run programs on this machine:", list(disabled))
     if assumed := [each["program"] for each in report.get("assumed_harmless", [])]:
-        yield from ("", f"Skipped, and only assumed to write nothing: {_name_a_few(assumed)}")
-    yield from _section("Notes:", report.get("notes", []))
+        yield from fill("Skipped, and only assumed to write nothing:", assumed)
+    if left := [step["command"] for step in report.get("next_steps", [])]:
+        start = "Left for you to run in the project:"
+        # Part of a command would do something else, so one that is too long is only counted.
+        whole = [f"`{one}`" for one in left if one.isprintable()]
+        if len(whole) == len(left) and len(f"{start} {whole[0]} and 999 more") <= COLUMNS:
+            yield from fill(start, whole)
+        else:
+            yield f"{start} {plural(len(left), 'command')}, on the page"
+    yield from _notes(report)
 
 
-def _missing_programs(report: Report) -> Iterator[str]:
-    costly = [m for m in report.get("missing_programs", []) if m["files"]]
-    costly.sort(key=lambda m: -len(m["files"]))
-    yield from _section(
-        "Programs that the sandbox lacks:",
-        [
-            f"{m['program']}, which may have changed {_plural(len(m['files']), 'file')}: "
-            + _name_a_few(m["files"])
-            for m in costly
-        ],
-    )
-    names = (m["program"].rpartition("/")[2].lower() for m in costly)
-    if packages := sorted({package for name in names for package in PACKAGES.get(name, ())}):
-        yield "To add what Debian has, run this and recover again with the --image that it prints:"
-        yield f"  replaybox image build --with {' '.join(packages)}"
+def _damage(found: Sequence[Report]) -> Iterator[str]:
+    for one in sorted(found, key=lambda one: not one["lost"])[:_SHOWN]:
+        harmless = "" if one["lost"] else " (nothing lost)"
+        yield f"Damage in the logs: {one['log']}, line {one['line']}: {one['reason']}{harmless}"
+    if len(found) > _SHOWN:
+        yield f"  and at {plural(len(found) - _SHOWN, 'more place')}, in the report"
 
 
-def _next(report: Report) -> Iterator[str]:
-    look = [
-        f"{path} ({f['verdict']}): {one_line(f.get('reason', ''), _WIDTH)}"
-        for path, f in flagged(report)
-    ]
-    yield from _section("Look at these files:", look)
-    yield from _section(
-        "Commands that were left for you to run in the project:",
-        [
-            f"{one_line(s['command'], _WIDTH)}  # {s['reason']}"
-            for s in report.get("next_steps", [])
-        ],
-    )
-    if not look and report.get("files") and report["status"] == "complete":
-        yield ""
-        yield "No file is doubtful or missing."
+def _notes(report: Report) -> Iterator[str]:
+    """A note that names a flag asks the user to act, so it is never left out."""
+    notes = report.get("notes", [])
+    asking = [note for note in notes if _FLAG.search(note)]
+    others = [note for note in notes if note not in asking]
+    yield from (f"Note: {note}" for note in [*asking, *others[:_SHOWN]])
+    if len(others) > _SHOWN:
+        yield f"  and {plural(len(others) - _SHOWN, 'more note')}, in the report"
 
 
-def _section(title: str, items: Sequence[str]) -> Iterator[str]:
-    if items:
-        yield from ("", title, *(f"  {item}" for item in items[:_SHOWN]))
-    if len(items) > _SHOWN:
-        yield f"  and {len(items) - _SHOWN} more, in the report"
+def _commands(report: Report, rerun: Rerun) -> Iterator[str]:
+    job = report["id"]
+    commands = [["report", job, "--html", str(rerun.choose_page(job))]]
+    if report["status"] != "complete":
+        yield "To see every file and step:"
+    elif survivor := rerun.find_survivor():
+        yield "To see every file and step, and to add the work to what survived (it asks first):"
+        commands.append(["restore", job, "--into", str(survivor)])
+    else:
+        yield "To see every file and step, and (run in a surviving copy) what it would gain:"
+        commands.append(["restore", job, "--into", ".", "--dry-run"])
+    yield from (f"  {write_command(rerun.server, words)}" for words in commands)
+    if packages := _find_packages(report):
+        where = " on the server" if rerun.server.address else ""
+        yield f"To add missing programs, run this{where} and recover with the --image it prints:"
+        yield f"  {write_local_command(rerun.server, ['image', 'build', '--with', *packages])}"
 
 
-def _name_a_few(names: Sequence[str]) -> str:
-    few = ", ".join(one_line(name, _WIDTH) for name in names[:_SHOWN])
-    return f"{few} and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else few
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def _find_packages(report: Report) -> list[str]:
+    """Debian's packages for the missing programs that cost more than build output."""
+    work = {
+        name for group in find_groups(report) if not group["disposable"] for name in group["files"]
+    }
+    costly = (m["program"] for m in report.get("missing_programs", []) if work & set(m["files"]))
+    names = (program.rpartition("/")[2].lower() for program in costly)
+    return sorted({package for name in names for package in PACKAGES.get(name, ())})

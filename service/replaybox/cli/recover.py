@@ -185,6 +185,7 @@ def command(
         debug=options["debug"],
         require_clean=require_clean,
         flags=list(_repeat_flags(click.get_current_context())),
+        baseline=baseline[0] if baseline else None,
         starts_from_target=verbatim,
     )
     raise SystemExit(follower.follow(begin, is_new=True))

@@ -1,12 +1,14 @@
 """Turns what a replay knows into its report."""
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from replaybox.core.tree import Tree, subtree
 from replaybox.replay.commits.rows import describe_commits
 from replaybox.replay.files import lines
-from replaybox.replay.files.record import Verdict
+from replaybox.replay.files.record import Doubt, Verdict
 from replaybox.replay.loss.choice import is_accident, worth_telling
+from replaybox.replay.overview import Flagged, group_files, rank_files
 from replaybox.replay.state import report_format as rows
 from replaybox.replay.state.checkpoint import Halt, RestorePoint
 from replaybox.replay.state.context import ReplayContext
@@ -26,7 +28,9 @@ def describe_result(
 ) -> Report:
     """The report on the project before event `end`. `tree` is that project, made safe."""
     state, standins = context.state, context.state.standins
-    files = _files(context, end, tree)
+    files, flagged = _files(context, end, tree)
+    for rank, name in enumerate(rank_files(flagged), 1):
+        files[name].rank = rank
     cost: dict[str, list[str]] = {program: [] for program in standins.absent}
     for path, record in sorted(context.ledger.records.items()):
         for program in {doubt.program for doubt in record.doubts}.intersection(cost):
@@ -40,6 +44,7 @@ def describe_result(
         status="halted" if halt else "complete",
         halt=halt and rows.Stop(halt.event, halt.reason),
         files=files,
+        overview=group_files(flagged),
         commits=sorted(describe_commits(context, end), key=lambda row: row.time or "~"),
         halts=[rows.HaltRow(one.event, one.reason, one.action) for one in state.halts],
         missing_programs=[rows.MissingProgram(*pair) for pair in cost.items()],
@@ -86,11 +91,14 @@ def _point(context: ReplayContext, point: RestorePoint) -> rows.RestorePointRow:
     )
 
 
-def _files(context: ReplayContext, end: int, result: Tree) -> dict[str, FileRow]:
+def _files(
+    context: ReplayContext, end: int, result: Tree
+) -> tuple[dict[str, FileRow], dict[str, Flagged]]:
+    """A row for each file, and what the overview needs of those that are in doubt."""
     root, records = context.state.root, context.ledger.records
     made_safe = FileRow("replayed", "made while disabling git hooks", None)
     files = {name: made_safe for name, entry in result.items() if entry.kind != "dir"}
-    tree = subtree(context.space.tree, root)
+    tree, flagged = subtree(context.space.tree, root), {}
     for path in {*context.space.files(root), *filter(context.inside, records)}:
         name = context.name(path)
         folder = name == "." or (name in tree and tree[name].kind == "dir")
@@ -98,18 +106,24 @@ def _files(context: ReplayContext, end: int, result: Tree) -> dict[str, FileRow]
             continue
         if not folder or any(doubt.program for doubt in said.doubts):
             known = records[path].lines if path in records else None
-            files[f"{name}/" if folder else name] = _file(said, known or lines.KnownLines())
-    return {name: files[name] for name in sorted(files) if ".git" not in name.split("/")}
+            name = f"{name}/" if folder else name
+            files[name] = _file(said, known or lines.KnownLines())
+            if said.doubts:
+                flagged[name] = Flagged(said, records[path].ended > 0, context.is_disposable(path))
+    files = {name: files[name] for name in sorted(files) if ".git" not in name.split("/")}
+    return files, {name: one for name, one in flagged.items() if name in files}
 
 
 def _file(said: Verdict, known: lines.KnownLines) -> FileRow:
     row = FileRow(said.word, said.reason, said.event if said.event >= 0 else None)
     if said.doubts:
-        row.doubts = [
-            rows.DoubtRow(d.event, d.cause, [str(a.name).lower() for a in d.about], d.message)
-            for d in said.doubts
-        ]
+        row.doubts = list(map(_doubt, said.doubts))
     if said.word == "missing":
         row.fragments = [rows.Fragment(w.start, "\n".join(w.lines)) for w in lines.runs(known)]
         row.fragments += [rows.Fragment(None, text) for text in known.scraps]
     return row
+
+
+def _doubt(doubt: Doubt) -> rows.DoubtRow:
+    about = [str(aspect.name).lower() for aspect in doubt.about]
+    return rows.DoubtRow(doubt.event, doubt.cause, about, doubt.message, doubt.program or UNSET)

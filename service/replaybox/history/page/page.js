@@ -4,6 +4,7 @@ const { report, touched, steps } = JSON.parse(byId("data").textContent);
 const SIGNS = { verified: "✓", replayed: "↻", doubtful: "?", missing: "✕", proven: "✓", rebuilt: "↻" };
 const END = Math.min(report.events.end, report.loss?.event ?? Infinity, report.halt?.event ?? Infinity);
 const MAX_LISTED = 500;
+const MAX_OPEN = 6; // a larger group starts folded, so that every cause is in view
 let current = -1;
 let only = null; // the file whose steps are listed
 
@@ -35,7 +36,7 @@ function link(number, text = `step ${number}`, classes = "") {
 
 function markSteps() {
   steps.forEach((step, number) => Object.assign(step, { number, marks: [] }));
-  const mark = (event, kind, sign, tone, text) => steps[event]?.marks.push({ kind, sign, tone, text });
+  const mark = (event, kind, sign, tone, text, serious = false) => steps[event]?.marks.push({ kind, sign, tone, text, serious });
   for (const commit of report.commits) {
     const text = `Commit ${commitText(commit)} (${commit.verdict}: ${commit.reason})`;
     const kind = commit.verdict === "proven" ? "commit" : `${commit.verdict} commit`;
@@ -46,12 +47,12 @@ function markSteps() {
     mark(halt.event, "halt", "▲", "doubtful", `Halt: ${halt.reason} (${halt.action})`);
   }
   const { halt, loss } = report;
-  if (halt) mark(halt.event, "halt", "▲", "doubtful", `The replay stopped here: ${halt.reason}`);
+  if (halt) mark(halt.event, "halt", "▲", "doubtful", `The replay stopped here: ${halt.reason}`, true);
   for (const other of report.loss_candidates ?? []) {
     if (other.event === loss?.event) continue;
-    mark(other.event, "possible loss", "?", "doubtful", `Work may have been lost here: ${other.reason}`);
+    mark(other.event, "possible loss", "?", "doubtful", `Work may have been lost here: ${other.reason}`, true);
   }
-  if (loss) mark(loss.event, "loss", "✕", "missing", `The work was lost here: ${loss.reason}`);
+  if (loss) mark(loss.event, "loss", "✕", "missing", `The work was lost here: ${loss.reason}`, true);
 }
 
 function drawTimeline() {
@@ -185,9 +186,11 @@ function showStep(step) {
 }
 
 function listing(title, items, draw) {
-  if (!items?.length) return null;
+  return items?.length ? [element("h3", "", title), capped(items, draw)] : null;
+}
+
+function capped(items, draw) {
   return [
-    element("h3", "", title),
     items.slice(0, MAX_LISTED).map(draw),
     items.length > MAX_LISTED && note("soft", `And ${items.length - MAX_LISTED} more, in the JSON report.`),
   ];
@@ -209,6 +212,7 @@ function showFile(file) {
     "",
     element("h2", "", file.path),
     file.verdict && entry(file.verdict, file.reason, file.event),
+    file.doubts?.length > 1 && listing("Every doubt", file.doubts, (doubt) => entry(null, doubt.reason, doubt.event)),
     listing("Files", inside, fileEntry),
     listing("Known fragments", file.fragments, ({ line, text }) => [
       element("p", "soft", line === null ? "At an unknown place" : `From line ${line}`),
@@ -221,26 +225,58 @@ function showFile(file) {
   );
 }
 
+function folded(title, parts, open = false) {
+  return Object.assign(group("details", "", group("summary", "", ...title), ...parts.flat(Infinity)), { open });
+}
+
+function findGroups() {
+  // An older report has no overview.
+  return report.overview ?? ["missing", "doubtful"]
+    .map((verdict) => ({ verdict, reason: "", files: files.filter((file) => file.verdict === verdict).map(({ path }) => path) }))
+    .filter((found) => found.files.length);
+}
+
+function groupBlock({ verdict, reason, disposable, files: paths }, index) {
+  const draw = (path) => entry(null, `${path}: ${report.files[path].reason}`, report.files[path].event);
+  const title = [chip(verdict, `${paths.length} ${verdict}`), " ", element("span", "", reason)];
+  return folded(title, capped(paths, draw), !disposable && index < 3 && paths.length <= MAX_OPEN);
+}
+
 function showOverview(problem) {
   stepList.select(null);
-  const flagged = ["missing", "doubtful"].flatMap((verdict) => files.filter((file) => file.verdict === verdict));
-  const trouble = steps.flatMap(({ number, marks }) => marks.filter((mark) => !mark.kind.endsWith("commit")).map((mark) => ({ number, ...mark })));
+  const groups = findGroups();
+  const marks = steps.flatMap(({ number, marks }) => marks.map((mark) => ({ number, ...mark })));
+  const trouble = marks.filter((mark) => mark.serious);
+  const healed = marks.filter((mark) => mark.kind === "halt" && !mark.serious);
+  const markNote = (mark) => group("p", `note ${mark.tone}`, element("span", "", `${mark.sign} ${mark.text} · `), link(mark.number));
   const plain = (describe) => (item) => element("p", "", describe(item));
+  const damageEntry = plain((d) => `${d.log}, line ${d.line}: ${d.reason}`);
+  const commitEntry = (commit) => entry(commit.verdict, commitText(commit), commit.event);
+  const aside = (title, items, draw) => items?.length > 0 && folded([`${title} (${items.length})`], capped(items, draw));
+  const matters = [
+    listing("Files to check, the likeliest to be wrong first", groups.filter((found) => !found.disposable), groupBlock),
+    listing("Dependencies and build output", groups.filter((found) => found.disposable), groupBlock),
+    listing("Missing commits", report.commits.filter((commit) => commit.verdict === "missing"), commitEntry),
+    listing("Damage in the logs", report.damage?.filter((d) => d.lost), damageEntry),
+    listing("Disabled, since it would run programs", report.disabled, plain((d) => `${d.path}: ${d.what}`)),
+    listing("Skipped, and only assumed to write nothing", report.assumed_harmless, (one) => entry(null, one.program, one.events[0])),
+    listing("Left for you to run in the project", report.next_steps, (next) => block({ text: `${next.command}  # ${next.reason}` })),
+    listing("Notes", report.notes, plain(String)),
+  ].filter(Boolean);
+  const clear = !matters.length && files.length > 0 && trouble.every((mark) => mark.kind === "loss");
   show(
     "",
     problem && note("doubtful", problem),
     element("h2", "", "Overview"),
     element("p", "soft", `The result holds ${Math.max(END - report.events.first, 0)} of ${count(steps.length, "step")}.`),
-    listing("Halts and losses", trouble, (mark) => {
-      return group("p", `note ${mark.tone}`, element("span", "", `${mark.sign} ${mark.text} · `), link(mark.number));
-    }),
-    listing("Look at these files", flagged, fileEntry) ?? element("p", "", "No file is doubtful or missing."),
-    listing("Left for you to run", report.next_steps, (next) => block({ text: `${next.command}  # ${next.reason}` })),
-    listing("Programs that the sandbox lacks", report.missing_programs, plain((m) => `${m.program}: ${count(m.files.length, "file")} affected`)),
-    listing("Damage in the logs", report.damage, plain((d) => `${d.log}, line ${d.line}: ${d.reason}`)),
-    listing("Disabled", report.disabled, plain((d) => `${d.path}: ${d.what}`)),
-    listing("Notes", report.notes, plain(String)),
-    listing("Commits", report.commits, (commit) => entry(commit.verdict, commitText(commit), commit.event)),
+    capped(trouble, markNote),
+    clear ? element("p", "", "No file is doubtful or missing.") : matters,
+    listing("Details", [
+      aside("Commits", report.commits, commitEntry),
+      aside("Halts that were worked round", healed, markNote),
+      aside("Programs that the sandbox lacks", report.missing_programs, plain((m) => `${m.program}: ${count(m.files.length, "file")} affected`)),
+      aside("Damage in the logs that lost nothing", report.damage?.filter((d) => !d.lost), damageEntry),
+    ].filter(Boolean), (part) => part),
   );
 }
 

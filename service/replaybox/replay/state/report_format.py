@@ -12,12 +12,13 @@ from msgspec import UNSET, Struct, UnsetType
 
 
 class DoubtRow(Struct):
-    """One reason why a file may be wrong."""
+    """One reason why a file may be wrong. `program` could not run in the sandbox."""
 
     event: int
     cause: str
     about: list[str]
     reason: str
+    program: str | UnsetType = UNSET
 
 
 class Fragment(Struct):
@@ -28,11 +29,25 @@ class Fragment(Struct):
 
 
 class FileRow(Struct):
+    """Doubtful and missing files have a `rank`: 1 is the likeliest to be wrong."""
+
     verdict: Literal["verified", "replayed", "doubtful", "missing"]
     reason: str
     event: int | None
     doubts: list[DoubtRow] | UnsetType = UNSET
     fragments: list[Fragment] | UnsetType = UNSET
+    rank: int | UnsetType = UNSET
+
+
+class FileGroup(Struct):
+    """Doubtful or missing files with one cause, by rank. Build output is `disposable`."""
+
+    verdict: str
+    cause: str
+    program: str
+    reason: str
+    disposable: bool
+    files: list[str]
 
 
 class CommitRow(Struct):
@@ -143,6 +158,7 @@ class Report(Struct, kw_only=True):
     halt: Stop | None = None
     loss: RestorePointRow | None = None
     files: dict[str, FileRow] = {}
+    overview: list[FileGroup] | UnsetType = UNSET
     commits: list[CommitRow] = []
     restore_points: list[RestorePointRow] = []
     loss_candidates: list[RestorePointRow] = []
