@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from replaybox.core.execution import SCRATCH, STANDINS, Command
 from replaybox.git.output import diffstat
 from replaybox.logs.events import Status
+from replaybox.replay.bash.inert import foresee
 from replaybox.replay.commits.identities import identities, split_identity, zones
 from replaybox.replay.commits.proof import zone_text
 from replaybox.replay.state.attempt import PRIVATE, Attempt, AttemptOptions, BashStep
@@ -55,6 +56,10 @@ class Shell:
         for path, entry in options.inputs.items():
             space.place(path, entry)
         before = space.snapshot()
+        plain = self._event.status is not Status.INTERRUPTED and not options.perturbed
+        if plain and not options.placeholders:
+            if outcome := foresee(self._context, self._text, self._event.cwd, options):
+                return Attempt(options, self._identity, outcome, before, before)
         for number, path in enumerate(options.placeholders):
             space.write(path, f"{PLACEHOLDER} {number}\n".encode())
         outcome = space.run(self._command(options))

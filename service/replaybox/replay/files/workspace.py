@@ -16,6 +16,8 @@ def within(path: str, folder: str) -> bool:
 
 def difference(old: Mapping[str, Entry], new: Mapping[str, Entry]) -> dict[str, Entry | None]:
     """The changes that turn `old` into `new`."""
+    if old == new:  # the usual case, which is told without a loop in Python
+        return {}
     changes: dict[str, Entry | None] = dict.fromkeys(sorted(old.keys() - new.keys()))
     for path, entry in new.items():
         was = old.get(path)
@@ -138,10 +140,11 @@ class Workspace:
         return dict(self.tree)
 
     def restore(self, snapshot: Mapping[str, Entry]) -> None:
-        self.touched.update(difference(self._tree, snapshot))
+        changes = difference(self._tree, snapshot)
+        self.touched.update(changes)
         self._drafts.clear()
         self._tree = dict(snapshot)
-        self.rewritten = True
+        self.rewritten |= bool(changes)
 
     def run(self, command: Command) -> Outcome:
         if self._sandbox is None:

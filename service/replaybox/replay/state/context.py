@@ -15,6 +15,7 @@ from replaybox.replay.files.record import Verdict
 from replaybox.replay.files.workspace import Workspace, within
 from replaybox.replay.state.checkpoint import Halt, ReplayState
 from replaybox.replay.state.clues import Clues, gather
+from replaybox.replay.state.image import Image
 from replaybox.replay.state.options import Options
 
 
@@ -37,6 +38,7 @@ class ReplayContext:
     def __post_init__(self) -> None:
         self.ledger = Ledger(self.state.files, self.space.entry)
         self.alternatives = Alternatives(self.state.files.alternatives, self.space, self.ledger)
+        self.image = Image(self.space)
         self.objects = ObjectCache(self.space.content)
 
     @cached_property
