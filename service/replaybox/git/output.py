@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 from replaybox.core.hunks import Hunk
 from replaybox.core.objects import COMMIT_LINE, text_of
@@ -14,6 +15,12 @@ _STAT = re.compile(
 _MODE = re.compile(r"^ (create mode|delete mode|mode change \d+ =>) (\d+) (.+)$", re.M)
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _SHORT = re.compile(r"([ MTADRCU?]{2}|[MTD]) (.+)")
+_LOOSE = re.compile(r'(?:[MTADRC][ MTD]| [MTDA]|\?\?|UU) (?:\S+|".+")(?: -> \S+)?')
+_ROW = re.compile(r"^ ?(\S[^|\n]*?) +\| +(?:(\d+) ?(\+*)-*|Bin\b.*)$", re.M)
+_NUMSTAT = re.compile(r"^(\d+)\t(\d+)\t(.+)$", re.M)
+_NAME_STATUS = re.compile(r"^([AMDT]|R\d{3})\t([^\t\n]+)(?:\t(.+))?$", re.M)
+_RENAME = re.compile(r"^ rename (.+) \((\d+)%\)$", re.M)
+_HEADING = re.compile(r"^(?:commit ([0-9a-f]{7,40})\b.*|([0-9a-f]{7,40}) (?:\(.*?\) )?(.+))$", re.M)
 _LONG = re.compile(r"\t(?:([a-z ]+): {2,})?(.+)")
 
 
@@ -34,6 +41,87 @@ class Printed:
     branch: str
     subject: str
     root: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a list of changes says of one file."""
+
+    name: str
+    lines: int | None = None  # added and removed
+    exists: bool | None = None  # afterwards; None where the list does not tell
+    mode: int | None = None
+    old_name: str = ""
+    identical: bool = False  # to the file of the old name
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A commit as `git log` or `git show` prints it."""
+
+    id: str
+    subject: str
+    time: float | None
+    changes: tuple[Change, ...]
+
+
+def changes(output: str) -> list[Change]:
+    """The files of --stat, --numstat, --name-status and --summary, but for shortened names."""
+    rows = [(name, int(n) if n else None, bool(plus)) for name, n, plus in _ROW.findall(output)]
+    rows += [(name, int(a) + int(b), a != "0") for a, b, name in _NUMSTAT.findall(output)]
+    found = {
+        unquote(name): Change(unquote(name), count, grew or None)
+        for name, count, grew in rows
+        if " => " not in name and not name.startswith("...")
+    }
+    for name, mode in file_modes(output).items():
+        found[name] = Change(name, found[name].lines if name in found else None, bool(mode), mode)
+    for code, first, second in _NAME_STATUS.findall(output):
+        name, old = unquote(second or first), unquote(first) if second else ""
+        found[name] = Change(name, None, code != "D", None, old, code == "R100")
+    for names, share in _RENAME.findall(output):
+        parts = re.fullmatch(r"(.*)\{(.*) => (.*)\}(.*)|()(.+) => (.+)()", names)
+        if parts:
+            start, old, new, end = (part for part in parts.groups() if part is not None)
+            old, new = (unquote(start + x + end).replace("//", "/").lstrip("/") for x in (old, new))
+            found[new] = Change(new, None, True, None, old, share == "100")
+    return list(found.values())
+
+
+def shown_commits(output: str) -> Iterator[Shown]:
+    headings = list(_HEADING.finditer(output))
+    ends = [heading.start() for heading in headings[1:]]
+    for heading, end in zip(headings, [*ends, len(output)], strict=False):
+        body = output[heading.end() : end].partition("\ndiff --git ")[0]
+        subject = re.search(r"^ {4}(.+)", body, re.M)
+        files = tuple(changes(body))
+        name = heading[1] or heading[2]
+        yield Shown(name, heading[3] or (subject[1] if subject else ""), _date(body), files)
+
+
+def _date(header: str) -> float | None:
+    found = re.search(r"^Date: +(.+)", header, re.M)
+    try:
+        return datetime.strptime(found[1], "%a %b %d %H:%M:%S %Y %z").timestamp() if found else None
+    except ValueError:
+        return None
+
+
+def new_modes(output: str) -> dict[str, int]:
+    """The files whose mode a diff changes."""
+    pattern = r"^diff --git [aic]/(.+) [bw]/\1\nold mode \d+\nnew mode ([0-7]+)$"
+    return {name: int(mode, 8) for name, mode in re.findall(pattern, output, re.M)}
+
+
+def status_rows(output: str) -> str:
+    """The lines that look like those of a short status, out of what several programs printed."""
+    return "\n".join(line for line in output.split("\n") if _LOOSE.fullmatch(line))
+
+
+def status_renames(output: str) -> dict[str, str]:
+    """The old name of each renamed file, by its new name."""
+    rows = re.findall(r"^(?:R[ MT] |\trenamed: +)(.+) -> (.+)$", output, re.M)
+    return {unquote(new): unquote(old) for old, new in rows}
 
 
 def printed_commits(output: str) -> list[Printed]:

@@ -1,12 +1,15 @@
 """What Reads, notices and searches showed of the disk."""
 
+import base64
+import posixpath
 import re
 from typing import Any, Literal
 
 from replaybox.logs.edits import BOM
 from replaybox.logs.entries import SEARCH_TOOLS, LogEntry
-from replaybox.logs.events import Listing, View, Window
+from replaybox.logs.events import Hit, Listing, View, Window
 from replaybox.logs.fields import get, maybe, strings
+from replaybox.logs.hits import named_hits, numbered_hits
 from replaybox.logs.paths import Roots
 
 _NUMBERED = re.compile(r" *(\d{1,9})[→\t](.*)", re.DOTALL)
@@ -22,7 +25,7 @@ def details_suffice(tool: str, details: object) -> bool:
     """Whether the call's input and the text of its result would add nothing."""
     if not isinstance(details, dict):
         return False
-    return "file" in details if tool == "Read" else tool in SEARCH_TOOLS
+    return "file" in details if tool == "Read" else tool in SEARCH_TOOLS and tool != "Grep"
 
 
 def read_view(entry: LogEntry, given: object, details: object, text: str, base: Any) -> View:
@@ -70,8 +73,38 @@ def attached_view(entry: LogEntry, body: object, base: Any) -> View:
 def listing(
     entry: LogEntry, given: object, details: object, text: str, base: Any, roots: Roots
 ) -> Listing:
-    found = _found_files(entry, details, text)
-    return Listing(**base, paths=tuple(roots.resolve(path, entry.cwd) for path in found))
+    paths = tuple(roots.resolve(path, entry.cwd) for path in _found_files(entry, details, text))
+    if entry.kind != "Grep":
+        return Listing(**base, paths=paths)
+    if get(given, "output_mode", "") != "content":
+        return Listing(**base, paths=paths, pattern=get(given, "pattern", ""))
+    printed = get(details, "content", "") if isinstance(details, dict) else text
+    place = roots.resolve(get(given, "path", "") or ".", entry.cwd)
+    return Listing(**base, paths=paths, hits=_hits(given, printed, place, entry.cwd, roots))
+
+
+def _hits(given: object, printed: str, place: str, cwd: str, roots: Roots) -> tuple[Hit, ...]:
+    """`place` is the file or folder that was searched."""
+    printed = printed.partition("\n\n")[0]  # the client's remarks follow an empty line
+    numbered = get(given, "-n", True)
+    if numbered and (hits := numbered_hits(printed, place)):
+        return tuple(hits)
+    hits = named_hits(printed, numbered=True) if numbered else []
+    context = any(get(given, key, 0) for key in ("-A", "-B", "-C", "context"))
+    if not (hits or context or get(given, "-n", False) or "." in posixpath.basename(place)):
+        hits = [hit for hit in named_hits(printed, numbered=False) if "." in hit.path]
+    paths = {name: roots.resolve(name, cwd) for name in {hit.path for hit in hits}}
+    inside = (hit for hit in hits if f"{paths[hit.path]}/".startswith(f"{place}/"))
+    return tuple(Hit(paths[hit.path], hit.number, hit.text) for hit in inside)
+
+
+def _exact_bytes(file: dict[str, Any]) -> bytes | None:
+    """A PDF or an image. One that the client resized no longer has its original size."""
+    try:
+        data = base64.b64decode(get(file, "base64", ""), validate=True)
+    except ValueError:
+        return None
+    return data if data and len(data) == get(file, "originalSize", 0) else None
 
 
 def _found_files(entry: LogEntry, details: object, text: str) -> list[str]:
@@ -126,7 +159,7 @@ def _from_details(
     start, total = max(get(file, "startLine", 1), 1), get(file, "totalLines", 0)
     shown = get(file, "numLines", 0)
     if content is None or get(details, "type", "text") != "text":
-        return View(**base, path=entry.path, origin=origin)
+        return View(**base, path=entry.path, origin=origin, data=_exact_bytes(file))
     if not content and start == 1 and total <= 1:
         return View(**base, path=entry.path, origin=origin, text="", total_lines=1)
     if not content and not shown:

@@ -41,7 +41,7 @@ def _check_diff(checker: Checker, diff: FileDiff, attempt: Attempt | None) -> No
     old = space.bytes_of(attempt.before.get(path)) if attempt else current
     expected = lines.patch(b"" if created else old or b"", diff.hunks)
     if expected is None or (not created and old is None):
-        checker.check_lines(path, windows, None, _SOURCE)
+        checker.contents.check_lines(path, windows, None, _SOURCE)
     elif expected not in (current, (current or b"") + b"\n"):
         earlier = [doubt for doubt in ledger.doubts(path) if doubt.event < checker.index]
         if not reproduced and current is not None:  # so the difference is no halt

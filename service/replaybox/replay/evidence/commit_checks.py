@@ -78,7 +78,7 @@ def _compare_summaries(
     }
     for path, mode in listed.items():
         if mode:
-            checker.check_exists(path, "a commit's summary", listed=True)
+            checker.contents.check_exists(path, "a commit's summary", listed=True)
     unsure = {path for path in listed if ledger.is_missing(path)} | {
         path
         for path in ledger.records

@@ -11,12 +11,14 @@ from replaybox.logs.events import Event
 from replaybox.replay.files import lines
 from replaybox.replay.files.ledger import conversation, made_by
 from replaybox.replay.files.record import (
+    NOTHING,
     WHOLE_TEXT,
     Aspect,
     Cause,
     Confirmed,
     Contradicted,
     Doubt,
+    Glimpsed,
     NotHeld,
 )
 from replaybox.replay.files.workspace import same
@@ -56,11 +58,28 @@ class Healer:
             self._context.state.files.predates_logs |= self._context.inside(path)
         self._ledger.tell(path, fact)
 
-    def refute(self, path: str, reason: str) -> None:
-        """The file is known to be wrong, and there is nothing to heal it from."""
+    def refute(self, path: str, reason: str, *, pieced: bool = False) -> Doubt:
+        """The file is known to be wrong, and there is too little to heal it from."""
         if not self._ledger.doubts(path):
             self._halt(path, reason, "flagged the file")
-        self._ledger.tell(path, Contradicted(self.doubt(Cause.CONTRADICTED, reason)))
+        doubt = replace(self.doubt(Cause.CONTRADICTED, reason), pieced=pieced)
+        self._ledger.tell(path, Contradicted(doubt))
+        return doubt
+
+    def move(self, old: str, new: str, source: str) -> None:
+        self._halt(old, f"{source} shows that it was renamed", "renamed it too")
+        self._space.move(old, new)
+        self._ledger.move(old, new)
+        self._ledger.touched.update((old, new))
+
+    def revert(self, path: str, data: bytes, source: str) -> None:
+        """Put back the committed content. What that undoes stays in a restore point."""
+        self._halt(path, f"{source} shows its changes undone", "took the committed content")
+        before = self._space.snapshot()
+        self._space.write(path, data)
+        self._points.measure(self._index, before, f"{source} shows work undone, with no call")
+        reason = f"as committed, since {source} leaves it out"
+        self._ledger.changed(path, made_by(self._index, self._event, reason, "seen"), WHOLE_TEXT)
 
     def remove(self, places: Sequence[str], source: str) -> None:
         """These files or folders did not exist."""
@@ -100,6 +119,15 @@ class Healer:
         if current is None and context.inside(path):
             made_in_logs = any(doubt.program for doubt in doubts) or bool(old and old.by)
             self._add_discovered(path, data, older=not made_in_logs)
+
+    def guess(self, path: str, text: str, source: str, doubt: Doubt) -> None:
+        """Give the file a text that is likelier than its own. No doubt is cleared."""
+        current, known = self._space.read(path), self._ledger.records[path].lines
+        data = text.encode() if current is None else reencode(text, current)
+        self.heal(path, data, source, WHOLE_TEXT if current is None else NOTHING)
+        self._ledger.doubt(path, doubt)
+        if known and current is not None:
+            self._ledger.tell(path, Glimpsed(known))
 
     def heal_text(self, path: str, raw: bytes, source: str) -> None:
         """Take a text that hides its line endings, and that may have been redacted."""

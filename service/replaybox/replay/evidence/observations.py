@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from replaybox.git.output import Diff
-from replaybox.logs.events import Window
+from replaybox.git.output import Change, Diff, Shown
+from replaybox.logs.events import Hit, Window
 
 
 class Observation(Struct, frozen=True):
@@ -38,6 +38,10 @@ class Backup(Observation, frozen=True):
     key: str  # for `Timeline.backup`
 
 
+class Bytes(Observation, frozen=True):
+    data: bytes
+
+
 class Text(Observation, frozen=True):
     """The whole text, which may hide line endings and the encoding."""
 
@@ -48,6 +52,33 @@ class Trimmed(Observation, frozen=True):
     """The whole text, without its leading blank lines and trailing white space."""
 
     text: str
+
+
+class Probable(Observation, frozen=True):
+    """Like `Trimmed`, but of an earlier moment, so of use only for a file that is missing."""
+
+    text: str
+
+
+class Joined(Observation, frozen=True):
+    """Like `Trimmed`, of this file and some more, one after the other."""
+
+    text: str
+    others: tuple[str, ...]
+
+
+class Hits(Observation, frozen=True):
+    """Single lines, whose outer white space may be lost."""
+
+    hits: tuple[Hit, ...]
+
+
+class Matches(Observation, frozen=True):
+    pattern: str  # in ripgrep's syntax
+
+
+class LineCount(Observation, frozen=True):
+    newlines: int
 
 
 class Lines(Observation, frozen=True):
@@ -86,6 +117,36 @@ class BlobId(Observation, frozen=True):
 
 class GitStatus(Observation, frozen=True):
     kind: str  # changed, new, deleted or untracked
+
+
+class Tracked(Observation, frozen=True):
+    """git's index had it."""
+
+
+class Renamed(Observation, frozen=True):
+    old: str
+    identical: bool
+
+
+class Differs(Observation, frozen=True):
+    """The working file differed by this many lines, from HEAD or from the index."""
+
+    lines: int
+
+
+class Committed(Observation, frozen=True):
+    """A commit that the command made has the file with this mode."""
+
+    executable: bool
+
+
+class InCommit(Observation, frozen=True):
+    """A commit of the current branch, in the checkout at `top`, changed the file."""
+
+    top: str
+    commit: Shown
+    change: Change
+    latest: bool  # no later commit changed the file
 
 
 class Unlisted(Observation, frozen=True):

@@ -6,6 +6,7 @@ from replaybox.logs import events
 from replaybox.replay.evidence import observations as shows
 from replaybox.replay.evidence.observations import Observation
 from replaybox.replay.evidence.outputs import observe_output
+from replaybox.replay.evidence.searches import observe_hits
 from replaybox.replay.files import lines
 
 _SOURCES = {"read": "a Read", "notice": "a notice of a change", "mention": "an attached copy"}
@@ -29,7 +30,11 @@ def observe(event: events.Event, checkout_of: Callable[[str], str]) -> Iterator[
         case events.Absence():
             yield shows.Absent(event.path, "a failed call")
         case events.Listing():
-            yield from (shows.Exists(path, "a search") for path in event.paths)
+            for path in event.paths:
+                yield shows.Exists(path, "a search")
+                if event.pattern:
+                    yield shows.Matches(path, "a search", event.pattern)
+            yield from observe_hits(event.hits)
         case events.Write(created=True):  # the client says so of an empty file too
             yield shows.Absent(event.path, "a Write that created it anew", or_empty=True)
         case events.Write() | events.Edit() | events.NotebookEdit() if event.before is not None:
@@ -44,7 +49,9 @@ def observe(event: events.Event, checkout_of: Callable[[str], str]) -> Iterator[
 def _observe_view(view: events.View) -> Iterator[Observation]:
     path, source = view.path, _SOURCES[view.origin]
     windows = () if view.lossy else view.windows
-    if view.text is not None and not view.lossy:
+    if view.data is not None:
+        yield shows.Bytes(path, source, view.data)
+    elif view.text is not None and not view.lossy:
         yield shows.Text(path, source, view.text)
     elif view.origin == "notice":
         yield shows.Notice(path, source, windows, whole=bool(windows) and not view.cut)

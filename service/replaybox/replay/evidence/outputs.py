@@ -1,28 +1,26 @@
 """What the logged output of a command shows of the files."""
 
-import posixpath
 import re
 from collections.abc import Callable, Iterator
 
-from replaybox.logs.events import Bash, Window
+from replaybox.logs.events import Bash, Hit, Window
+from replaybox.replay.evidence import listings
 from replaybox.replay.evidence import observations as shows
 from replaybox.replay.evidence.git_outputs import observe_git
 from replaybox.replay.evidence.observations import Observation
-from replaybox.replay.evidence.printed import final_parts, sections
+from replaybox.replay.evidence.printed import Section, final_parts, sections
+from replaybox.replay.evidence.searches import observe_grep
 from replaybox.replay.state.attempt import place_of
 from replaybox.shell.syntax import Part, parse
-from replaybox.shell.words import split
 
 _SOURCE = "a command's output"
-_TELLING = frozenset("ls cat head tail wc find stat sed git".split())
 _NOT_THERE = re.compile(
     r"^(?:ls|cat|head|tail|wc|find|stat): (?:cannot (?:access|open|statx?) )?"
     r"['‘]?(.+?)['’]?(?: for reading)?: (?:open: )?No such file or directory$",
     re.M,
 )
-_LONG_ROW = re.compile(
-    r"([-dl])([-rwxsStT]{9})\S* +\d+ \S+ +\S+ +(\S+) +(?:\S+ +\S+ +[\d:]+|[\d-]{10} [\d:]+) (.+)"
-)
+_RANGE = re.compile(r"(head|tail)(?: (?:-n ?|-)(\d{1,9}))?|sed -n (\d{1,9}),(\d{1,9})p")
+_BLANKS = 5  # so many blank lines may have been trimmed off a range that seems to end early
 
 
 def observe_output(event: Bash, checkout_of: Callable[[str], str]) -> Iterator[Observation]:
@@ -34,71 +32,81 @@ def observe_output(event: Bash, checkout_of: Callable[[str], str]) -> Iterator[O
         for part in final:
             if part.cwd is not None and word in part.argv and word not in part.expanding:
                 yield shows.Absent(place_of(event, part, word), _SOURCE)
-    for part, text in sections(event, script):
-        if reader := _READERS.get(part.program):
-            yield from reader(event, part, text)
-    yield from observe_git(event, script, checkout_of)
+    found = list(sections(event, script))
+    for section in found:
+        if (reader := _READERS.get(section.part.program)) is None:
+            continue
+        if section.final:
+            rivals = [one for one in found if one.shared and one.text is section.text]
+            if sum(one.part.program == section.part.program for one in rivals) < 2:
+                yield from reader(event, section)
+        elif reader is _observe_text:
+            whole = (one for one in reader(event, section) if isinstance(one, shows.Trimmed))
+            yield from (shows.Probable(one.path, one.source, one.text) for one in whole)
+    yield from observe_git(event, script, [one for one in found if not one.shared], checkout_of)
 
 
-def _observe_cat(event: Bash, part: Part, text: str) -> Iterator[Observation]:
-    plain = len(part.argv) == 2 and not part.argv[1].startswith("-")
-    if plain and "\ufffd" not in text and "\0" not in text:
-        text = text.replace("\r\n", "\n").lstrip("\n").rstrip()
-        yield shows.Trimmed(place_of(event, part, part.argv[1]), "the output of cat", text)
-
-
-def _observe_range(event: Bash, part: Part, text: str) -> Iterator[Observation]:
-    found = re.fullmatch(r"head (?:-n ?|-)?\d* ?(\S+)|sed -n (\d+),\d+p (\S+)", " ".join(part.argv))
-    if not found or not text.strip() or "\ufffd" in text:
+def _observe_text(event: Bash, section: Section) -> Iterator[Observation]:
+    """`cat`, `head`, `tail` and `sed -n`, alone or with one of them after `cat`."""
+    part, text = section.part, section.text.replace("\r\n", "\n")
+    if not part.literal or section.shared or "\ufffd" in text or "\0" in text:
         return
-    path = place_of(event, part, part.argv[-1])
+    if len(part.argv) < 2 or part.argv[-1].startswith("-"):
+        return
+    path, program = place_of(event, part, part.argv[-1]), " ".join(part.argv[:-1])
+    if program == "cat -n":
+        yield from _observe_numbered(path, section, text)
+    elif program == "cat" and len(section.filters) == 1:
+        yield from _observe_range(path, _words(section.filters[0]), text)
+    elif section.filters:
+        return
+    elif program == "cat":
+        yield shows.Trimmed(path, "the output of cat", text.lstrip("\n"))
+    elif part.program != "cat":
+        yield from _observe_range(path, program, text)
+    elif not any(word.startswith("-") for word in part.argv):
+        first, *others = (place_of(event, part, word) for word in part.argv[1:])
+        yield shows.Joined(first, "the output of cat", text, tuple(others))
+
+
+def _words(part: Part) -> str:
+    return " ".join(part.argv) if part.literal and not part.writes else ""
+
+
+def _observe_range(path: str, program: str, text: str) -> Iterator[Observation]:
+    if not (found := _RANGE.fullmatch(program)) or not text.strip():
+        return
+    start, rows = int(found[3] or 1), text.split("\n")
+    wanted = int(found[4]) - start + 1 if found[4] else int(found[2] or 10)
+    if start == 1 and len(rows) + _BLANKS <= wanted:
+        yield shows.Trimmed(path, _SOURCE, text.lstrip("\n"))
+        return
     yield shows.Exists(path, _SOURCE, listed=False)
-    # The first and the last line may have lost white space, so they are left out.
-    shown = tuple(text.replace("\r\n", "\n").split("\n")[1:-1])
-    if shown and not text.startswith("\n"):
-        yield shows.Lines(path, _SOURCE, (Window(int(found[2] or 1), shown),), after_blanks=True)
+    if found[1] == "tail":
+        yield shows.Hits(path, _SOURCE, tuple(Hit(path, None, row) for row in rows))
+    elif rows[1:-1] and not text.startswith("\n"):
+        # The first and the last line may have lost white space, so they are left out.
+        yield shows.Lines(path, _SOURCE, (Window(start, tuple(rows[1:-1])),), after_blanks=True)
 
 
-def _observe_find(event: Bash, part: Part, text: str) -> Iterator[Observation]:
-    if "-type f" in " ".join(part.argv) and "-exec" not in part.argv:
-        for line in text.split("\n"):
-            if line.startswith((".", "/")):
-                yield shows.Exists(place_of(event, part, line), "a listing")
-
-
-def _observe_ls(event: Bash, part: Part, text: str) -> Iterator[Observation]:
-    given, source = split(part.argv[1:], clusters=True), "a listing"
-    options = {name for name, _ in given.options}
-    if len(given.operands) > 1 or not options <= {"-l", "-a", "-A", "-1", "-h", "-t", "-r"}:
+def _observe_numbered(path: str, section: Section, text: str) -> Iterator[Observation]:
+    rows = [re.fullmatch(r" *(\d{1,9})(?:\t(.*))?", row, re.S) for row in text.split("\n")]
+    hits = tuple(Hit(path, int(row[1]), row[2] or "") for row in rows if row and int(row[1]))
+    if len(hits) != len(rows):
         return
-    folder = place_of(event, part, "".join(given.operands))
-    rows = [row for row in text.split("\n") if row and not re.fullmatch(r"total \S+", row)]
-    long = [_LONG_ROW.fullmatch(row) for row in rows] if "-l" in options else []
-    if not all(long) or re.search(r"\x1b|\t", text):
-        return
-    names = [row[4].partition(" -> ")[0] for row in long if row] or rows
-    if is_file := bool(names) and names == list(given.operands):
-        folder, *names = posixpath.split(folder)
-    if any("/" in name or "  " in name or "?" in name for name in names):
-        return
-    if not is_file:
-        shown = frozenset(name.rstrip("*@") for name in names) - {".", ".."}
-        yield shows.Children(folder, source, shown, hidden=bool(options & {"-a", "-A"}))
-    for name, row in zip(names, long or [None] * len(names), strict=True):
-        path = f"{folder}/{name}"
-        if name not in (".", ".."):
-            seems_file = row[1] != "d" if row else "." in name[1:]
-            yield shows.Exists(path, source) if seems_file else shows.Folder(path, source)
-        if row and row[1] == "-" and row[2] != "rwxrwxrwx":  # which a disk without modes shows
-            yield shows.Mode(path, source, row[2][2] == "x")
-        if row and row[1] == "-" and row[3].isdigit():
-            yield shows.Size(path, source, int(row[3]))
+    if not section.filters:
+        whole = "\n".join(hit.text for hit in hits)
+        yield shows.Trimmed(path, "the output of cat", whole.lstrip("\n").rstrip())
+    elif section.keeps_lines or all(_RANGE.fullmatch(_words(part)) for part in section.filters):
+        yield shows.Hits(path, _SOURCE, hits)
 
 
 _READERS = {
-    "cat": _observe_cat,
-    "find": _observe_find,
-    "head": _observe_range,
-    "ls": _observe_ls,
-    "sed": _observe_range,
+    **dict.fromkeys(("cat", "head", "tail", "sed"), _observe_text),
+    **dict.fromkeys(("grep", "egrep", "fgrep", "rg"), observe_grep),
+    "find": listings.observe_find,
+    "ls": listings.observe_ls,
+    "tree": listings.observe_tree,
+    "wc": listings.observe_wc,
 }
+_TELLING = frozenset([*_READERS, "stat", "git"])

@@ -79,6 +79,7 @@ class Doubt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     about: Aspect = Aspect.TEXT
     program: str = ""  # the missing program behind it
     staged: bool = False  # a later `git add` took the file in
+    pieced: bool = False  # the content was pieced together, so a size that fits answers it
 
 
 class FileRecord(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -239,7 +240,7 @@ def _add(doubts: tuple[Doubt, ...], new: Doubt) -> tuple[Doubt, ...]:
 
     def kind(doubt: Doubt) -> object:
         step = doubt.event if doubt.cause is Cause.UNDECIDED else None
-        return doubt.cause, doubt.about, doubt.program, doubt.staged, step
+        return doubt.cause, doubt.about, doubt.program, doubt.staged, doubt.pieced, step
 
     key = kind(new)
     latest = max([new, *(old for old in doubts if kind(old) == key)], key=lambda d: d.event)
