@@ -1,12 +1,14 @@
 """Attempts a command until it ends as the log says, and finds what the outcome leaves open."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from replaybox.git import output as gitoutput
 from replaybox.logs.events import Status
 from replaybox.replay.bash import possible_writes
 from replaybox.replay.bash.effects import runs_programs
+from replaybox.replay.bash.rehearsal import rehearse
 from replaybox.replay.bash.remedies import (
     extra_commits,
     mismatch,
@@ -47,7 +49,7 @@ class Trial:
 
 class Attempts:
     def __init__(self, context: ReplayContext, history: History, step: BashStep) -> None:
-        self._context, self._history = context, history
+        self._context, self._history, self._step = context, history, step
         event, text, script = step.event, step.text, step.script
         self._index, self._event, self._script = step.index, event, script
         self._programs = runs_programs(script)
@@ -180,32 +182,49 @@ class Attempts:
         context, event = self._context, self._event
         logged = gitoutput.totals(event.output)
 
-        def rate(attempt: Attempt) -> tuple[bool | None, int]:
-            ours = gitoutput.totals(attempt.output) or (0, 0, 0)
-            distance = sum(abs(a - b) for a, b in zip(logged or ours, ours, strict=True))
-            return self._history.would_prove(self._index, event, attempt), distance
+        def prove(attempt: Attempt) -> bool | None:
+            return self._history.would_prove(self._index, event, attempt)
+
+        def distance_of(ours: Sequence[int] | None) -> int:
+            ours = ours or (0, 0, 0)
+            return sum(abs(a - b) for a, b in zip(logged or ours, ours, strict=True))
+
+        def announced(selection: Sequence[lookahead.Guess]) -> bool:
+            return all(g.path not in self.shell.start or "/.git/" in g.path for g in selection)
+
+        def promising(selection: Sequence[lookahead.Guess]) -> bool:
+            if rehearsal is None or not rehearsal.can_rate(selection):
+                return True
+            if logged and best:
+                files, added, removed = ours = rehearsal.totals(selection)
+                fits = (files, added - removed) == (logged[0], logged[1] - logged[2])
+                if fits or (announced(selection) and distance_of(ours) < best):
+                    return True
+            return provable and rehearsal.ask(selection, prove)
 
         repository = context.repository(event.cwd) if "commit" in event.command else None
         if repository is None:
             return
-        proven, best = rate(trial.attempt)
+        proven, best = prove(trial.attempt), distance_of(gitoutput.totals(trial.attempt.output))
         if proven or (proven is None and not best):
             return
-        options = trial.attempt.options
+        provable, options = proven is not None, trial.attempt.options
+        rehearsal = rehearse(context, self._step, trial.attempt)
+        if rehearsal and not rehearsal.stages:
+            return
         found = lookahead.guesses(
             context, self._index, event, trial.attempt.before, repository.work
         )
         found = [guess for guess in found if guess.path not in trial.attempt.changed]
         found[:0] = lookahead.ignoring(context, self._index, event, trial.attempt, repository)
-        for selection in lookahead.selections(found):
+        found = [guess for guess in found if rehearsal is None or rehearsal.takes(guess)]
+        for selection in filter(promising, lookahead.selections(found)):
             inputs = {**options.inputs, **{guess.path: guess.entry for guess in selection}}
             other = self.shell.attempt(replace(options, inputs=inputs))
             if mismatch(event, other):
                 continue
-            proven, distance = rate(other)
-            fresh = (g.path not in self.shell.start or "/.git/" in g.path for g in selection)
-            announced = all(fresh)
-            if proven or (distance < best and (announced or not distance)):
+            proven, distance = prove(other), distance_of(gitoutput.totals(other.output))
+            if proven or (distance < best and (announced(selection) or not distance)):
                 trial.attempt, trial.guesses, best = other, selection, distance
             if proven or (proven is None and not best):
                 return
