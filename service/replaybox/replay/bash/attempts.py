@@ -23,12 +23,13 @@ from replaybox.replay.evidence import lookahead
 from replaybox.replay.files.workspace import same
 from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, place_of
 from replaybox.replay.state.context import ReplayContext
-from replaybox.shell.footprint import footprint
+from replaybox.shell.footprint import footprint, script_footprints
 from replaybox.shell.readers import read_only
 from replaybox.shell.syntax import git_call
 
 MAX_ROUNDS = 12
 _MAX_PLACEHOLDERS = 500
+_SIGNALS = ("kill", "pkill")
 _BRANCHES = re.compile(r"\|\||\b(if|while|until)\b")
 _VARIES = re.compile(
     r"\b(date|mktemp|shuf|uuidgen|RANDOM|u?random|whoami|hostname|uname|localtime|now|rand)\b|\$\$"
@@ -110,6 +111,8 @@ class Attempts:
         first = self.shell.attempt(options)
         if first.outcome.limit == "time":  # which is never worth waiting for again
             return Trial(first, mismatch(event, first))
+        if self._is_harmless(first):
+            return Trial(first)
         for _ in range(MAX_ROUNDS):
             if not (
                 wanted := sorted(missing_programs(event, first).difference(state.standins.stubs))
@@ -148,6 +151,25 @@ class Attempts:
                 if key.startswith("git ") and key.count(" ") == 1:
                     break
         return self._choose(agreeing, bool(hints)) if agreeing else Trial(first, trouble)
+
+    def _is_harmless(self, attempt: Attempt) -> bool:
+        """Whether no file can change however the command ends, so that how it did is no matter."""
+        script, context = self._script, self._context
+        if attempt.outcome.changes or attempt.outcome.limit or not script.understood:
+            return False
+        if attempt.options != AttemptOptions() or "no such file" in attempt.output.lower():
+            return False  # a remedy learns from that which files there were
+        if extra_commits(self._event, attempt) or any(c.kind != "absent" for c in attempt.notes):
+            return False
+        absent = {call.argv[0] for call in attempt.notes}
+        for part in script.parts:
+            stood_in = part.argv[:1] and part.argv[0] in absent and not git_call(part)
+            if part.writes or not (read_only(part) or stood_in or part.program in _SIGNALS):
+                return False
+        prints = script_footprints(self._step.text, self._event.cwd, root=context.state.root)
+        for call in attempt.notes:
+            prints += possible_writes.of_call(context, call.argv, call.cwd, self._event.command)
+        return not any(one.paths or one.creates or one.restores for one in prints)
 
     def _choose(self, agreeing: list[Attempt], hinted: bool) -> Trial:
         """Of attempts that all end as logged, take the one whose output and effect fit best."""
