@@ -175,7 +175,11 @@ def _recovery(recovery: Recovery) -> pb.Recovery:
         create_time=_timestamp(job.created),
         update_time=_timestamp(job.updated),
         progress=pb.Progress(
-            phase=pb.Phase.Value(f"PHASE_{status.phase.name}"), done=status.done, total=status.total
+            phase=pb.Phase.Value(f"PHASE_{status.phase.name}"),
+            done=status.done,
+            total=status.total,
+            command=status.command if job.state in ACTIVE else "",
+            seconds_left=status.seconds_left if job.state in ACTIVE else 0,
         ),
         checkpoint_count=job.checkpoints,
         halt=pb.Halt(**asdict(halt)) if halt else None,

@@ -29,6 +29,14 @@ def patiently() -> Iterator[None]:
         timer.cancel()
 
 
+def describe(progress: Progress) -> str:
+    """The time left and the running command, as far as they are known."""
+    seconds = progress.seconds_left
+    left = f"{seconds} s" if seconds < 90 else f"{round(seconds / 60)} min"
+    words = [f"about {left} left" if seconds else "", clean(progress.command)]
+    return "  ".join(filter(None, words))
+
+
 @contextmanager
 def display(*, trace: bool) -> Iterator[Callable[[Progress], None]]:
     # Lines that scroll by are progress enough, and a bar would tear them.
@@ -44,18 +52,23 @@ def display(*, trace: bool) -> Iterator[Callable[[Progress], None]]:
 
     from rich import progress as bars
     from rich.console import Console
+    from rich.table import Column
     from rich.text import Text
 
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
+        bars.BarColumn(20),
         bars.TaskProgressColumn(),
         bars.TimeElapsedColumn(),
+        bars.TextColumn(
+            "{task.fields[detail]}", markup=False, table_column=Column(no_wrap=True, ratio=1)
+        ),
+        expand=True,
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
     ) as bar:
-        task, phase = bar.add_task("Starting", total=None), ""
+        task, phase = bar.add_task("Starting", total=None, detail=""), ""
 
         def draw(progress: Progress) -> None:
             nonlocal task, phase
@@ -64,7 +77,12 @@ def display(*, trace: bool) -> Iterator[Callable[[Progress], None]]:
             if progress.phase != phase:
                 phase = progress.phase
                 bar.remove_task(task)
-                task = bar.add_task(_LABELS.get(phase, phase.capitalize()), total=None)
-            bar.update(task, completed=progress.done, total=progress.total or None)
+                task = bar.add_task(_LABELS.get(phase, phase.capitalize()), total=None, detail="")
+            bar.update(
+                task,
+                completed=progress.done,
+                total=progress.total or None,
+                detail=describe(progress),
+            )
 
         yield draw

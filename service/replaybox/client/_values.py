@@ -36,6 +36,10 @@ class Progress:
     done: int = 0
     total: int = 0
     """0 if unknown."""
+    command: str = ""
+    """The start of the logged command that is running, if one is."""
+    seconds_left: int = 0
+    """An estimate for this phase; 0 if unknown."""
     messages: tuple[str, ...] = ()
     """News for someone who is waiting."""
     trace: tuple[str, ...] = ()
@@ -91,6 +95,8 @@ def progress(wire: recovery_pb2.WatchRecoveryResponse) -> Progress:
         phase=_phase(now),
         done=now.done,
         total=now.total,
+        command=now.command,
+        seconds_left=now.seconds_left,
         messages=tuple(message.text for message in wire.messages if message.kind != trace),
         trace=tuple(message.text for message in wire.messages if message.kind == trace),
     )

@@ -121,6 +121,8 @@ class JobStatus(msgspec.Struct, frozen=True):
     failure: Failure | None = None
     report: str = ""  # the digest of its JSON
     result: str = ""  # the digest of its manifest
+    command: str = ""  # text from a log, so it is only for the job's owner
+    seconds_left: int = 0
     version: Literal[1] = 1
 
 

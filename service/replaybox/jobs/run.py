@@ -197,6 +197,7 @@ class Run:
         reader: InputReader,
         content: JobContent,
     ) -> Generator[State, None, Result]:
+        from replaybox.jobs.pace import Pace
         from replaybox.replay.engine import Replay
 
         manifests = Manifests(content)
@@ -208,7 +209,18 @@ class Run:
             text_of(last.root),
             last.next_event,
         )
-        self._progress(last.next_event if last else 0, len(timeline))
+        start = last.next_event if last else 0
+        pace = Pace(plan, start)
+
+        def progress(done: int, total: int) -> None:
+            self._check()
+            command, left = (
+                pace.command(done) if done < total else "",
+                pace.seconds_left(done, total),
+            )
+            self._updates.progress(Phase.REPLAYING, done, total, command, left)
+
+        progress(start, len(timeline))
         with ExitStack() as stack:
             stack.callback(self._close_sandbox)
             replay = Replay(
@@ -223,7 +235,7 @@ class Run:
             )
             stack.callback(replay.close)
             while not replay.finished:
-                saved = replay.advance(self._progress)
+                saved = replay.advance(progress)
                 self._check()  # a batch that was cut short must not be kept
                 self._require_within_limits(saved.tree)
                 number += 1
@@ -264,10 +276,6 @@ class Run:
             if pack and (isinstance(error, LeaseLostError) or error.reason == "DISK_FULL"):
                 self._store.packs.delete(pack.name)
             raise
-
-    def _progress(self, done: int, total: int) -> None:
-        self._check()
-        self._updates.progress(Phase.REPLAYING, done, total)
 
     def _trace(self, line: str) -> None:
         self._check()

@@ -24,8 +24,10 @@ class JobUpdates:
         self._written_at = time.monotonic()
         self.status = JobStatus()
 
-    def progress(self, phase: Phase, done: int = 0, total: int = 0) -> None:
-        self.status = JobStatus(phase, done, total)
+    def progress(
+        self, phase: Phase, done: int = 0, total: int = 0, command: str = "", seconds_left: int = 0
+    ) -> None:
+        self.status = JobStatus(phase, done, total, command=command, seconds_left=seconds_left)
 
     def say(self, kind: Literal["info", "trace"], text: str) -> None:
         with self._lock:

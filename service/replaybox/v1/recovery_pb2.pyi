@@ -506,22 +506,30 @@ class Progress(_message.Message):
     PHASE_FIELD_NUMBER: _builtins.int
     DONE_FIELD_NUMBER: _builtins.int
     TOTAL_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    SECONDS_LEFT_FIELD_NUMBER: _builtins.int
     phase: Global___Phase.ValueType
     """What it is doing."""
     done: _builtins.int
     """Units of this phase that are done."""
     total: _builtins.int
     """Units in this phase; 0 if unknown."""
+    command: _builtins.str
+    """The start of the logged command that is running, on one line; empty if there is none."""
+    seconds_left: _builtins.int
+    """An estimate of how long this phase will still take; 0 if unknown."""
     def __init__(
         self,
         *,
         phase: Global___Phase.ValueType = ...,
         done: _builtins.int = ...,
         total: _builtins.int = ...,
+        command: _builtins.str = ...,
+        seconds_left: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "phase", b"phase", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "done", b"done", "phase", b"phase", "seconds_left", b"seconds_left", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
