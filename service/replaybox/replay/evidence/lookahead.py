@@ -4,7 +4,8 @@ import itertools
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from replaybox.git.output import file_modes, totals
 from replaybox.git.repository import Repository
 from replaybox.logs.edits import decode, reencode
 from replaybox.logs.events import Bash, FileCall, Status
+from replaybox.logs.timeline import Timeline
 from replaybox.replay.evidence import observations as shows
 from replaybox.replay.evidence.observations import Observation
 from replaybox.replay.evidence.observe import observe
@@ -31,6 +33,22 @@ class Guess:
     path: str
     entry: Entry | None
     event: int  # whose evidence it is
+
+
+@dataclass
+class _Digest:
+    """What one event says about files. Each commit before it looks at it again."""
+
+    words: str = ""  # of a command that runs
+    changes: str = ""  # the path of a file call
+    observations: list[Observation] = field(default_factory=list)
+    # By observation: the file that was last held, and the content that it then showed.
+    contents: dict[int, tuple[Entry | None, bytes | None]] = field(default_factory=dict)
+
+
+_WHOLE = (shows.Backup, shows.BlobId, shows.Text, shows.Trimmed, shows.Notice)
+# The events within the horizon, by number and working tree.
+_AHEAD: WeakKeyDictionary[Timeline, dict[tuple[int, str], _Digest]] = WeakKeyDictionary()
 
 
 def guesses(context: ReplayContext, index: int, event: Bash, tree: Tree, work: str) -> list[Guess]:
@@ -92,23 +110,40 @@ def _next_sightings(
     """The first whole sight of each file before anything logged changes it; None if it does."""
     seen: dict[str, tuple[bytes | None, int]] = {}
     commands = ""
+    ahead = _AHEAD.setdefault(context.timeline, {})
+    for key in [key for key in ahead if key[0] <= index]:
+        del ahead[key]
 
     for later in range(index + 1, min(index + HORIZON, context.events.stop)):
-        event = context.timeline[later]
-        if isinstance(event, Bash) and context.plan.decision(later).action == "execute":
-            parts = (part for part in parse(event.command).parts if part.program != "git")
-            commands += " ".join(word for part in parts for word in (*part.argv, *part.writes))
-        if isinstance(event, FileCall) and event.status is not Status.OK:
-            continue
-        for one in observe(event, lambda _: work):
+        if (digest := ahead.get((later, work))) is None:
+            digest = ahead[later, work] = _digest(context, later, work)
+        commands += digest.words
+        for number, one in enumerate(digest.observations):
             if one.path not in seen:
-                data = _content(context, one, context.space.bytes_of(tree.get(one.path)))
+                held = tree.get(one.path)
+                if number not in digest.contents or digest.contents[number][0] != held:
+                    data = _content(context, one, context.space.bytes_of(held))
+                    digest.contents[number] = (held, data)
+                data = digest.contents[number][1]
                 if data is not None or isinstance(one, shows.Notice):
                     untouched = posixpath.basename(one.path) not in commands
                     seen[one.path] = (data if untouched else None, later)
-        if isinstance(event, FileCall):
-            seen.setdefault(event.path, (None, later))
+        if digest.changes:
+            seen.setdefault(digest.changes, (None, later))
     return seen
+
+
+def _digest(context: ReplayContext, index: int, work: str) -> _Digest:
+    event, digest = context.timeline[index], _Digest()
+    if isinstance(event, Bash) and context.plan.decision(index).action == "execute":
+        parts = (part for part in parse(event.command).parts if part.program != "git")
+        digest.words = " ".join(word for part in parts for word in (*part.argv, *part.writes))
+    if isinstance(event, FileCall):
+        if event.status is not Status.OK:
+            return digest
+        digest.changes = event.path
+    digest.observations = [one for one in observe(event, lambda _: work) if isinstance(one, _WHOLE)]
+    return digest
 
 
 def _content(context: ReplayContext, one: Observation, held: bytes | None) -> bytes | None:
