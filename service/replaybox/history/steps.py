@@ -110,5 +110,7 @@ class Steps:
 
 def _words(event: events.Event) -> str:
     if isinstance(event, events.Bash):
-        return event.command
+        return event.asked or event.command
+    if isinstance(event, events.Change):
+        return event.command or event.tool
     return event.text if isinstance(event, events.Prompt) else ""

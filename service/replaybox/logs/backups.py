@@ -10,8 +10,26 @@ from replaybox.logs.entries import FILE_TOOLS, Log, LogEntry, SnapshotBody, Trac
 from replaybox.logs.events import Backup
 from replaybox.logs.fields import seconds
 from replaybox.logs.paths import Roots
+from replaybox.logs.records import Record
 
 _CLOCK_SLACK = 2.0
+
+
+def note_backups(log: Log, record: Record, line: int) -> SnapshotBody | None:
+    """Enter the backups that a record names into its log, and return its snapshot if it has one."""
+    if record.tracking_path:
+        backup = record.tracking_path, msgspec.json.decode(record.backup, type=Tracked)
+        log.backups.setdefault(backup, line)
+        log.first_backups.add(backup)
+    if record.tracking_path or not record.snapshot:
+        return None
+    body = msgspec.json.decode(record.snapshot, type=SnapshotBody)
+    for backup in body.tracked_file_backups.items():
+        if backup not in log.backups:
+            log.backups[backup] = line
+            if body.predates(backup[1]) or (record.is_snapshot_update and backup[1].version == 1):
+                log.first_backups.add(backup)
+    return body
 
 
 class Backups:

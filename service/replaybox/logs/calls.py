@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from replaybox.logs.entries import ANSWERED, Log, LogEntry
+from replaybox.logs.entries import ANSWERED, COMMANDS, Log, LogEntry
 from replaybox.logs.events import Bash, Event, Status, Value
 from replaybox.logs.fields import maybe, text_of
 from replaybox.logs.file_calls import INTERRUPTION, status_of
@@ -56,7 +56,7 @@ def tool_call(entry: LogEntry, number: int | None, event: Event | None, spool: S
         status=status,
         exit_code=event.exit_code if isinstance(event, Bash) else None,
         path=entry.path,
-        command=(entry.tool == "Bash" and maybe(given, "command")) or "",
+        command=(entry.tool in COMMANDS and maybe(given, "command")) or "",
         cwd=entry.cwd,
         event=number,
         id=entry.key,

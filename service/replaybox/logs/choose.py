@@ -1,9 +1,10 @@
 """Which of many logs a project needs, reading as little of them as it can."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO
 
+from replaybox.logs import namesakes, relations
 from replaybox.logs.entries import Log
 from replaybox.logs.paths import Roots
 from replaybox.logs.records import Flaw, read_records
@@ -14,17 +15,24 @@ from replaybox.logs.spool import EMPTY
 Opener = Callable[[], BinaryIO]
 
 _CHUNK = 1 << 20
+_SHOW_OTHER_FOLDERS = ("worktree add", "readlink ", "realpath ", "pwd -P", "ln -s")
+_SAMPLE = 2  # logs by which projects are compared
+_NEEDLES = 6
+_RENAMES = ("mv", "->", "me-item", "ve-item")
 
 
 def choose_logs(files: Mapping[str, Opener], roots: Sequence[str]) -> list[Log]:
-    """The logs of the sessions that touch `roots`, by name, without their entries."""
+    """The logs of the sessions that touch `roots` or show a namesake, without their entries."""
     project = Roots(roots)
     logs = {name: opening(name, opener, project) for name, opener in files.items()}
 
-    def read_those_with(words: Sequence[str], names: set[str]) -> None:
+    scanned: set[str] = set()
+
+    def read_those_with(words: Sequence[str], names: set[str], *signs: re.Pattern[bytes]) -> None:
         needles = [word.lower().encode() for word in words]
-        for name in names:
-            if needles and mentions(files[name], needles):
+        for name in names - scanned:
+            if needles and mentions(files[name], needles, signs):
+                scanned.add(name)
                 with files[name]() as stream:
                     logs[name] = scan(name, stream, project, lambda _: EMPTY)
                 logs[name].entries.clear()
@@ -34,13 +42,48 @@ def choose_logs(files: Mapping[str, Opener], roots: Sequence[str]) -> list[Log]:
         return {log.name for log in concerning(list(logs.values()), project)}
 
     # Most logs are settled by where they start; only the rest are searched.
-    inside = chosen()
-    if others := logs.keys() - inside:
-        read_those_with([hint(root) for root in project.spellings], others)
-        read_those_with(["worktree add"], inside)
+    for _ in range(relations.MAX_ROUNDS + 1):
+        inside = chosen()
+        if not (others := logs.keys() - inside):
+            break
+        names = [*project.spellings, *project.aliases, *project.sources]
+        read_those_with([hint(name) for name in names], others)
+        read_those_with(_SHOW_OTHER_FOLDERS, inside, *_signs_of_renaming(names))
         trees = {tree for log in logs.values() for tree in log.worktrees if not project.holds(tree)}
         read_those_with([hint(tree) for tree in trees], logs.keys() - chosen())
-    return [logs[name] for name in sorted(chosen())]
+        if (wider := relations.widen(project, list(logs.values()), all_read=False)) is None:
+            break
+        project = wider
+        scanned &= chosen()  # the others may name it in a way that meant nothing before
+    own = chosen()
+    if not own or not (apart := _latest_apart(logs.values(), project)):
+        return [logs[name] for name in sorted(own)]
+    # The service can tell the user of a namesake only if it gets the logs that show one.
+    by_age = sorted(own, key=lambda name: min(logs[name].first_use.values(), default=0.0))
+    read_those_with([""], {*by_age[:_SAMPLE], *by_age[-_SAMPLE:]})
+    own_logs = [logs[name] for name in own]
+    telling = sorted(namesakes.list_telling_files(own_logs, project.spellings[0]), key=len)
+    commits = namesakes.list_commits(own_logs)
+    read_those_with([*map(hint, telling[-_NEEDLES:]), *sorted(commits)[:_NEEDLES]], apart)
+    found = namesakes.find_namesakes(project, own_logs, [logs[name] for name in sorted(apart)])
+    return [logs[name] for name in sorted(own.union(*(one.logs for one in found)))]
+
+
+def _latest_apart(logs: Iterable[Log], project: Roots) -> set[str]:
+    """The last few logs of each other project."""
+    by_start: dict[str, list[Log]] = {}
+    for log in sorted(logs, key=lambda log: min(log.first_use.values(), default=0.0)):
+        if log.start and "/agent-" not in log.name:
+            by_start.setdefault(log.start, []).append(log)
+    apart = (some for start, some in by_start.items() if namesakes.is_apart(start, project))
+    return {log.name for some in apart for log in some[-_SAMPLE:]}
+
+
+def _signs_of_renaming(folders: Sequence[str]) -> list[re.Pattern[bytes]]:
+    """A move or a listed link that ends in one of the folders, or in one above it."""
+    names = {re.escape(hint(part).lower()) for folder in folders for part in folder.split("/")}
+    end = rf"(?:{'|'.join(sorted(names - {''}))})/?(?![\w/.-])"
+    return [re.compile(rf"{start} [^\n;&|]{{0,200}}?{end}".encode()) for start in _RENAMES]
 
 
 def opening(name: str, opener: Opener, project: Roots) -> Log:
@@ -52,7 +95,8 @@ def opening(name: str, opener: Opener, project: Roots) -> Log:
                 log.flaws = [(line, None, record)]
             elif record.cwd:
                 log.start = record.cwd
-                log.places.add(project.resolve(record.cwd))
+                log.places.add(place := project.resolve(record.cwd))
+                log.first_use[place] = record.timestamp.timestamp() if record.timestamp else 0.0
                 log.sessions += filter(None, [record.session_id])
                 break
     return log
@@ -64,12 +108,14 @@ def hint(root: str) -> str:
     return max(re.findall(r"[A-Za-z0-9_.-]+(?![^\x00-\x7f])", name), key=len, default="")
 
 
-def mentions(opener: Opener, needles: Sequence[bytes]) -> bool:
-    overlap, tail = max(map(len, needles)), b""
+def mentions(
+    opener: Opener, needles: Sequence[bytes], signs: Sequence[re.Pattern[bytes]] = ()
+) -> bool:
+    overlap, tail = max(512, *map(len, needles)), b""
     with opener() as stream:
         while chunk := stream.read(_CHUNK):
             text = tail + chunk.lower().replace(b"\0", b"")  # as UTF-16 pads ASCII
-            if any(needle in text for needle in needles):
+            if any(needle in text for needle in needles) or any(s.search(text) for s in signs):
                 return True
             tail = text[-overlap:]
     return False

@@ -4,11 +4,14 @@ import re
 from collections.abc import Callable
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from replaybox.logs.entries import LogEntry
-from replaybox.logs.events import Bash, FileDiff, Status
+from replaybox.logs.events import Bash, Change, FileDiff, Status
 from replaybox.logs.fields import get, items, maybe, strings
 from replaybox.logs.file_calls import INTERRUPTION, REFUSAL, hunks_of
 from replaybox.logs.paths import Roots
+from replaybox.logs.powershell import read_command
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,9})(?:\n|$)")
 _TIMED_OUT = re.compile(r"^Command timed out after ", re.MULTILINE)
@@ -16,7 +19,7 @@ _IN_BACKGROUND = re.compile(
     r"Command (?:running in background|was manually backgrounded|did not complete within)"
 )
 _REMARK = re.compile(
-    r"^(?:Shell cwd was reset to .*|\(Bash completed with no output\)|\(no content\)"
+    r"^(?:Shell cwd was reset to .*|\((?:Bash|PowerShell) completed with no output\)|\(no content\)"
     r"|\[This command modified \d+ files? .*|\[Request interrupted by user.*"
     r"|Command timed out after [\dhms. ]+|<error>Command was aborted.*)$\n?",
     re.MULTILINE,
@@ -27,6 +30,8 @@ _STALE = re.compile(r"\[This command modified \d+ files? you've previously read:
 _STATUS_1_IS_FINE = re.compile(r"(?:^|[;&|\n])\s*(?:grep|rg|diff|test|find|\[)\s[^;&\n]*\s*$")
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _HEREDOC = re.compile(r"""<<-?\s*['"\\]?[A-Za-z_]""")
+_PROGRAM = re.compile(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w./-]+)")
+_CMDLET_ERROR = re.compile(r"^\W*(?:\w+-Item ?:|CategoryInfo\b)", re.MULTILINE)
 _OUTPUT_LIMIT = 30_000
 _ALWAYS_NAMES_EXIT_CODE = (2, 0, 50)
 _LAST_TO_ESCAPE_BANGS = (2, 1, 72)
@@ -45,6 +50,7 @@ def bash(
     status, exit_code = _ending(entry, details, text)
     background = status in (Status.OK, Status.UNKNOWN) and bool(
         get(given, "run_in_background", False)
+        or entry.kind == "Monitor"
         or maybe(details, "backgroundTaskId")
         or _IN_BACKGROUND.match(text)
     )
@@ -78,6 +84,47 @@ def bash(
         commit=get(get(get(details, "gitOperation", {}), "commit", {}), "sha", ""),
         diffs=_diffs(get(details, "bashEditDiff", {}), roots, entry.cwd),
         stale=tuple(roots.resolve(name, after) for name in stale_names),
+    )
+
+
+def with_command(event: Bash, command: str, *, filtered: bool) -> Bash:
+    """The event with the command that stands for the logged one.
+
+    Output that went through a filter shows nothing of files, though it may still name a commit.
+    """
+    event = replace(event, command=command, script=None, asked=event.asked or event.command)
+    if not filtered:
+        return event
+    kept = event.output if re.search(r"\bcommit\b", command) else ""
+    return replace(event, output=kept, output_whole=False)
+
+
+def swap(event: Bash, command: str) -> Bash:
+    """The event after a hook swapped its command. Any program that it adds may be a filter."""
+    if command == event.command:
+        return event
+    added = set(_PROGRAM.findall(command)) - set(_PROGRAM.findall(event.command))
+    return with_command(event, command, filtered=bool(added))
+
+
+def powershell(event: Bash, base: Any, roots: Roots) -> Bash | Change:
+    """A command for Bash if there is one that does the same, and else what it does to files."""
+    reading = read_command(event.command, event.cwd, roots.resolve)
+    if reading.script:
+        return with_command(event, reading.script, filtered=reading.filtered)
+    status = event.status
+    # A cmdlet's error does not end the command, nor always show in its status.
+    went_on = status is Status.OK and (event.background or _CMDLET_ERROR.search(event.output))
+    several = len(reading.effects) > 1 or re.search(r"[;\n]", event.command)
+    if went_on or (status is Status.FAILED and several):
+        status = Status.INTERRUPTED
+    return Change(
+        **base,
+        status=status,
+        tool="PowerShell",
+        cwd=event.cwd,
+        effects=reading.effects,
+        command=event.command,
     )
 
 

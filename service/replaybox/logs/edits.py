@@ -4,7 +4,9 @@ import codecs
 import difflib
 import json
 import re
+from collections.abc import Sequence
 
+from replaybox.core.hunks import Hunk
 from replaybox.logs.events import Edit, FileCall, NotebookEdit, Replacement, Write
 
 BOM = "\ufeff"
@@ -103,6 +105,8 @@ def _with_endings_of(model: str, text: str) -> str:
 
 def _write(event: Write, current: bytes | None, crlf_neighbours: bool) -> bytes:
     content = event.content
+    if event.verbatim:
+        return content.encode()
     if current is None or event.created:
         return (to_crlf(content) if crlf_neighbours and is_old(event.client) else content).encode()
     if is_old(event.client):
@@ -118,6 +122,8 @@ def _edit(event: Edit, current: bytes | None) -> bytes:
         raise EditMismatch("the log does not hold the edit's text")
     if current is None and event.replacements[0].old:
         raise EditMismatch("the file does not exist")
+    if event.newline:
+        return _edit_by_server(event, current or b"")
     data, old_client = current or b"", is_old(event.client)
     try:
         raw = data.decode(_encoding(data), "replace" if old_client else "strict")
@@ -129,6 +135,31 @@ def _edit(event: Edit, current: bytes | None) -> bytes:
     if old_client:
         return (to_crlf(text) if mostly_crlf(raw) else text).encode(_encoding(data))
     return reencode(text, data)
+
+
+def _edit_by_server(event: Edit, data: bytes) -> bytes:
+    before = text = data.decode(errors="replace").replace("\r\n", "\n")
+    for one in event.replacements:
+        old, new = one.old.replace("\r\n", "\n"), one.new.replace("\r\n", "\n")
+        # The server forgives wrong indentation and may expand `$&`. Its diff shows the outcome.
+        if event.hunks and (old not in text or re.search(r"\$[$&`']", new)):
+            text = _apply_hunks(before, event.hunks)
+            break
+        if old not in text:
+            raise EditMismatch("the text to replace is not in the file")
+        text = text.replace(old, new, -1 if one.everywhere else 1)
+    return text.replace("\n", event.newline).encode()
+
+
+def _apply_hunks(text: str, hunks: Sequence[Hunk]) -> str:
+    lines = text.split("\n")
+    for hunk in reversed(hunks):
+        old, new = ([line[1:] for line in hunk.lines if line[0] != other] for other in "+-")
+        at = max(hunk.old_start - 1, 0)
+        if lines[at : at + len(old)] != old:
+            raise EditMismatch("the edit's diff does not fit the file")
+        lines[at : at + len(old)] = new
+    return "\n".join(lines)
 
 
 def _replace(text: str, replacement: Replacement, *, curl: bool) -> str:

@@ -1,5 +1,7 @@
 """What stays in memory of a log after its one pass. Payloads are spans of the spool."""
 
+from typing import Literal
+
 import msgspec
 
 from replaybox.logs.records import Flaw
@@ -8,6 +10,7 @@ from replaybox.logs.spool import EMPTY, Span
 FILE_TOOLS = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
 SEARCH_TOOLS = frozenset({"Glob", "Grep"})
 TOOLS = FILE_TOOLS | SEARCH_TOOLS | {"Bash", "Read"}
+COMMANDS = frozenset({"Bash", "shell", "Monitor", "PowerShell", "PowerShell program"})
 
 # Where an entry for a call comes from, best first.
 CALLED, STARTED, ANSWERED = range(3)
@@ -47,6 +50,17 @@ class LogEntry(msgspec.Struct, gc=False):
     declined: bool = False
     order: float = 0.0  # the time by which conversations are merged
     tool: str = ""  # the name in a call, whatever its kind
+    start: str = ""  # the folder that an MCP server works in, as logged
+    swap: Span = EMPTY  # the input that a hook gave the call
+
+
+class Relation(msgspec.Struct, frozen=True, gc=False):
+    """A path that was moved to another, or is a link to it."""
+
+    kind: Literal["move", "link"]
+    old: str
+    new: str
+    time: float
 
 
 class Tracked(msgspec.Struct, rename="camel", frozen=True, gc=False):
@@ -86,6 +100,8 @@ class Log(msgspec.Struct):
     last: float = 0.0
     start: str = ""  # the start directory, as logged
     places: set[str] = set()  # working directories and files
+    first_use: dict[str, float] = {}  # of each place
+    relations: list[Relation] = []
     notices: bool = False  # the client reported a changed file at least once
     names_root: bool = False
     worktrees: set[str] = set()

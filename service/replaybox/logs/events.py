@@ -68,6 +68,7 @@ class Write(Base, frozen=True, kw_only=True):
     content: str
     created: bool | None = None  # whether the file was new; None when the result does not say
     before: str | None = None  # the whole text just before, where the result has it
+    verbatim: bool = False  # another program wrote it, with none of the client's habits
 
 
 class Edit(Base, frozen=True, kw_only=True):
@@ -77,6 +78,8 @@ class Edit(Base, frozen=True, kw_only=True):
     replacements: tuple[Replacement, ...]
     before: str | None = None
     hunks: tuple[Hunk, ...] = ()  # each leading tab shows as two spaces
+    # Set if another program made it, which takes the first match and ends every line with this.
+    newline: str = ""
 
 
 class NotebookEdit(Base, frozen=True, kw_only=True):
@@ -136,7 +139,7 @@ class Snapshot(Base, frozen=True, kw_only=True):
 
 
 class Bash(Base, frozen=True, kw_only=True):
-    command: str  # as logged
+    command: str  # as logged, unless there is `asked`
     cwd: str  # before it ran
     script: str | None = None  # what the shell really got, where that differs from `command`
     exit_code: int | None = None  # None when the log does not fix it
@@ -148,12 +151,89 @@ class Bash(Base, frozen=True, kw_only=True):
     commit: str = ""  # the short id of a commit that the client saw it make
     diffs: tuple[FileDiff, ...] | None = None  # None when the client did not look
     stale: tuple[str, ...] = ()  # files that the client says it changed
+    asked: str = ""  # the call's own command, if a hook swapped it or it was PowerShell's
+
+
+class Transfer(Value, frozen=True):
+    path: str
+    to: str
+    copies: bool = False
+    into: bool = False  # if `to` is a folder, it goes inside
+    wild: bool = False  # `path` is a pattern
+    deep: bool = True  # a folder takes its files along
+
+
+class Remove(Value, frozen=True):
+    path: str
+    wild: bool = False
+
+
+class MakeFolder(Value, frozen=True):
+    path: str
+
+
+class MakeFile(Value, frozen=True):
+    path: str
+    content: str
+    replaces: bool
+
+
+class Substitute(Value, frozen=True):
+    """A replacement by a regular expression, with a template as Python's."""
+
+    path: str
+    pattern: str
+    template: str
+    everywhere: bool
+    newline: str
+
+
+class AddWorktree(Value, frozen=True):
+    path: str
+    branch: str
+
+
+class RemoveWorktree(Value, frozen=True):
+    path: str
+    branch: str
+
+
+class MayChange(Value, frozen=True):
+    """The call names this, and the logs do not say what became of it."""
+
+    path: str
+    folder: bool = False  # if it is one, any file in it may have changed
+    exists: bool = False  # it is surely a file's name
+    wild: bool = False
+    containing: str = ""  # only files with this word
+
+
+class Unrun(Value, frozen=True):
+    """A command, spelt for Bash, that the call ran and the replay cannot."""
+
+    command: str
+    path: str  # its working directory
+
+
+Effect: TypeAlias = (Transfer | Remove | MakeFolder | MakeFile | Substitute) | (
+    AddWorktree | RemoveWorktree | MayChange | Unrun
+)
+
+
+class Change(Base, frozen=True, kw_only=True):
+    """Any other call, or a hook, that may have changed files."""
+
+    tool: str
+    cwd: str
+    effects: tuple[Effect, ...]
+    command: str = ""  # PowerShell's
 
 
 class Prompt(Base, frozen=True, kw_only=True):
     """What the user typed."""
 
     text: str
+    queued: bool = False  # typed while the agent worked, so it begins no turn
 
 
 class Rewind(Base, frozen=True, kw_only=True):
@@ -163,7 +243,7 @@ class Rewind(Base, frozen=True, kw_only=True):
 
 
 FileCall: TypeAlias = Write | Edit | NotebookEdit
-Event: TypeAlias = FileCall | View | Absence | Listing | Snapshot | Bash | Prompt | Rewind
+Event: TypeAlias = FileCall | View | Absence | Listing | Snapshot | Bash | Change | Prompt | Rewind
 
 
 class Head(Value, frozen=True):
@@ -171,7 +251,7 @@ class Head(Value, frozen=True):
 
     kind: type[Event]
     time: float
-    path: str  # the file; the working directory of a Bash event; else empty
+    path: str  # the file; the working directory of a Bash or Change event; else empty
     status: Status | None = None  # of a file call; None for any other event
 
 

@@ -28,8 +28,19 @@ EVENT_TYPES: dict[str, type[events.Event]] = {
     "backup": events.Snapshot,
     "prompt": events.Prompt,
     "rewind": events.Rewind,
+    "queued": events.Prompt,
+    "Monitor": events.Bash,
+    "PowerShell program": events.Bash,
+    "PowerShell": events.Change,
+    "tool write": events.Write,
+    "tool edit": events.Edit,
+    "tool": events.Change,
+    "worktree": events.Change,
+    "hook": events.Change,
 }
-ALL_KINDS = frozenset(EVENT_TYPES)
+# These make no event, but decide which logs concern a project: an input that a hook swapped, and
+# the project's other names.
+ALL_KINDS = frozenset([*EVENT_TYPES, "swap", "relation"])
 
 # What a job counts if it recorded nothing. Adding to this would renumber stored jobs.
 FIRST_RELEASE_KINDS = frozenset(

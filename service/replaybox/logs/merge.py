@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from replaybox.logs.entries import CALLED, Log, LogEntry, Result
+from replaybox.logs.entries import CALLED, COMMANDS, Log, LogEntry, Result
 from replaybox.logs.events import Damage
 
+_MAY_MOVE = COMMANDS | {"worktree"}
 _EDITION = re.compile(r"projects/[^/]*~(\d{1,9})/")
 
 
@@ -43,9 +44,9 @@ def merge(logs: Sequence[Log]) -> list[LogEntry]:
             if previous.result.time <= (entry.result or previous.result).time:
                 moment = max(moment, previous.result.time)
             if not entry.agent:
-                moved = previous.kind == "Bash" and previous.result.cwd
+                moved = previous.kind in _MAY_MOVE and previous.result.cwd
                 entry.cwd = moved or previous.cwd
-        if entry.result and entry.kind not in ("Bash", "shell", "other"):
+        if entry.result and entry.kind not in COMMANDS and entry.kind != "other":
             # A file tool may wait long for permission, and then takes no time.
             moment = max(moment, entry.result.time)
         conversation = entry.log, entry.agent
@@ -66,6 +67,7 @@ def _distinct(logs: Sequence[Log]) -> dict[str, LogEntry]:
             if entry.source < kept.source:
                 kept.kind, kept.payload, kept.source = entry.kind, entry.payload, entry.source
                 kept.path, kept.tool = kept.path or entry.path, entry.tool
+                kept.start, kept.swap = entry.start, entry.swap
     for log in logs:
         for key, result in log.results.items():
             if call := entries.get(key):

@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 _DRIVE = re.compile(r"(?:[\\/]{2}\?[\\/])?([A-Za-z]):(?:[\\/]|$)|/cygdrive/([a-z])(?:/|$)")
 _ON_DRIVE = re.compile(r"/[A-Za-z](?:/|$)")
@@ -74,10 +74,23 @@ def _fold(path: str) -> str:
 
 
 class Roots:
-    """A project's folders. Each takes the first spelling of it that the logs use."""
+    """A project's folders. Each takes the first spelling of it that the logs use.
 
-    def __init__(self, roots: Iterable[str]) -> None:
-        self._given = {_fold(path): path for path in map(sandbox_path, roots)}
+    `aliases` lead to a root through a link. `former` are its names until a time, and count as
+    roots. `sources` are other folders that its files came from.
+    """
+
+    def __init__(
+        self,
+        roots: Iterable[str],
+        aliases: Mapping[str, str] | None = None,
+        former: Mapping[str, float] | None = None,
+        sources: Iterable[str] = (),
+    ) -> None:
+        self.given, self.sources = list(roots), set(sources)
+        self.aliases, self.former = dict(aliases or {}), dict(former or {})
+        paths = map(sandbox_path, [*self.given, *self.former])
+        self._given = {_fold(path): path for path in paths}
         self._logged: dict[str, str] = {}
         self._resolved: dict[tuple[str, str], str] = {}
         self._patterns: dict[str, re.Pattern[str]] = {}
@@ -90,8 +103,14 @@ class Roots:
         """`sandbox_path`, with the root in its one spelling."""
         known = self._resolved.get((path, cwd))
         if known is None:
-            known = self._resolved[path, cwd] = self._respell(sandbox_path(path, cwd))
+            known = self._resolved[path, cwd] = self._respell(self._follow(sandbox_path(path, cwd)))
         return known
+
+    def _follow(self, path: str) -> str:
+        for alias, root in self.aliases.items():
+            if f"{path}/".startswith(f"{alias}/"):
+                return root + path[len(alias) :]
+        return path
 
     def holds(self, path: str) -> bool:
         return self._root_of(path) is not None
@@ -99,7 +118,8 @@ class Roots:
     def named_in(self, command: str, cwd: str) -> bool:
         """Whether `command` spells out a root: in full, from the home folder or from `cwd`."""
         if cwd not in self._patterns:
-            forms = "|".join(form for key in self._given for form in _forms(key, _fold(cwd)))
+            keys = [*self._given, *map(_fold, [*self.aliases, *self.sources])]
+            forms = "|".join(form for key in keys for form in _forms(key, _fold(cwd)))
             self._patterns[cwd] = re.compile(rf"(?<![\w./-])(?:{forms})(?![\w-]|\.\w)")
         plain = re.sub(r"""["']|\\(?=[ ()&])""", "", unicodedata.normalize("NFC", command))
         return self._patterns[cwd].search(re.sub(r"\\+", "/", plain)) is not None

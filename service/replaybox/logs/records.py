@@ -66,6 +66,8 @@ class Record(msgspec.Struct, rename="camel", gc=False):
     is_snapshot_update: bool | None = None
     tracking_path: str | None = None
     backup: Raw = NOTHING
+    operation: Raw = NOTHING
+    content: Raw = NOTHING
     subtype: Raw = NOTHING
     error: Raw = NOTHING
     is_api_error_message: Raw = NOTHING
@@ -103,7 +105,7 @@ _DECORATION = re.compile(r'(?:```|# |// )[^"]*|,\s*')  # what pasting and hand e
 _MAX_REPAIRS = 64
 _CARRIERS = ("user", "assistant", "progress")
 _ECHOES = ("api-request", "declined-call")  # they quote calls that need never have run
-_WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Bash")
+_WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Bash", "PowerShell", "Monitor")
 
 
 def read_records(

@@ -9,21 +9,23 @@ import msgspec
 from msgspec import Raw
 
 from replaybox.core.errors import LimitError
+from replaybox.logs import hooks, relations, tools
+from replaybox.logs.backups import note_backups
 from replaybox.logs.entries import (
     ANSWERED,
     CALLED,
+    COMMANDS,
     SEARCH_TOOLS,
     STARTED,
     TOOLS,
     Log,
     LogEntry,
     Result,
-    SnapshotBody,
-    Tracked,
 )
-from replaybox.logs.fields import get, seconds, text_of
+from replaybox.logs.fields import get, items, maybe, seconds, text_of
 from replaybox.logs.limits import UNLIMITED, LogLimits, PastLimitError
-from replaybox.logs.paths import Roots, folder_name, worktrees_added
+from replaybox.logs.paths import Roots, folder_name, has_drive, worktrees_added
+from replaybox.logs.queued import Queue
 from replaybox.logs.records import UNREADABLE, Block, Flaw, Record, loads, read_records
 from replaybox.logs.spool import EMPTY, Span
 from replaybox.logs.turns import Turns
@@ -108,6 +110,11 @@ class _Scanner:
         self.replies: dict[str, tuple[str | None, str]] = {}  # each agent's last reply and call
         self.user_command: LogEntry | None = None
         self.inside: dict[str, bool] = {}  # whether each working directory is in the project
+        self.queue = Queue(self._queued)
+        self.swaps: dict[str, tuple[Span, str]] = {}  # each call's new input and file
+        self.relating: dict[str, str] = {}  # unanswered commands that may show a move or link
+        self.settled: dict[str, str] = {}  # each agent's folder at its last prompt or result
+        self.served = ""  # the project that an MCP server was told to work in
 
     def note(self, flaw: Flaw) -> None:
         if flaw.path:
@@ -120,6 +127,12 @@ class _Scanner:
         log.entries = [e for e in log.entries if self.calls.get(e.key, e) is e]
         for entry in log.entries:
             entry.time = entry.time or log.first or 0.0
+        for key, (given, path) in self.swaps.items():
+            if call := self.calls.get(key):
+                call.swap = given
+                if path and call.path:
+                    call.path = self.roots.resolve(path, call.start or call.cwd)
+                    self._use(call.path)
         return log
 
     def take(self, record: Record) -> None:
@@ -135,6 +148,8 @@ class _Scanner:
             self.log.started.setdefault(record.tool_use_id, self.time)
             self.agent, self.turn = "", self.turns.current
             self._call(record.tool_use_id, record.name or "", record.input, STARTED)
+        elif kind == "queue-operation" and "queued" not in self.uncounted:
+            self.queue.operate(text_of(loads(record.operation)), text_of(loads(record.content)))
         elif kind == "declined-call":
             self._declined(loads(record.call))
         elif kind.startswith("file-history-"):
@@ -162,7 +177,7 @@ class _Scanner:
         if record.cwd and record.cwd != self.logged_cwd:
             self.logged_cwd = record.cwd
             self.cwd = self.roots.resolve(record.cwd)
-            log.places.add(self.cwd)
+            self._use(self.cwd)
             if not log.start or f"/{folder_name(record.cwd)}/" in log.name:
                 log.start = record.cwd
         if record.git_branch is not None and record.git_branch != self.branch:
@@ -170,12 +185,22 @@ class _Scanner:
         if record.uuid or record.message:
             self.agent, self.turn = self.turns.place(record)
 
+    def _use(self, place: str) -> None:
+        if place not in self.log.places:
+            self.log.places.add(place)
+            self.log.first_use[place] = self.time
+
+    def _queued(self, text: str) -> LogEntry:
+        entry = self._add("queued", None, self.put(text.encode()))
+        entry.agent = ""
+        return entry
+
     def _add(self, kind: str, key: str | None, payload: Span = EMPTY, path: str = "") -> LogEntry:
         entry = self._make_entry(kind, key, payload)
         if kind not in self.uncounted:
             if path:
                 entry.path = self.roots.resolve(path, self.cwd)
-                self.log.places.add(entry.path)
+                self._use(entry.path)
             self.log.entries.append(entry)
         return entry
 
@@ -201,6 +226,8 @@ class _Scanner:
         message = record.message
         if message is None:
             return
+        if record.type == "user":
+            self.settled[self.agent] = self.cwd
         if isinstance(message.content, str):
             if record.type == "user":
                 self._said(record, message.content)
@@ -233,19 +260,43 @@ class _Scanner:
     def _call(self, key: str, tool: str, raw: Raw, source: int) -> LogEntry | None:
         if key in self.calls and self.calls[key].source <= source:
             return None
-        if tool not in TOOLS or tool in self.uncounted:
+        given = loads(raw)
+        kind = tool if tool in TOOLS or tool == "PowerShell" else tools.kind_of(tool, given)
+        if kind == "other" or kind in self.uncounted:
             entry = self._add("other", key, self.put(raw) if self.every_call else EMPTY)
-        else:
-            given = loads(raw)
+        elif kind in COMMANDS:
+            entry = self._add(kind, key, self.put(raw))
+            command, before = get(given, "command", ""), self.settled.get(self.agent, self.cwd)
+            # A record that is written late has the folder that the command itself entered.
+            if before != self.cwd:
+                if self.roots.resolve(relations.folder_after(command, before)) == self.cwd:
+                    entry.cwd = before
+            self._command(command, entry)
+        elif kind in TOOLS:
             path = get(given, "file_path", "") or get(given, "notebook_path", "")
-            entry = self._add(tool, key, self.put(raw), path)
-            if tool == "Bash":
-                self._command(get(given, "command", ""), self.cwd)
+            entry = self._add(kind, key, self.put(raw), path)
+        else:
+            entry = self._add(kind, key, self.put(raw))
+            self._tool(entry, tool, given)
         entry.source, entry.tool = source, tool
         self.calls[key] = entry
         return entry
 
-    def _command(self, command: str, cwd: str) -> None:
+    def _tool(self, entry: LogEntry, tool: str, given: object) -> None:
+        project = get(given, "project", "")
+        if tool.endswith("activate_project") and (project.startswith("/") or has_drive(project)):
+            self.served = project
+        entry.start = (get(given, "relative_path", "") and self.served) or self.log.start
+        if entry.kind in ("tool write", "tool edit"):
+            entry.path = self.roots.resolve(tools.path_of(given), entry.start)
+        for name, is_path in tools.find_names(given):
+            if is_path:
+                self._use(self.roots.resolve(name, entry.start))
+
+    def _command(self, command: str, entry: LogEntry) -> None:
+        cwd = entry.cwd
+        if entry.kind == "PowerShell" or relations.MAY_RELATE.search(command):
+            self.relating[entry.key] = command
         if (here := self.inside.get(cwd)) is None:
             here = self.inside[cwd] = self.roots.holds(cwd)
         named = not here and self.roots.named_in(command, cwd)
@@ -267,6 +318,8 @@ class _Scanner:
         self.log.results[key] = result
         if call.kind == "other" and not self.every_call:
             return
+        if (command := self.relating.pop(key, "")) and not block.is_error:
+            self.log.relations += relations.of_call(call, command, text_of(loads(block.content)))
         if block.is_error:
             result.error = text_of(loads(block.content))[:200]
         result.details = self.put(details)
@@ -290,12 +343,16 @@ class _Scanner:
             entry = self.user_command = self._add("shell", record.uuid, payload)
             if _MOVES.search(command):
                 entry.cwd = self.cwd_before or self.cwd
-            self._command(command, entry.cwd)
+            self._command(command, entry)
         elif self.user_command and (output := shell_output(text)) is not None:
             shown = self.put(msgspec.json.encode(output))
             self.log.results[self.user_command.key] = Result(self.time, self.cwd, shown, EMPTY)
+            command = self.relating.pop(self.user_command.key, "")
+            if not re.search(r"<bash-stderr>[^<]", text):
+                self.log.relations += relations.of_call(self.user_command, command, output)
             self.user_command = None
         elif text and not record.is_meta and not NOT_TYPED.match(text):
+            self.queue.begin_turn(text)
             entry = self._add("prompt", record.uuid, self.put(text.encode()))
             if abandoned := self.turns.begin(entry.key, record):
                 self.log.rewinds[entry.key] = abandoned
@@ -307,11 +364,27 @@ class _Scanner:
             origin = "mention" if kind == "file" else "notice"
             self.log.notices |= origin == "notice"
             self._add(origin, record.uuid, self.put(record.attachment), path)
+        elif kind == "queued_command":
+            typed = get(body, "commandMode", "prompt") == "prompt" and not self.agent
+            if typed and "queued" not in self.uncounted:
+                said = items(body, "prompt") or maybe(body, "prompt")
+                self.queue.deliver(text_of(said), record.uuid)
+        elif kind in ("hook_success", "hook_additional_context", "hook_system_message"):
+            self._hook(record, body)
         elif kind == "environment":
             self.log.platform = get(get(body, "snapshot", {}), "platform", "")
             self.log.shell = get(get(body, "snapshot", {}), "shell", "")
         elif status := get(get(body, "context", {}), "gitStatus", ""):
             self.log.git_status.append(status)
+
+    def _hook(self, record: Record, body: object) -> None:
+        key = get(body, "toolUseID", "")
+        if "swap" not in self.uncounted and (given := hooks.find_swapped_input(body)):
+            path = get(given, "file_path", "") or get(given, "notebook_path", "")
+            self.swaps[key] = self.put(msgspec.json.encode(given)), path or tools.path_of(given)
+        call = self.calls.get(key)
+        if paths := hooks.find_rewritten(body, call.path if call and call.kind != "Read" else ""):
+            self._add("hook", record.uuid, self.put(msgspec.json.encode(paths)))
 
     def _progress(self, record: Record) -> None:
         progress = progress_of(record)
@@ -322,21 +395,8 @@ class _Scanner:
             self._message(inner)
 
     def _backups(self, record: Record) -> None:
-        log = self.log
-        if record.tracking_path:
-            backup = record.tracking_path, msgspec.json.decode(record.backup, type=Tracked)
-            log.backups.setdefault(backup, self.line)
-            log.first_backups.add(backup)
-        elif record.snapshot:
-            body = msgspec.json.decode(record.snapshot, type=SnapshotBody)
-            for backup in body.tracked_file_backups.items():
-                if backup not in log.backups:
-                    log.backups[backup] = self.line
-                    if body.predates(backup[1]) or (
-                        record.is_snapshot_update and backup[1].version == 1
-                    ):
-                        log.first_backups.add(backup)
-            if body.tracked_file_backups and not record.is_snapshot_update:
-                entry = self._make_entry("snapshot", record.message_id, self.put(record.snapshot))
-                entry.agent, entry.time = "", seconds(body.timestamp) or self.time
-                log.snapshots.append(entry)
+        body = note_backups(self.log, record, self.line)
+        if body and body.tracked_file_backups and not record.is_snapshot_update:
+            entry = self._make_entry("snapshot", record.message_id, self.put(record.snapshot))
+            entry.agent, entry.time = "", seconds(body.timestamp) or self.time
+            self.log.snapshots.append(entry)

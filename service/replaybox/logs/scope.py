@@ -9,7 +9,8 @@ from replaybox.logs.paths import Roots
 
 def concerning(logs: Sequence[Log], roots: Roots) -> list[Log]:
     """The logs of every session that touches a root or a worktree made from one."""
-    wider = Roots([*roots.spellings, *(tree for log in logs for tree in log.worktrees)])
+    trees = (tree for log in logs for tree in log.worktrees)
+    wider = Roots([*roots.spellings, *roots.sources, *roots.aliases, *trees])
     touching = {log.name for log in logs if log.names_root or any(map(wider.holds, log.places))}
     sessions = {session for log in logs if log.name in touching for session in log.sessions}
     # A log too damaged to name its project is reported with those beside it.

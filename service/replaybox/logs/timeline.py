@@ -10,11 +10,10 @@ from typing import Any, BinaryIO, TypeAlias
 import msgspec
 
 from replaybox.core.errors import BadInputError
-from replaybox.logs import events, views
+from replaybox.logs import commands, events, relations, tools, views
 from replaybox.logs.backups import Backups
 from replaybox.logs.calls import ToolCall, calls_among, tool_call
-from replaybox.logs.commands import bash
-from replaybox.logs.entries import FILE_TOOLS, SEARCH_TOOLS, Log, LogEntry
+from replaybox.logs.entries import COMMANDS, FILE_TOOLS, SEARCH_TOOLS, Log, LogEntry
 from replaybox.logs.events import Damage, Event, Head
 from replaybox.logs.fields import get, maybe, text_of
 from replaybox.logs.file_calls import file_call, status_of, tool_of
@@ -22,7 +21,9 @@ from replaybox.logs.kinds import ALL_KINDS, EVENT_TYPES, find_uncounted
 from replaybox.logs.limits import UNLIMITED, LogLimits
 from replaybox.logs.machine import machine_of
 from replaybox.logs.merge import damage_of, merge, originals_first
+from replaybox.logs.namesakes import Namesake, find_namesakes
 from replaybox.logs.paths import Roots
+from replaybox.logs.powershell import read_command
 from replaybox.logs.records import loads
 from replaybox.logs.scan import scan
 from replaybox.logs.scope import concerning
@@ -54,7 +55,8 @@ def read_timeline(
     """
     uncounted = find_uncounted(kinds)
     project, spool = Roots(roots), Spool(spool_dir)
-    try:
+
+    def scan_all(project: Roots) -> list[Log]:
         logs, count = [], 0
         for name in sorted(files):
             if name.startswith("projects/") and name.endswith(".jsonl"):
@@ -65,9 +67,18 @@ def read_timeline(
                     )
                 logs.append(log)
                 count += len(log.entries) + len(log.flaws)
+        return logs
+
+    try:
+        logs = scan_all(project)
+        for _ in range(0 if "relation" in uncounted else relations.MAX_ROUNDS):
+            if (wider := relations.widen(project, logs)) is None:
+                break
+            project, logs = wider, scan_all(wider)
         spool.flush()
         kept = originals_first(concerning(logs, project))
         if kept and (timeline := Timeline(files, kept, project, spool, every_call, uncounted)):
+            timeline.namesakes = find_namesakes(project, kept, logs)
             return timeline
         raise BadInputError(_no_match(logs, roots), reason="NO_LOGS_FOR_ROOT")
     except BaseException:
@@ -105,6 +116,8 @@ class Timeline:
         for entry in merged:
             if entry.kind == "unknown" or (entry.kind in FILE_TOOLS and not entry.path):
                 self._rebuild(entry)
+            elif entry.kind == "PowerShell":
+                self._sort_powershell(entry)
         self._calls = calls_among(logs, merged) if every_call else []
         self.damage: list[Damage] = damage_of(logs, merged)
         self._backups = Backups(logs, merged, roots, files)
@@ -112,6 +125,9 @@ class Timeline:
         self._entries = self._arrange(logs, merged, uncounted)
         self.heads: Sequence[Head] = list(map(self._head, self._entries))
         self.roots: tuple[str, ...] = tuple(roots.spellings)
+        self.aliases: Mapping[str, str] = roots.aliases  # links to a root
+        self.former_roots: Mapping[str, float] = roots.former  # each until it was renamed
+        self.namesakes: Sequence[Namesake] = ()
         self.machine = machine_of(logs, self.roots)
 
     def __len__(self) -> int:
@@ -149,6 +165,17 @@ class Timeline:
         path = path or maybe(get(details, "file", {}), "filePath")
         if path:
             entry.path = self._roots.resolve(path, entry.cwd)
+
+    def _sort_powershell(self, entry: LogEntry) -> None:
+        command = get(self._input(entry), "command", "")
+        reading = read_command(command, entry.cwd, self._roots.resolve)
+        if reading.script:
+            entry.kind = "PowerShell program"
+
+    def _input(self, entry: LogEntry) -> Any:
+        given = loads(self._spool.get(entry.payload))
+        swapped = loads(self._spool.get(entry.swap))
+        return given | swapped if swapped and isinstance(given, dict) else given
 
     def _arrange(
         self, logs: Sequence[Log], merged: list[LogEntry], uncounted: Collection[str]
@@ -194,9 +221,12 @@ class Timeline:
 
     def _head(self, entry: LogEntry) -> Head:
         kind, status = EVENT_TYPES[entry.kind], None
-        if entry.kind in FILE_TOOLS:
-            status = status_of(entry) if kind is events.Edit else self._event(entry).status
-        return Head(kind, entry.time, entry.cwd if kind is events.Bash else entry.path, status)
+        if entry.kind in ("Edit", "MultiEdit"):
+            status = status_of(entry)
+        elif issubclass(kind, events.FileCall):
+            status = self._event(entry).status
+        in_folder = kind is events.Bash or kind is events.Change
+        return Head(kind, entry.time, entry.cwd if in_folder else entry.path, status)
 
     def _event(self, entry: LogEntry) -> Event:
         kind, result, read = entry.kind, entry.result, self._spool.get
@@ -210,8 +240,12 @@ class Timeline:
             "agent": entry.agent,
             "watch": entry.compactions + 1 if entry.log in self._noticing else 0,
         }
-        if kind == "prompt":
-            return events.Prompt(**base, text=read(entry.payload).decode())
+        if kind in ("prompt", "queued"):
+            return events.Prompt(**base, text=read(entry.payload).decode(), queued=kind == "queued")
+        if kind == "hook":
+            paths = (self._roots.resolve(path, entry.cwd) for path in self._input(entry))
+            effects = tuple(events.MayChange(path, exists=True) for path in paths)
+            return events.Change(**base, tool="a hook", cwd=entry.cwd, effects=effects)
         if kind == "rewind":
             return events.Rewind(**base, abandoned=self._abandoned[entry.key])
         if kind == "absence":
@@ -223,7 +257,7 @@ class Timeline:
         details = loads(read(result.details)) if result else None
         given, text = None, ""
         if not views.details_suffice(kind, details):
-            given = loads(read(entry.payload))
+            given = self._input(entry)
             if result and kind != "Edit":
                 text = text_of(loads(read(result.text)))
         if kind in FILE_TOOLS:
@@ -232,7 +266,16 @@ class Timeline:
             return views.read_view(entry, given, details, text, base)
         if kind in SEARCH_TOOLS:
             return views.listing(entry, given, details, text, base, self._roots)
-        return bash(entry, given, details, text, base, self._roots, self._saved_output)
+        if kind in ("tool write", "tool edit"):
+            return tools.file_call(entry, given, text, base)
+        if kind not in COMMANDS:
+            return tools.change(entry, given, details, text, base, self._roots)
+        asked = loads(read(entry.payload)) if entry.swap[1] else given
+        event = commands.bash(entry, asked, details, text, base, self._roots, self._saved_output)
+        event = commands.swap(event, get(given, "command", ""))
+        return (
+            commands.powershell(event, base, self._roots) if entry.tool == "PowerShell" else event
+        )
 
     def _saved_output(self, logged_path: str) -> str | None:
         name = self._saved.get(_saved_name(logged_path))

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from replaybox.core.text import one_line
-from replaybox.logs.events import Bash
+from replaybox.logs.events import Bash, Change, Status
 from replaybox.logs.timeline import Timeline
-from replaybox.plan.plan import Plan
+from replaybox.plan.plan import Decision, Plan
 from replaybox.replay.report import outline
 from replaybox.replay.state.options import Options
 from replaybox.replay.state.report_format import DecisionRow, Report, iso
+
+_APPLIED = Decision("execute", "what it states is applied, and what it only names is flagged")
 
 
 def chosen_events(timeline: Timeline, options: Options) -> range:
@@ -30,6 +32,11 @@ def decision_row(timeline: Timeline, plan: Plan, index: int) -> DecisionRow:
     if head.kind is Bash and isinstance(event := timeline[index], Bash):
         summary = one_line(decision.command or event.command, 200)
     tool, time = head.kind.__name__, iso(head.time)
+    if head.kind is Change and isinstance(change := timeline[index], Change):
+        summary = one_line(change.command or change.tool, 200)
+        if decision.action == "check":
+            ran = change.status is not Status.DENIED
+            decision = _APPLIED if ran else Decision("skip", "it was denied and never ran")
     return DecisionRow(
         index, time, tool, summary, decision.action, decision.reason, decision.source
     )

@@ -2,6 +2,7 @@
 
 import bisect
 import posixpath
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,8 +17,9 @@ from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Decision, Plan
 from replaybox.replay import baseline as baselines
 from replaybox.replay import report
-from replaybox.replay.bash import handcommits, roots
+from replaybox.replay.bash import filters, handcommits, roots
 from replaybox.replay.bash.commands import Commands
+from replaybox.replay.changes import apply_change
 from replaybox.replay.dryrun import chosen_events, classify_line, decision_row
 from replaybox.replay.evidence.checker import Checker
 from replaybox.replay.filecalls import apply_file_call
@@ -26,6 +28,7 @@ from replaybox.replay.files.record import Cause, Contradicted, Doubt
 from replaybox.replay.files.workspace import Workspace, within
 from replaybox.replay.loss.choice import choose
 from replaybox.replay.loss.measure import RestorePoints
+from replaybox.replay.spelling import respell_event
 from replaybox.replay.state.checkpoint import Halt, Moment, ReplayState
 from replaybox.replay.state.context import HaltedError, ReplayContext
 from replaybox.replay.state.journal import FileJournal
@@ -95,6 +98,7 @@ class Replay:
             )
             if self._baseline:
                 baselines.start_from(context, self._baseline)
+            _note_namesakes(context)
             context.state.started = True
             self._journal.record(context, -1)
         start = context.state.position
@@ -174,15 +178,20 @@ class Replay:
         event = context.timeline[index]
         if head.path and event.status is not events.Status.DENIED:
             if len(context.timeline.roots) > 1:
-                roots.follow_root(context, head.path)
+                roots.follow_root(context, head.path, head.time)
             if "/.claude/worktrees/" in head.path and not isinstance(event, events.Absence):
                 roots.ensure_worktree(context, index, head.path)
+        event = respell_event(context, event)
+        if isinstance(event, events.Bash):
+            event, decision = filters.judge_filtered(event, decision)
         checker = Checker(context, self._points, index, event)
         match event:
             case events.Bash():
                 self._commands.replay(checker, event, decision)
             case events.Write() | events.Edit() | events.NotebookEdit():
                 self._file_call(checker, event, decision)
+            case events.Change():
+                apply_change(context, self._points, index, event, decision)
             case events.Prompt():
                 handcommits.catch_up(checker, self._commands, event)
             case _ if decision.action == "skip":
@@ -226,6 +235,14 @@ def _refuse_nothing(timeline: Timeline, chosen: range, options: Options) -> None
         )
 
 
+def _note_namesakes(context: ReplayContext) -> None:
+    for other in context.timeline.namesakes:
+        context.remark(
+            f"The logs also hold work on {other.root}, which may be this project: {other.sign}. "
+            f"If it is, recover again and add --source-root {shlex.quote(other.root)}"
+        )
+
+
 def _first_root(timeline: Timeline) -> str:
     """The root at which the project was first worked on; of nested ones, the outermost."""
     roots = sorted(timeline.roots, key=len)
@@ -235,7 +252,7 @@ def _first_root(timeline: Timeline) -> str:
 
 def _layout(timeline: Timeline) -> Layout:
     folders = {
-        head.path if head.kind is events.Bash else posixpath.dirname(head.path)
+        head.path if head.kind in (events.Bash, events.Change) else posixpath.dirname(head.path)
         for head in timeline.heads
         if head.path
     }

@@ -1,25 +1,31 @@
 """Keeps track of where the project is: its roots, and the worktrees that the client makes."""
 
-import re
+import posixpath
 
 from replaybox.logs.events import Status
-from replaybox.replay.files.record import EVERYTHING, FileRecord
+from replaybox.logs.relations import CLIENT_WORKTREE
+from replaybox.replay.files.record import EVERYTHING, Cause, Doubt, FileRecord
 from replaybox.replay.files.workspace import same, within
 from replaybox.replay.state.attempt import Attempt, BashStep, place_of
 from replaybox.replay.state.context import ReplayContext
 
-_WORKTREE = re.compile(r"(.*)/\.claude/worktrees/([^/]+)")
 
-
-def follow_root(context: ReplayContext, path: str) -> None:
+def follow_root(context: ReplayContext, path: str, time: float) -> None:
     """Move the project when work goes on under another of its roots."""
     if context.inside(path):
         return
     root = next((root for root in context.timeline.roots if within(path, root)), None)
-    if root and not within(context.state.root, root) and not context.space.under(root):
-        if context.space.kind(context.state.root):
-            context.space.move(context.state.root, root)
-        _change_root(context, root)
+    # After a rename, another project may take the old name.
+    if root is None or time > context.timeline.former_roots.get(root, time):
+        return
+    if not within(context.state.root, root) and not context.space.under(root):
+        move_root(context, root)
+
+
+def move_root(context: ReplayContext, new: str) -> None:
+    if context.space.kind(context.state.root):
+        context.space.move(context.state.root, new)
+    _change_root(context, new)
 
 
 def follow_move(context: ReplayContext, attempt: Attempt) -> bool:
@@ -33,8 +39,10 @@ def follow_move(context: ReplayContext, attempt: Attempt) -> bool:
         return False
     tail = held[0][len(old) :]
     for path in attempt.after:
-        if path.endswith(tail) and not within(path, "/tmp") and "Trash" not in path:
+        if path.endswith(tail) and "Trash" not in path:
             new = path[: -len(tail)]
+            if within(new, "/tmp") and new not in context.timeline.roots:
+                continue
             if all(same(attempt.before[p], attempt.after.get(new + p[len(old) :])) for p in held):
                 _change_root(context, new)
                 return True
@@ -69,20 +77,57 @@ def ensure_root(context: ReplayContext, step: BashStep) -> None:
 
 
 def ensure_worktree(context: ReplayContext, index: int, path: str) -> None:
-    """The client makes its own worktrees without a logged command."""
-    found = _WORKTREE.match(path)
-    if not found or context.space.kind(found[0]) or not context.plan.runs_commands:
-        return
-    repository = context.repository(found[1])
-    if repository is None or repository.head() is None:
+    """The client also makes its own worktrees at start-up, with no logged call."""
+    found = CLIENT_WORKTREE.match(path)
+    if not found or context.space.kind(found[0]):
         return
     inside = (
         lines[0].branch
         for at, lines in context.clues.printed.items()
         if at >= index and within(context.timeline.heads[at].path, found[0])
     )
-    branch = next(inside, f"worktree-{found[2]}")
-    context.run_tool(found[1], 'git worktree add -q -B "$1" "$2"', branch, found[0])
-    for file in context.space.files(found[0]):
-        record = FileRecord(index, "checked out in the client's worktree", "baseline")
-        context.ledger.changed(file, record, EVERYTHING)
+    add_worktree(context, index, found[1], found[0], next(inside, ""))
+
+
+def add_worktree(context: ReplayContext, index: int, checkout: str, path: str, branch: str) -> None:
+    if context.space.kind(path):
+        return
+    repository = context.repository(checkout)
+    if context.plan.runs_commands and repository and repository.head():
+        branch = branch or f"worktree-{posixpath.basename(path)}"
+        context.run_tool(checkout, 'git worktree add -q -B "$1" -- "$2"', branch, path)
+        for file in context.space.files(path):
+            record = FileRecord(index, "checked out in the client's worktree", "baseline")
+            context.ledger.changed(file, record, EVERYTHING)
+            entry = context.space.entry(file)
+            for doubt in context.ledger.doubts_on_content(entry):
+                context.ledger.doubt(file, doubt)
+    elif context.inside(path):
+        # With no commit to check out, the main checkout is the nearest thing to one.
+        reason = "it is the main checkout's copy, since the worktree's first commit is not at hand"
+        context.space.make_folder(path)
+        if path == context.state.root:
+            context.state.files.predates_logs = True
+            for file in list(context.space.files(checkout)):
+                if not CLIENT_WORKTREE.match(file):
+                    context.space.place(
+                        copy := path + file[len(checkout) :], context.space.entry(file)
+                    )
+                    context.ledger.doubt(copy, Doubt(index, Cause.SKIPPED, reason))
+
+
+def remove_worktree(context: ReplayContext, path: str, branch: str) -> bool:
+    """Remove it with its branch. False if the path is not known to be a worktree."""
+    found, is_linked = CLIENT_WORKTREE.fullmatch(path), context.space.kind(f"{path}/.git") == "file"
+    if not found and not is_linked:
+        return False
+    if is_linked and context.plan.runs_commands:
+        script = """
+            branch=${2:-$(git branch --show-current)}
+            cd "$(git rev-parse --git-common-dir)"
+            git worktree remove --force --force -- "$1"
+            git branch -q -D -- "$branch"
+        """
+        context.run_tool(path, script, path, branch)
+    context.space.place(path, None)
+    return True
