@@ -103,15 +103,21 @@ def _warnings(report: Report) -> Iterator[str]:
         yield from fill("Disabled, since it would run programs on this machine:", list(disabled))
     if assumed := [each["program"] for each in report.get("assumed_harmless", [])]:
         yield from fill("Skipped, and only assumed to write nothing:", assumed)
-    if left := [step["command"] for step in report.get("next_steps", [])]:
-        start = "Left for you to run in the project:"
-        # Part of a command would do something else, so one that is too long is only counted.
-        whole = [f"`{one}`" for one in left if one.isprintable()]
-        if len(whole) == len(left) and len(f"{start} {whole[0]} and 999 more") <= COLUMNS:
-            yield from fill(start, whole)
-        else:
-            yield f"{start} {plural(len(left), 'command')}, on the page"
+    yield from _left_to_run([step["command"] for step in report.get("next_steps", [])])
     yield from _notes(report)
+
+
+def _left_to_run(commands: Sequence[str]) -> Iterator[str]:
+    """Part of a command would do something else, so each is whole or only counted."""
+    start = "Left for you to run in the project:"
+    quoted = [f"`{command}`" for command in commands]
+    if not all(map(str.isprintable, commands)):
+        yield f"{start} {plural(len(commands), 'command')}, on the page"
+    elif commands and len(f"{start} {quoted[0]} and 999 more") > COLUMNS:
+        yield f"{start} this and {len(commands) - 1} more" if commands[1:] else start
+        yield f"  {commands[0]}"
+    elif commands:
+        yield from fill(start, quoted)
 
 
 def _damage(found: Sequence[Report]) -> Iterator[str]:
