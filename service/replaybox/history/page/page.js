@@ -4,7 +4,7 @@ const { report, touched, steps } = JSON.parse(byId("data").textContent);
 const SIGNS = { verified: "✓", replayed: "↻", doubtful: "?", missing: "✕", proven: "✓", rebuilt: "↻" };
 const END = Math.min(report.events.end, report.loss?.event ?? Infinity, report.halt?.event ?? Infinity);
 const MAX_LISTED = 500;
-const MAX_OPEN = 6; // a larger group starts folded, so that every cause is in view
+const MAX_OPEN = 5; // with more files to check, the groups start folded, so that every cause is in view
 let current = -1;
 let only = null; // the file whose steps are listed
 
@@ -236,15 +236,18 @@ function findGroups() {
     .filter((found) => found.files.length);
 }
 
-function groupBlock({ verdict, reason, disposable, files: paths }, index) {
+function groupBlock({ verdict, reason, files: paths }, open) {
   const draw = (path) => entry(null, `${path}: ${report.files[path].reason}`, report.files[path].event);
-  const title = [chip(verdict, `${paths.length} ${verdict}`), " ", element("span", "", reason)];
-  return folded(title, capped(paths, draw), !disposable && index < 3 && paths.length <= MAX_OPEN);
+  const first = element("span", "soft first", paths.slice(0, MAX_OPEN).join(", "));
+  const title = [chip(verdict, `${paths.length} ${verdict}`), " ", element("span", "", reason), first];
+  return folded(title, capped(paths, draw), open);
 }
 
 function showOverview(problem) {
   stepList.select(null);
   const groups = findGroups();
+  const work = groups.filter((found) => !found.disposable);
+  const few = work.flatMap((found) => found.files).length <= MAX_OPEN;
   const marks = steps.flatMap(({ number, marks }) => marks.map((mark) => ({ number, ...mark })));
   const trouble = marks.filter((mark) => mark.serious);
   const healed = marks.filter((mark) => mark.kind === "halt" && !mark.serious);
@@ -254,8 +257,8 @@ function showOverview(problem) {
   const commitEntry = (commit) => entry(commit.verdict, commitText(commit), commit.event);
   const aside = (title, items, draw) => items?.length > 0 && folded([`${title} (${items.length})`], capped(items, draw));
   const matters = [
-    listing("Files to check, the likeliest to be wrong first", groups.filter((found) => !found.disposable), groupBlock),
-    listing("Dependencies and build output", groups.filter((found) => found.disposable), groupBlock),
+    listing("Files to check, the likeliest to be wrong first", work, (found) => groupBlock(found, few)),
+    listing("Dependencies and build output", groups.filter((found) => found.disposable), (found) => groupBlock(found, false)),
     listing("Missing commits", report.commits.filter((commit) => commit.verdict === "missing"), commitEntry),
     listing("Damage in the logs", report.damage?.filter((d) => d.lost), damageEntry),
     listing("Disabled, since it would run programs", report.disabled, plain((d) => `${d.path}: ${d.what}`)),
@@ -268,7 +271,7 @@ function showOverview(problem) {
     "",
     problem && note("doubtful", problem),
     element("h2", "", "Overview"),
-    element("p", "soft", `The result holds ${Math.max(END - report.events.first, 0)} of ${count(steps.length, "step")}.`),
+    element("p", "soft", `The result holds ${Math.max(END - report.events.first, 0).toLocaleString("en")} of ${count(steps.length, "step")}.`),
     capped(trouble, markNote),
     clear ? element("p", "", "No file is doubtful or missing.") : matters,
     listing("Details", [
