@@ -15,6 +15,12 @@ from replaybox.shell.words import split, split_git
 # None leaves the command to the general tables.
 Tool = Callable[[Sequence[str], Site], Footprint | None]
 
+_CHANGES_DATA = re.compile(
+    r"\b(insert|update|delete|replace +into|create|drop|alter|vacuum|reindex|analyze|copy)\b"
+    r"|\bpragma [\w.]+ *=|\.(import|read|restore)\b|\*$|^\*",
+    re.IGNORECASE,
+)
+
 
 def _operands(valued: str = "", *, changes: bool = True, creates: bool = False) -> Tool:
     def tool(args: Sequence[str], site: Site) -> Footprint:
@@ -216,6 +222,17 @@ def _first(args: Sequence[str], site: Site) -> Footprint:
     return Footprint(site.paths(split(args).operands[:1]))
 
 
+def _database(args: Sequence[str], site: Site) -> Footprint:
+    given = split(args, "-separator -newline -nullvalue -cmd -c -init")
+    statements = " ".join([*given.values("-cmd -c"), *given.operands[1:]])
+    outputs = site.paths(
+        re.findall(r"(?:\.output|\.once|\.backup|\bTO) +'?([\w./-]+\.\w+)", statements)
+    )
+    # With no statement in its words, they come from its input.
+    reads = given.has("-readonly") or (statements and not _CHANGES_DATA.search(statements))
+    return Footprint((*(() if reads else site.paths(given.operands[:1])), *outputs))
+
+
 def _last(args: Sequence[str], site: Site) -> Footprint:
     return Footprint(site.paths(split(args).operands[-1:]))
 
@@ -229,7 +246,8 @@ FILE_TOOLS: dict[str, Tool] = {
     **dict.fromkeys(("rsync", "scp"), _sync),
     **dict.fromkeys(("sed", "gsed"), _sed),
     **dict.fromkeys(("gzip", "gunzip", "xz", "unxz", "bzip2", "bunzip2"), _gzip),
-    **dict.fromkeys(("zip", "sqlite3"), _first),
+    **dict.fromkeys(("sqlite3", "duckdb"), _database),
+    "zip": _first,
     **dict.fromkeys(("uniq", "xxd", "ffmpeg", "magick", "convert"), _last),
     "chmod": _chmod,
     "curl": _curl,

@@ -5,18 +5,23 @@ A missed write is a silently wrong file, and too wide a guess is a false alarm.
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
 from replaybox.shell import programs as tables
 from replaybox.shell.containers import Contained, contained, outside
 from replaybox.shell.file_tools import FILE_TOOLS
+from replaybox.shell.flow import place_in
 from replaybox.shell.loops import GIVEN_UP, affected_text
-from replaybox.shell.places import Footprint, Site, merge, suggestion
+from replaybox.shell.places import Footprint, Formatting, Site, merge, suggestion
 from replaybox.shell.readers import find_commands, only_reads, read_only
-from replaybox.shell.syntax import Part, parse
+from replaybox.shell.rewrites import judge_rewriter
+from replaybox.shell.syntax import parse
 from replaybox.shell.unknown import judge_script, judge_unknown, tokens
+from replaybox.shell.variables import pattern_of
 from replaybox.shell.words import Arguments, peel, split
 
 __all__ = ["Footprint", "footprint", "script_footprints"]
@@ -24,19 +29,37 @@ __all__ = ["Footprint", "footprint", "script_footprints"]
 _SOMEWHERE = "/\0" * 16  # stands for an unknown folder, deep enough to outlast ".."
 _MAX_RUNNERS = 8  # nested in one another; past that, anything may have changed
 
+# Judges one call from its words, its folder and the command that holds it.
+Judge: TypeAlias = Callable[[Sequence[str], str, str], list[Footprint]]
+
 
 def footprint(argv: Sequence[str], cwd: str, *, root: str = "") -> Footprint:
     """`root` is the project, which a git command can change from any folder in it."""
+    short = sum(map(len, argv)) < 1000
+    return (_recurring if short else _footprint)(tuple(argv), cwd, root)
+
+
+def _footprint(argv: tuple[str, ...], cwd: str, root: str) -> Footprint:
     peeled = peel(argv)
     return _judge(peeled.argv, Site(cwd, root).enter(*peeled.directories))
 
 
-def script_footprints(command: str, cwd: str, *, root: str = "") -> list[Footprint]:
-    """One footprint for each redirect to a file, and for each part that is not read-only."""
-    return _judge_text(command, Site(cwd, root))
+_recurring = lru_cache(maxsize=4096)(_footprint)  # the same few calls recur all day
 
 
-def _judge_text(command: str, start: Site, depth: int = 0) -> list[Footprint]:
+def script_footprints(
+    command: str, cwd: str, *, root: str = "", judge: Judge | None = None
+) -> list[Footprint]:
+    """The footprints of each redirect to a file, and of each part that is not read-only.
+
+    `judge` is asked about each call whose folder is known, in place of `footprint`.
+    """
+    return _judge_text(command, Site(cwd, root), judge=judge)
+
+
+def _judge_text(
+    command: str, start: Site, depth: int = 0, judge: Judge | None = None
+) -> list[Footprint]:
     script = parse(command)
     if not script.understood:
         return [Footprint((start.cwd,), known=False, program="sh")]
@@ -45,35 +68,30 @@ def _judge_text(command: str, start: Site, depth: int = 0) -> list[Footprint]:
         site = start.enter(_SOMEWHERE if part.cwd is None else part.cwd)
         prints = []
         if part.writes:
-            paths = site.paths(_pattern(word, part) for word in part.writes)
+            paths = site.paths(pattern_of(word, part, command) for word in part.writes)
             prints.append(Footprint(paths, creates=paths))
         if not read_only(replace(part, writes=())):
-            argv = [_pattern(word, part) for word in part.argv] + (["*"] if part.fed else [])
-            runs_anything = part.argv[0] in part.expanding and argv[0].endswith("*")
-            prints.append(
-                Footprint((site.cwd,), known=False, program=part.program)
-                if runs_anything
-                else _judge(argv, site, depth)
-            )
+            argv = [pattern_of(word, part, command) for word in part.argv]
+            argv += ["*"] if part.fed else []
+            if part.argv[0] in part.expanding and argv[0].endswith("*"):
+                prints.append(Footprint((site.cwd,), known=False, program=part.program))
+            elif judge and part.cwd is not None:
+                prints += judge(argv, site.cwd, command)
+            else:
+                prints.append(_judge(argv, site, depth))
         for one in prints:
+            if one.formats:
+                one = replace(one, formats=place_in(one.formats, command, script, part))
             if part.cwd is None:
                 places = (re.sub(r"^(/\0)+", "/*", path) for path in (*one.paths, *one.creates))
                 paths = tuple(dict.fromkeys(start.project if p == "/*" else p for p in places))
-                one = replace(one, paths=paths, creates=(), restores="")
+                one = replace(one, paths=paths, creates=(), restores="", formats=None)
             elif not part.literal:
                 sure = tuple(path for path in one.creates if not re.search(r"[*?\[]", path))
                 unsure = [path for path in one.creates if path not in (*sure, *one.paths)]
                 one = replace(one, paths=(*one.paths, *unsure), creates=sure, restores="")
             found.append(one)
     return found
-
-
-def _pattern(word: str, part: Part) -> str:
-    """An fnmatch pattern for all that a word could expand to."""
-    if word not in part.expanding:
-        return word
-    word = re.sub(r"^(~|\$HOME\b|\$\{HOME\})", "/*", re.sub(r"[\"'\\]", "", word))
-    return re.sub(r"(\$\w+|\$\{[^{}]*\}|[$`].*|\{.*\})+", "*", word, flags=re.DOTALL)
 
 
 def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
@@ -121,11 +139,12 @@ def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
             if key != "uv run" or runner.has(f"{tables.NO_LOCK} --no-sync --no-project"):
                 return ran
             # It brings the lockfile up to date first.
-            return merge(
-                [ran, Footprint(there.paths(["uv.lock"]), ("uv.lock",) if ran.suffixes else ())]
-            )
-        if key in tables.PROGRAMS:
-            return _apply(tables.PROGRAMS[key], argv, rest, split(rest, valued), inner, given)
+            lock = Footprint(there.paths(["uv.lock"]), ("uv.lock",) if ran.suffixes else ())
+            return replace(merge([ran, lock]), formats=ran.formats)
+        if isinstance(rule := tables.PROGRAMS.get(key), tables.Rewrites):
+            return judge_rewriter(key, rule, argv, rest, inner)
+        if rule is not None:
+            return _apply(rule, argv, rest, split(rest, valued), inner, given)
         if key in tables.TASK_RUNNERS:
             return _task(argv, rest, split(rest, valued), inner, depth)
         if key in tables.INTERPRETERS:
@@ -170,7 +189,7 @@ def _in_container(call: Contained, site: Site, depth: int) -> Footprint:
     paths = dict.fromkeys(path for place in places for path in outside(place, call, site))
     # The bare folder would stand for a script here, and no file is sure to be made.
     spelled = tuple(f"{path}/*" if path == site.cwd else path for path in paths)
-    return replace(found, paths=spelled, creates=(), restores="")
+    return replace(found, paths=spelled, creates=(), restores="", formats=None)
 
 
 def _keys(program: str, operands: Sequence[str]) -> Iterator[str]:
@@ -212,7 +231,7 @@ def _fixed(paths: str, site: Site, *, creates: bool) -> Footprint:
 
 
 def _apply(
-    rule: tables.Rule,
+    rule: tables.Writes | tables.Installs | tables.Scaffolds,
     argv: Sequence[str],
     args: Sequence[str],
     given: Arguments,
@@ -225,8 +244,6 @@ def _apply(
     if (flags.has(tables.DRY) and not flags.has("--write")) or argv[-1] == "--version":
         return Footprint()
     match rule:
-        case tables.Rewrites():
-            return _rewrites(rule, argv, args, site)
         case tables.Installs():
             return _installs(rule, argv, whole._replace(operands=given.operands), site)
         case tables.Writes():
@@ -247,24 +264,6 @@ def _apply(
             if folder and folder != (site.cwd,):
                 return Footprint(folder, creates=folder)
             return _fixed(rule.fills, site, creates=rule.fills != ".")
-
-
-def _rewrites(
-    rule: tables.Rewrites, argv: Sequence[str], args: Sequence[str], site: Site
-) -> Footprint:
-    if (rule.when and not split(args).has(rule.when)) or split(args).has(rule.unless):
-        return Footprint()
-    valued = set(f"{tables.VALUED} {rule.valued}".split()) - set(rule.when.split())
-    operands = () if rule.follows else split(args, " ".join(valued)).operands
-    # Formatters expand `**`, braces and Go's `...` themselves.
-    words = [re.sub(r"\*\*/|\{.*\}", "*", re.sub(r"\.\.\.$", ".", word)) for word in operands]
-    paths = site.paths(word for word in words if word[:1] != "!") or (site.cwd,)
-    suffixes = tuple(rule.suffixes.split())
-    files_only = bool(words) and all(word.endswith(suffixes) for word in words)
-    # A file that is named is formatted whatever its ending.
-    odd = [posixpath.basename(w) for w in words if re.search(r"\w\.\w+$", w) and "*" not in w]
-    suffixes = () if files_only else (*suffixes, *(w for w in odd if not w.endswith(suffixes)))
-    return Footprint(paths, suffixes, restores=suggestion(argv))
 
 
 def _installs(
@@ -322,7 +321,9 @@ def _task(
         ):
             suffixes = tables.WEB if program in ("npm", "pnpm", "yarn", "bun") else tables.SOURCE
             suffixes = tables.JVM if re.match("gradle|mvn|sbt", program) else suffixes
-            prints.append(Footprint((site.cwd,), tuple(suffixes.split()), (), suggestion(argv)))
+            scope = (site.cwd,), tuple(suffixes.split())
+            run = Formatting(f"{program} {task}", True, site.cwd, *scope, style=tuple(args))
+            prints.append(Footprint(*scope, (), suggestion(argv), formats=run))
         elif words & tables.CHECK_WORDS or tests:
             prints.append(Footprint())
         elif words & tables.TASK_WRITE_WORDS:
@@ -334,7 +335,7 @@ def _task(
             prints.append(Footprint())
         else:
             prints.append(replace(judge_unknown("", args, site), program=f"{program} {task}"))
-    return merge(prints)
+    return prints[0] if len(prints) == 1 else merge(prints)
 
 
 def _find(args: Sequence[str], site: Site, depth: int) -> Footprint:

@@ -3,11 +3,41 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import translate
+from functools import lru_cache
+from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
+
+
+class Formatting(msgspec.Struct, frozen=True):
+    """One run of a formatter, which fixes files or only checks them."""
+
+    UNCUT: ClassVar[int] = 1 << 30
+
+    tool: str
+    fixes: bool
+    cwd: str
+    paths: tuple[str, ...]  # with `suffixes`, its scope, as in a footprint
+    suffixes: tuple[str, ...]
+    options: tuple[str, ...] = ()
+    style: tuple[str, ...] = ()  # the words that bear on how a file should look
+    sweeps: bool = True  # it takes every file in that scope, which is no wider guess
+    # The rest says what the log of the whole command reveals of it.
+    shown: int = UNCUT  # the lines of its output that are kept
+    filtered: bool = False  # its last lines may be lost
+    decides: bool = True  # if the command ended well, so did this
+    always: bool = True  # if the command ended well, this ran
+
+    def placed_like(self, other: "Formatting") -> "Formatting":
+        return msgspec.structs.replace(
+            other, paths=self.paths, suffixes=self.suffixes, style=self.style, sweeps=self.sweeps
+        )
+
+    def unplaced(self) -> "Formatting":
+        """The same run, where nothing is known of the command around it."""
+        return msgspec.structs.replace(self, shown=0, filtered=True, decides=False, always=False)
 
 
 class Footprint(msgspec.Struct, frozen=True):
@@ -18,16 +48,29 @@ class Footprint(msgspec.Struct, frozen=True):
     known: bool = True  # False if it is only assumed to write nothing besides `paths`
     program: str = ""  # the program so assumed; for a wrapper, the one that it runs
     about: Literal["text", "encoding", "mode", "all"] = "text"  # what of a file it may change
+    formats: Formatting | None = None
 
     def covers(self, path: str) -> bool:
         """Whether the file at this absolute path may have been changed."""
         if self.suffixes and not path.endswith(self.suffixes):
             return False
-        # A real name may hold brackets, so each place is also tried as it stands.
-        return any(
-            f"{path}/".startswith(place.rstrip("/") + "/") or fnmatchcase(f"{path}/", f"{place}/*")
-            for place in self.paths
-        )
+        return bool(self.paths) and _matcher(self.paths)(f"{path}/")
+
+    def select(self, paths: Iterable[str]) -> list[str]:
+        """Those that it covers."""
+        matches, suffixes = _matcher(self.paths), self.suffixes or ""
+        return [path for path in paths if path.endswith(suffixes) and matches(f"{path}/")]
+
+
+@lru_cache(maxsize=256)
+def _matcher(places: tuple[str, ...]) -> Callable[[str], bool]:
+    # A real name may hold brackets, so each place is also tried as it stands.
+    starts = tuple(place.rstrip("/") + "/" for place in places)
+    patterns = [translate(f"{place}/*") for place in places if re.search(r"[*?\[]", place)]
+    if not patterns:
+        return lambda path: path.startswith(starts)
+    wild = re.compile("|".join(patterns))
+    return lambda path: path.startswith(starts) or wild.match(path) is not None
 
 
 def merge(prints: Sequence[Footprint]) -> Footprint:

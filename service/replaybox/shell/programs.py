@@ -98,6 +98,7 @@ _UV = Installs("uv.lock", "pyproject.toml", ".venv", workspace=True)
 _CARGO = Installs("Cargo.lock", "Cargo.toml", workspace=True)
 _PUB = Installs("pubspec.lock", "pubspec.yaml", ".dart_tool")
 _GO = Installs("go.sum", "go.mod", locks=False, always=True)
+_JS_MANIFESTS = "package.json package-lock.json pnpm-lock.yaml yarn.lock bun.lock bun.lockb"
 _JS_CHANGES = "install i add remove rm uninstall un dedupe prune link"
 _JS_QUERIES = "ls list view info why outdated audit publish pack whoami config cache search bin pm"
 
@@ -238,8 +239,15 @@ PROGRAMS: dict[str, Rule] = {
     **_each("cargo insta accept, cargo insta review, cargo insta test", SNAPSHOTS),
     **_each("changeset version", Writes(".", "package.json CHANGELOG.md")),
     **_each("husky, husky init", Writes(".husky package.json")),
-    "shadcn add": Writes("*/components/ui/* package.json"),
-    **_each("shadcn init, ng add, ng update, astro add, storybook init, sv add", ANYTHING),
+    "shadcn add": Writes(f"{_JS_MANIFESTS} */components/ui/*"),
+    "shadcn init": Writes(
+        f"{_JS_MANIFESTS} components.json tailwind.config.* *.css */lib/utils.* */app/layout.* "
+        "*/components/ui/*"
+    ),
+    **_each(
+        "ng add, ng update, astro add, storybook init, sv add",
+        Writes(".", f"{JS} {CSS} .json .html .yaml .lock .lockb ignore rc"),
+    ),
     # Scaffolds
     **_each(
         """cargo new, rails new, mix new, mix phx.new, flutter create, dart create, ng new,

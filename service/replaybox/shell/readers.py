@@ -96,11 +96,16 @@ def _sed(args: Sequence[str]) -> bool:
     return True
 
 
+# A string, or a regular expression where one can begin.
+_AWK_TEXT = re.compile(r""""(?:[^"\\\n]|\\.)*"|(?:^|(?<=[~(,;{}!&|]))\s*/(?:[^/\\\n]|\\.)+/|#.*""")
+
+
 def _awk(args: Sequence[str]) -> bool:
     given = split(args, "-F -v", clusters=True, stop=True)
     if not given.operands or not among(given, ("-F", "-v")):
         return False
     program = given.operands[0]
+    program = _AWK_TEXT.sub('""', program)
     if re.search(r"system|getline|@", program):
         return False
     # Before the first print, > compares; after it, it may redirect.

@@ -1,5 +1,6 @@
 """Guesses what a script, or a program that is in no table, writes from its words alone."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -32,20 +33,42 @@ def judge_script(program: str, given: Arguments, site: Site) -> Footprint:
 def judge_unknown(program: str, args: Sequence[str], site: Site) -> Footprint:
     paths = list(_path_like(args))
     given = split(args, _OUTPUTS)
-    # Prose says nothing about the program, and --format picks how it prints.
-    silent = r"\s|^--(no-|(.*-)?format)|=(false|no|0)$"
-    words = tokens([program, *(w for w in args if w not in paths and not re.search(silent, w))])
-    rewrites = any(value not in ("false", "no", "0") for value in given.values(_REWRITES))
+    # Prose and settings say nothing about the program, and --format picks how it prints.
+    silent = r"\s|^--(no-|(.*-)?format)|^[^-].*=|=(false|no|0)$"
+    picked = {after for word, after in itertools.pairwise(args) if word.startswith("-show")}
+    verbs = (w for w in args if w not in paths and w not in picked and not re.search(silent, w))
+    words = tokens([program, *verbs])
     if not given.has(tables.DRY):
-        if rewrites or words & (tables.FORMAT_WORDS | tables.WRITE_WORDS):
-            paths.insert(0, "*" if rewrites else ".")
+        formats = rewrites(args) or words & tables.FORMAT_WORDS or program.endswith("fmt")
+        if words & (tables.WRITE_WORDS - {"write"}) or ("write" in words and not formats):
+            paths.insert(0, ".")
+        elif formats and not named_files(args):
+            paths.insert(0, "*")
         outputs = given.values(_OUTPUTS)
         paths += [word for word in outputs if word[:1] != "-" and not _FORMATS.fullmatch(word)]
     return Footprint(site.paths(paths), known=False, program=program)
 
 
+def rewrites(args: Sequence[str]) -> bool:
+    """Whether an option asks for files to be changed where they are."""
+    return any(value not in ("false", "no", "0") for value in split(args).values(_REWRITES))
+
+
+def named_files(args: Sequence[str]) -> list[str]:
+    """The operands, if each is plainly a file to work on. Any other might be a folder."""
+    operands = split(args, f"{tables.VALUED} -c -f -r --rules").operands
+    files = list(_path_like(operands))
+    after = operands[operands.index(files[0]) :] if files else ()
+    return files if len(after) == len(files) else []
+
+
 def _path_like(args: Sequence[str]) -> Iterator[str]:
-    for word in args:
+    for before, word in itertools.pairwise(["", *args]):
+        unknown_value = word == "*" and before.startswith("--") and not rewrites([before])
+        if unknown_value or re.fullmatch(r"--[\w-]+=\*|.*\s.*\*.*|.*\*.*\s.*", word):
+            continue  # text that the shell filled in
+        if re.match(r"--(include|exclude|ignore|glob)[\w-]*=", word):
+            continue  # these only filter
         value = word.partition("=")[2] if word.startswith("-") else word
         looks = re.search(r"/|\*|^\.+$|\.[A-Za-z][\w-]*$", value)
         if looks and "://" not in value and "\n" not in value and value.strip("/"):

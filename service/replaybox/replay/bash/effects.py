@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from replaybox.core.text import one_line
-from replaybox.git import output as gitoutput
 from replaybox.logs.events import Status
-from replaybox.replay.bash import possible_writes
+from replaybox.replay.bash import possible_writes, printed_writes
 from replaybox.replay.bash.shell import PLACEHOLDER
 from replaybox.replay.files import lines
 from replaybox.replay.files.ledger import made_by
@@ -29,6 +28,7 @@ from replaybox.replay.state.attempt import Attempt, BashStep, place_of
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint, script_footprints
 from replaybox.shell.loops import GIVEN_UP
+from replaybox.shell.places import Formatting
 from replaybox.shell.readers import read_only
 from replaybox.shell.syntax import Script, git_call
 from replaybox.shell.words import names
@@ -56,7 +56,7 @@ def runs_programs(script: Script) -> bool:
 class Effects:
     def __init__(self, context: ReplayContext, step: BashStep, attempt: Attempt) -> None:
         self._context, self._index, self._event = context, step.index, step.event
-        self._script, self._attempt = step.script, attempt
+        self._step, self._script, self._attempt = step, step.script, attempt
         self._space, self._ledger = context.space, context.ledger
         self._moved: dict[str, FileRecord | None] = {}  # where placeholders ended up
         self._restored: list[str] = []
@@ -201,6 +201,8 @@ class Effects:
         spared = (
             possible_writes.unnoticed(context, self._index, event) if attempt.standins else set()
         )
+        runs: list[tuple[Formatting, Doubt]] = []
+        unchanged: set[str] = set()
         for call in attempt.standins:
             program = posixpath.basename(call.argv[0])
             if call.kind == "absent" and program not in (
@@ -210,10 +212,10 @@ class Effects:
             ):
                 context.state.standins.absent.append(program)
             doubt = self._doubt(f"`{one_line(call.key, 60)}` may have changed it, and", program)
-            prints = possible_writes.of_call(context, call.argv, call.cwd, event.command)
+            prints = possible_writes.of_call(context, call.argv, call.cwd, event)
             if call.argv[:2] in (("git", "pull"), ("git", "fetch")):
                 context.state.commits.behind |= " -> " in event.output or not event.output
-                prints = self._pulled(call.cwd, prints)
+                prints = printed_writes.pulled(context, event, call.cwd, prints, attempt.output)
             failed = call.key in attempt.options.failing
             if failed and program in ("curl", "wget", "git", "npm", "pip", "pnpm", "yarn"):
                 continue  # these leave things as they were when they fail
@@ -221,12 +223,15 @@ class Effects:
                 prints += self._downstream(call.argv[0])
             # The client listed every change but to ignored files.
             if event.diffs is not None and call.argv[0] != GIVEN_UP:
-                prints = [replace(one, paths=()) for one in prints]
+                prints = [replace(one, paths=(), formats=None) for one in prints]
             if call.kind == "failed" and (any(one.paths for one in prints) or "grep" in program):
                 prints.append(Footprint(tuple(changed)))
             rewritten = self._written_after(call.argv[0])
             succeeded = not failed and event.status is not Status.UNKNOWN
-            possible_writes.flag(
+            if found := [(one.formats, doubt) for one in prints if one.formats]:
+                unchanged = unchanged & rewritten if runs else rewritten
+                runs += found
+            possible_writes.flag_writes(
                 context,
                 prints,
                 doubt,
@@ -234,28 +239,34 @@ class Effects:
                 succeeded=succeeded,
                 spared=rewritten | (spared if any(one.suffixes for one in prints) else set()),
             )
+        possible_writes.flag_formatters(context, self._placed(runs), unchanged)
         if context.state.commits.behind and _FROM_REMOTE.search(event.command):
             doubt = self._doubt("git took files from a remote that a fetch had moved, which", "")
-            possible_writes.flag(
-                context, self._pulled(event.cwd, None), doubt, event.cwd, succeeded=True
-            )
+            everything = [Footprint((context.state.root,))]
+            prints = printed_writes.pulled(context, event, event.cwd, everything, attempt.output)
+            possible_writes.flag(context, prints, doubt, event.cwd, succeeded=True)
         if attempt.outcome.left_running or attempt.outcome.limit:
             reason = "the command that wrote it was still running when the replay moved on"
             for path in changed if event.status is not Status.INTERRUPTED else ():
                 if self._space.kind(path):
                     self._ledger.doubt(path, Doubt(self._index, Cause.UNSTABLE, reason))
 
-    def _pulled(self, cwd: str, otherwise: list[Footprint] | None) -> list[Footprint]:
-        """What came from a remote, going by the summary that git printed."""
-        context, output = self._context, self._event.output
-        logged, ours = gitoutput.diffstat(output), gitoutput.diffstat(self._attempt.output)
-        if "Already up" in output or (logged and logged == ours):
-            return []
-        if not logged or (repository := context.repository(cwd)) is None:
-            return [Footprint((context.state.root,))] if otherwise is None else otherwise
-        paths = tuple(f"{repository.work}/{name.replace('.../', '*')}" for name in logged)
-        new = (name for name, mode in gitoutput.file_modes(output).items() if mode)
-        return [Footprint(paths, creates=tuple(f"{repository.work}/{name}" for name in new))]
+    def _placed(self, runs: list[tuple[Formatting, Doubt]]) -> list[tuple[Formatting, Doubt]]:
+        """Add what the command's text says of each run, such as where its output went."""
+        prints = possible_writes.of_command(self._context, self._step) if runs else []
+        spelled = [one.formats for one in prints if one.formats]
+        placed = []
+        for run, doubt in runs:
+            same = (
+                one
+                for one in spelled
+                if (one.tool, one.fixes, one.cwd) == (run.tool, run.fixes, run.cwd)
+            )
+            if twin := next(same, None):
+                spelled.remove(twin)
+            placed.append((run.placed_like(twin) if twin else run.unplaced(), doubt))
+        # One that the replay did not reach may still have spoken in the log.
+        return placed + [(one.unplaced(), runs[0][1]) for one in spelled if not one.fixes]
 
     def _written_after(self, program: str) -> set[str]:
         """Files that the command spells out once the program is done, so it cannot change them."""
@@ -277,7 +288,7 @@ class Effects:
                 if not read_only(replace(part, writes=())):
                     argv = (*part.argv, *["*"] * part.fed)
                     cwd = place_of(self._event, part, "")
-                    prints += possible_writes.of_call(self._context, argv, cwd, self._event.command)
+                    prints += possible_writes.of_call(self._context, argv, cwd, self._event)
         return prints
 
     def _doubt(self, start: str, program: str) -> Doubt:

@@ -4,39 +4,29 @@ import posixpath
 import re
 import shlex
 from collections.abc import Container, Iterable, Sequence
-from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from replaybox.core.text import one_line
 from replaybox.logs.events import Bash, View
+from replaybox.replay.bash import formatting, printed_writes
 from replaybox.replay.files.ledger import conversation
 from replaybox.replay.files.record import Aspect, Doubt, NotHeld
 from replaybox.replay.state.attempt import BashStep
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint, footprint, script_footprints
-from replaybox.shell.programs import FORMAT_WORDS, INTERPRETERS, WRITE_WORDS
-from replaybox.shell.words import names
+from replaybox.shell.places import Formatting, Site
+from replaybox.shell.programs import FORMAT_WORDS, INTERPRETERS, SCRIPT_SUFFIXES, WRITE_WORDS
+from replaybox.shell.source_code import made_by_code, written_by_code
+from replaybox.shell.tasks import Task, announced_task, find_task
+from replaybox.shell.unknown import named_files, rewrites
+from replaybox.shell.words import names, peel
 
 _MAX_SOURCE = 1 << 20
 _NOTICED_WITHIN = 200  # events
 _MAX_WATCHED = 50  # past some such number the client forgets files
-_WRITES = re.compile(
-    r"""open\([^\n]*['"][wax>]>?[b+t]*['"]|\.write_?(text|bytes|file)|(write|append|copy)File"""
-    r"|createWriteStream|\.(to_csv|to_json|to_excel|to_parquet|save|savefig|dump)\(|\bshutil\."
-    r"|\b(unlink|rename|rmtree|rm|rmdir)(Sync)?\(|os\.(remove|replace|system)|subprocess"
-    r"|child_process|inplace|File\.write|sqlite3|WriteFile|os\.Create",
-    re.IGNORECASE,
-)
-_WALKS = re.compile(r"glob|walk|readdir|listdir|iterdir", re.IGNORECASE)
-_LITERAL = re.compile(r"""['"`]([\w./ -]+\.\w{1,8})['"`]""")
-_NAME = r"""['"]([\w./-]+)['"]"""
-_TARGET = re.compile(
-    rf"""open\({_NAME}, *['"][wax]|Path\({_NAME}\)\.write_"""
-    rf"|(?:writeFile(?:Sync)?|\.to_csv|\.to_json|\.savefig|\.save)\({_NAME}"
-)
-_SUFFIX = re.compile(r"""(\.[a-z]{1,5})['"`]""")
-_IMPORT = re.compile(r"""(?:from |import |require\()['"][^'"\n]+['"]""")
+_MAX_NESTING = 5  # of scripts and tasks
 _SHELL_SCRIPT = re.compile(r"#!\S*(/| +)(env +)?(ba|z)?sh\b")
 _ONLY_RUNS = names("""
     test tests spec check lint verify validate bench benchmark demo example run start serve server
@@ -48,6 +38,7 @@ _ABOUT = {
     "mode": Aspect.MODE,
     "all": Aspect.TEXT | Aspect.MODE,
 }
+_RUNNERS = ("bun", "deno", "npx", "bunx", "pnpm", "yarn", "uv", "poetry", "pipenv", "pdm")
 _EDITORS = ("ed", "ex", "vim")
 _SHELLS = ("bash", "sh", "zsh", "dash", "source", ".", "eval")
 
@@ -65,62 +56,83 @@ def sources(context: ReplayContext, argvs: Iterable[Sequence[str]], cwd: str) ->
     return "\n".join(texts)
 
 
-def of_call(context: ReplayContext, argv: Sequence[str], cwd: str, command: str) -> list[Footprint]:
-    """A call's footprint, narrowed by reading the code that it runs where that is at hand."""
-    found = footprint(argv, cwd, root=context.state.root)
-    program = posixpath.basename(argv[0]).rstrip("0123456789.")
-    script = sources(context, [argv], cwd)
-    if found.paths[:1] != (cwd,) or found.suffixes or argv[0] == "make":
-        return [found]
-    named = Footprint(found.paths[1:])
-    if program in _EDITORS:
-        return [Footprint(tuple(posixpath.join(cwd, word) for word in argv[1:]))]
-    if script and (program in _SHELLS or _SHELL_SCRIPT.match(script)):
-        return script_footprints(script, cwd, root=context.state.root)
-    inline = len(argv) == 1 or bool({"-", "-c", "-e", "--eval"}.intersection(argv[1:3]))
-    if script or (inline and program in INTERPRETERS and program not in _SHELLS):
-        targets = map("".join, _TARGET.findall(script or command))
-        made = tuple(posixpath.normpath(posixpath.join(cwd, name)) for name in targets)
-        return [_of_code(script or command, argv, cwd, named) or found, Footprint(creates=made)]
-    # The script is not at hand, so only its name can tell.
-    words = set(re.findall(r"[a-z]+", " ".join(map(posixpath.basename, argv)).lower()))
-    harmless = words & _ONLY_RUNS and not words & (FORMAT_WORDS | WRITE_WORDS)
-    if harmless or program in ("source", "."):
-        return [replace(named, known=False, program=one_line(" ".join(argv[:2]), 60))]
-    return [found]
-
-
-def _of_code(code: str, argv: Sequence[str], cwd: str, named: Footprint) -> Footprint | None:
-    """What a program with this source may write; None if it could be anything."""
-    if not _WRITES.search(code):
-        return named
-    code = _IMPORT.sub("", code)
-    if _WALKS.search(code):
-        suffixes = tuple(sorted(set(_SUFFIX.findall(code))))
-        return Footprint((cwd,), suffixes) if suffixes else None
-    words = [*_LITERAL.findall(code), *(w for w in argv[2:] if re.fullmatch(r"[\w./-]+", w))]
-    return Footprint(tuple(f"{cwd}/*{posixpath.basename(w)}" for w in words)) if words else None
-
-
-def _footprints(command: str, cwd: str, root: str) -> Sequence[Footprint]:
-    return (_cached if len(command) < 1000 else script_footprints)(command, cwd, root=root)
-
-
-_cached = lru_cache(maxsize=4096)(script_footprints)  # the same few commands recur all day
+def of_call(context: ReplayContext, argv: Sequence[str], cwd: str, event: Bash) -> list[Footprint]:
+    """A call's footprints, narrowed by what it printed and by the code that it runs."""
+    return _Reader(context, event).of_call(argv, cwd, event.command)
 
 
 def of_command(context: ReplayContext, step: BashStep) -> list[Footprint]:
     """The footprints of a whole command that did not run."""
-    command, cwd, script = step.text, step.event.cwd, step.script
-    whole = list(_footprints(command, cwd, context.state.root))
-    programs = [p for p in script.parts if p.program.rstrip("0123456789.") in INTERPRETERS]
-    if len(programs) != 1 or programs[0].cwd != "" or not script.understood:
-        return whole
-    plain = footprint(programs[0].argv, cwd, root=context.state.root)
-    if plain not in whole:
-        return whole
-    whole.remove(plain)
-    return whole + of_call(context, programs[0].argv, cwd, command)
+    return _Reader(context, step.event).of_text(step.text, step.event.cwd)
+
+
+class _Reader(NamedTuple):
+    context: ReplayContext
+    event: Bash
+    depth: int = 0
+
+    def of_text(self, text: str, cwd: str) -> list[Footprint]:
+        inner = self._replace(depth=self.depth + 1)
+        judge = inner.of_call if self.depth < _MAX_NESTING else None
+        return script_footprints(text, cwd, root=self.context.state.root, judge=judge)
+
+    def of_call(self, argv: Sequence[str], cwd: str, command: str) -> list[Footprint]:
+        context = self.context
+        if printed_writes.never_started(argv[0], self.event):
+            return []
+        found = footprint(argv, cwd, root=context.state.root)
+        if (peeled := peel(argv)).argv and not peeled.directories:
+            argv = peeled.argv
+        if tuple(argv[:2]) == ("git", "pull"):
+            return printed_writes.pulled(context, self.event, cwd, [found])
+        if task := self._task(argv, cwd):
+            return self.of_text(task.command, task.cwd)
+        if found.paths[:1] != (cwd,) or found.suffixes or found.known:
+            return [found]
+        return self._of_script(argv, cwd, command, found)
+
+    def _task(self, argv: Sequence[str], cwd: str) -> Task | None:
+        held = find_task(argv, cwd, self.context.space.read)
+        if held or self.depth > 1:
+            return held
+        return announced_task(argv, cwd, self.event.command, self.event.output)
+
+    def _of_script(
+        self, argv: Sequence[str], cwd: str, command: str, found: Footprint
+    ) -> list[Footprint]:
+        if argv[0] in _RUNNERS:
+            argv = _past_runner(argv)
+        program = posixpath.basename(argv[0]).rstrip("0123456789.")
+        script = sources(self.context, [argv], cwd)
+        named = Footprint(found.paths[1:])
+        if program in _EDITORS:
+            return [Footprint(tuple(posixpath.join(cwd, word) for word in argv[1:]))]
+        if script and (program in _SHELLS or _SHELL_SCRIPT.match(script)):
+            return self.of_text(script, cwd)
+        inline = len(argv) == 1 or bool({"-", "-c", "-e", "--eval"}.intersection(argv[1:3]))
+        if script or (inline and program in INTERPRETERS and program not in _SHELLS):
+            code = script or command
+            written = written_by_code(code, argv, cwd, named)
+            return [written or found, Footprint(creates=made_by_code(code, cwd))]
+        # The script is not at hand, so only its words can tell.
+        if rewrites(argv[1:]):
+            files = named_files(argv[2:] if program in INTERPRETERS else argv[1:])
+            return [Footprint(Site(cwd).paths(files)) if files else found]
+        words = set(re.findall(r"[a-z]+", " ".join(map(posixpath.basename, argv)).lower()))
+        harmless = words & _ONLY_RUNS and not words & (FORMAT_WORDS | WRITE_WORDS)
+        if harmless or program in ("source", "."):
+            return [replace(named, known=False, program=one_line(" ".join(argv[:2]), 60))]
+        return [found]
+
+
+def _past_runner(argv: Sequence[str]) -> Sequence[str]:
+    """`npx tsx a.ts` and `bun run a.ts` run a script as `node a.ts` does."""
+    for at, word in enumerate(argv):
+        if word.rstrip("0123456789.") in INTERPRETERS:
+            return argv[at:]
+        if word.endswith(SCRIPT_SUFFIXES) or word == "-e":
+            return ("node", *argv[at:])
+    return argv
 
 
 def of_copies(context: ReplayContext, step: BashStep) -> list[Footprint]:
@@ -157,8 +169,8 @@ def unnoticed(context: ReplayContext, index: int, event: Bash) -> set[str]:
     return set()
 
 
-def _known_files(context: ReplayContext) -> Iterable[str]:
-    return dict.fromkeys([*context.space.files(context.state.root), *context.ledger.records])
+def _known_files(context: ReplayContext) -> list[str]:
+    return list(dict.fromkeys([*context.space.files(context.state.root), *context.ledger.records]))
 
 
 def flag(
@@ -171,21 +183,61 @@ def flag(
     spared: Container[str] = (),
 ) -> None:
     """Put the doubt on each file that the footprints cover, and list what they create."""
-    ledger = context.ledger
+    prints = list(prints)
+    flag_writes(context, prints, doubt, cwd, succeeded=succeeded, spared=spared)
+    found = [one.formats for one in prints if one.formats]
+    runs = [(run, replace(doubt, program=run.tool.split()[0])) for run in found]
+    flag_formatters(context, runs, spared)
+
+
+def flag_formatters(
+    context: ReplayContext, runs: Sequence[tuple[Formatting, Doubt]], spared: Container[str]
+) -> None:
+    """Take all of a command's formatters at once, since they share its output."""
+    if not runs or not isinstance(event := context.timeline[runs[0][1].event], Bash):
+        return
+    unchanged = unnoticed(context, runs[0][1].event, event)
+    formatting.enter(
+        context,
+        runs,
+        event,
+        _known_files(context),
+        lambda path: path in spared or path in unchanged,
+    )
+
+
+def flag_writes(
+    context: ReplayContext,
+    prints: Iterable[Footprint],
+    doubt: Doubt,
+    cwd: str,
+    *,
+    succeeded: bool,
+    spared: Container[str] = (),
+) -> None:
+    """`flag`, without the files that formatters rewrite."""
+    ledger, files = context.ledger, None
     for one in prints:
         if not one.known and one.program and not one.paths and context.inside(cwd):
             events = context.state.standins.assumed.setdefault(one.program, [])
             events += [] if doubt.event in events[-1:] else [doubt.event]
         about = replace(doubt, about=_ABOUT[one.about])
-        for path in _known_files(context) if one.paths else ():
-            if path not in spared and one.covers(path):
-                ledger.doubt(path, about)
+        if run := one.formats:
+            own = run.paths if run.fixes else ()
+            one = replace(one, paths=tuple(path for path in one.paths if path not in own))
+        if one.paths:
+            files = files or _known_files(context)
+            for path in one.select(files):
+                if path not in spared:
+                    ledger.doubt(path, about)
+                    formatting.unmark(context, path)
         if not succeeded:
             continue
         for path in one.creates:
             if context.space.kind(path) in (None, "dir") and context.inside(path):
                 if not context.is_disposable(path):
                     ledger.tell(path, NotHeld(about))
+                    files = None
                     folder = "." not in posixpath.basename(path)
                     context.state.files.predates_logs |= folder or not doubt.program
         if one.restores and context.inside(cwd):

@@ -3,8 +3,24 @@
 from msgspec import Struct, field
 
 
+class Mark(Struct, frozen=True, array_like=True):
+    """What a formatter's run showed of one file, which holds until the file changes."""
+
+    event: int
+    content: str  # tells the replay's versions of it apart
+    ended: float  # of its last change
+    sure: bool  # the replay's content was in no doubt
+    tidy: bool  # the formatter has nothing to change in it
+
+
+class Formatted(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    settings: str  # a digest of those that the marks were made under
+    marks: dict[str, Mark] = field(default_factory=dict)
+
+
 class StandinsState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     stubs: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)  # programs that met a stand-in
     restores: dict[str, str] = field(default_factory=dict)  # command -> what it brings back
     assumed: dict[str, list[int]] = field(default_factory=dict)  # program -> events, if unknown
+    formatted: dict[str, Formatted] = field(default_factory=dict)  # by formatter and style

@@ -1,0 +1,55 @@
+"""What a script in any language may write, going by its source."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from replaybox.shell.places import Footprint, Site
+
+_WRITES = re.compile(
+    r"""open\([^\n]*['"](?:[wax>]>?[b+t]*|r[bt]?\+b?)['"]|\.write_?(text|bytes|file)"""
+    r"|(write|append|copy)(Text)?File|Bun\.write|createWriteStream"
+    r"|\.(to_csv|to_json|to_excel|to_parquet|save|savefig)\(|(?<!json)(?<!yaml)\.dump\("
+    r"|\bshutil\.(?!which)|\b(unlink|rename|rmtree|rm|rmdir)(Sync)?\(|os\.(remove|replace|system)"
+    r"|subprocess|child_process|inplace|File\.write|WriteFile|os\.Create",
+    re.IGNORECASE,
+)
+_CHANGES_DATABASE = re.compile(
+    r"\b(insert|replace) +(or \w+ )?into|\bupdate \S+ set|\bdelete from|executescript"
+    r"|\b(create|drop|alter) +(\w+ )?(table|index|view)|\.commit\(|\.to_sql\(",
+    re.IGNORECASE,
+)
+_WALKS = re.compile(r"glob(?!al)|walk|readdir|listdir|iterdir", re.IGNORECASE)
+_LITERAL = re.compile(r"""['"`]([\w./ -]+\.\w{1,8})['"`]""")
+_NAME = r"""['"]([\w./-]+)['"]"""
+_TARGET = re.compile(
+    rf"""open\({_NAME}, *['"][wax]|Path\({_NAME}\)\.write_"""
+    rf"|(?:writeFile(?:Sync)?|\.to_csv|\.to_json|\.savefig|\.save)\({_NAME}"
+)
+_SUFFIX = re.compile(r"""(\.[a-z]{1,5})['"`]""")
+_IMPORT = re.compile(r"""(?:from |import |require\()['"][^'"\n]+['"]""")
+
+
+def made_by_code(code: str, cwd: str) -> tuple[str, ...]:
+    """The files that it writes under a name that it spells out."""
+    return Site(cwd).paths(map("".join, _TARGET.findall(code)))
+
+
+def written_by_code(code: str, argv: Sequence[str], cwd: str, named: Footprint) -> Footprint | None:
+    """What a program with this source may write; None if it could be anything.
+
+    `named` is the answer for one that shows no sign of writing.
+    """
+    signs = len(_WRITES.findall(code))
+    stores = "sqlite" in code and _CHANGES_DATABASE.search(code)
+    if not signs and not stores:
+        return named
+    if signs == len(_TARGET.findall(code)) and not stores and "chdir" not in code:
+        return Footprint(made_by_code(code, cwd))
+    code = _IMPORT.sub("", code)
+    if _WALKS.search(code):
+        suffixes = tuple(sorted(set(_SUFFIX.findall(code))))
+        return Footprint((cwd,), suffixes) if suffixes else None
+    words = [*_LITERAL.findall(code), *(w for w in argv[2:] if re.fullmatch(r"[\w./-]+", w))]
+    places = (w if w.startswith(f"{cwd}/") else f"{cwd}/*{posixpath.basename(w)}" for w in words)
+    return Footprint(tuple(places)) if words else None
