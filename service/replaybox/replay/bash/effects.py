@@ -201,6 +201,7 @@ class Effects:
         spared = (
             possible_writes.unnoticed(context, self._index, event) if attempt.standins else set()
         )
+        log = printed_writes.Logged(event.command, event.output)
         runs: list[tuple[Formatting, Doubt]] = []
         unchanged: set[str] = set()
         for call in attempt.standins:
@@ -212,10 +213,10 @@ class Effects:
             ):
                 context.state.standins.absent.append(program)
             doubt = self._doubt(f"`{one_line(call.key, 60)}` may have changed it, and", program)
-            prints = possible_writes.of_call(context, call.argv, call.cwd, event)
+            prints = possible_writes.of_call(context, call.argv, call.cwd, *log)
             if call.argv[:2] in (("git", "pull"), ("git", "fetch")):
                 context.state.commits.behind |= " -> " in event.output or not event.output
-                prints = printed_writes.pulled(context, event, call.cwd, prints, attempt.output)
+                prints = printed_writes.pulled(context, log, call.cwd, prints, attempt.output)
             failed = call.key in attempt.options.failing
             if failed and program in ("curl", "wget", "git", "npm", "pip", "pnpm", "yarn"):
                 continue  # these leave things as they were when they fail
@@ -243,7 +244,7 @@ class Effects:
         if context.state.commits.behind and _FROM_REMOTE.search(event.command):
             doubt = self._doubt("git took files from a remote that a fetch had moved, which", "")
             everything = [Footprint((context.state.root,))]
-            prints = printed_writes.pulled(context, event, event.cwd, everything, attempt.output)
+            prints = printed_writes.pulled(context, log, event.cwd, everything, attempt.output)
             possible_writes.flag(context, prints, doubt, event.cwd, succeeded=True)
         if attempt.outcome.left_running or attempt.outcome.limit:
             reason = "the command that wrote it was still running when the replay moved on"
@@ -288,7 +289,7 @@ class Effects:
                 if not read_only(replace(part, writes=())):
                     argv = (*part.argv, *["*"] * part.fed)
                     cwd = place_of(self._event, part, "")
-                    prints += possible_writes.of_call(self._context, argv, cwd, self._event)
+                    prints += possible_writes.of_call(self._context, argv, cwd, self._event.command)
         return prints
 
     def _doubt(self, start: str, program: str) -> Doubt:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from replaybox.core.text import one_line
 from replaybox.logs.events import Bash, View
 from replaybox.replay.bash import formatting, printed_writes
+from replaybox.replay.bash.printed_writes import Logged
 from replaybox.replay.files.ledger import conversation
 from replaybox.replay.files.record import Aspect, Doubt, NotHeld
 from replaybox.replay.state.attempt import BashStep
@@ -56,19 +57,22 @@ def sources(context: ReplayContext, argvs: Iterable[Sequence[str]], cwd: str) ->
     return "\n".join(texts)
 
 
-def of_call(context: ReplayContext, argv: Sequence[str], cwd: str, event: Bash) -> list[Footprint]:
-    """A call's footprints, narrowed by what it printed and by the code that it runs."""
-    return _Reader(context, event).of_call(argv, cwd, event.command)
+def of_call(
+    context: ReplayContext, argv: Sequence[str], cwd: str, command: str, output: str = ""
+) -> list[Footprint]:
+    """A call's footprints, narrowed by the code that it runs and by its command's `output`."""
+    return _Reader(context, Logged(command, output)).of_call(argv, cwd, command)
 
 
 def of_command(context: ReplayContext, step: BashStep) -> list[Footprint]:
     """The footprints of a whole command that did not run."""
-    return _Reader(context, step.event).of_text(step.text, step.event.cwd)
+    log = Logged(step.event.command, step.event.output)
+    return _Reader(context, log).of_text(step.text, step.event.cwd)
 
 
 class _Reader(NamedTuple):
     context: ReplayContext
-    event: Bash
+    log: Logged
     depth: int = 0
 
     def of_text(self, text: str, cwd: str) -> list[Footprint]:
@@ -78,13 +82,13 @@ class _Reader(NamedTuple):
 
     def of_call(self, argv: Sequence[str], cwd: str, command: str) -> list[Footprint]:
         context = self.context
-        if printed_writes.never_started(argv[0], self.event):
+        if printed_writes.never_started(argv[0], self.log):
             return []
         found = footprint(argv, cwd, root=context.state.root)
         if (peeled := peel(argv)).argv and not peeled.directories:
             argv = peeled.argv
         if tuple(argv[:2]) == ("git", "pull"):
-            return printed_writes.pulled(context, self.event, cwd, [found])
+            return printed_writes.pulled(context, self.log, cwd, [found])
         if task := self._task(argv, cwd):
             return self.of_text(task.command, task.cwd)
         if found.paths[:1] != (cwd,) or found.suffixes or found.known:
@@ -95,7 +99,7 @@ class _Reader(NamedTuple):
         held = find_task(argv, cwd, self.context.space.read)
         if held or self.depth > 1:
             return held
-        return announced_task(argv, cwd, self.event.command, self.event.output)
+        return announced_task(argv, cwd, self.log.command, self.log.output)
 
     def _of_script(
         self, argv: Sequence[str], cwd: str, command: str, found: Footprint

@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from replaybox.git import output as gitoutput
-from replaybox.logs.events import Bash
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint
 
@@ -17,22 +17,27 @@ _PULL_REFUSED = re.compile(
 _PULL_WORKED = re.compile(r"Fast-forward|Merge made|Successfully rebased|CONFLICT|Applying:")
 
 
-def never_started(program: str, event: Bash) -> bool:
+class Logged(NamedTuple):
+    command: str
+    output: str
+
+
+def never_started(program: str, log: Logged) -> bool:
     """Whether the user's own shell could not find the program, at its only mention."""
     name = re.escape(program)
     said = rf"(?m)(^|: ){name}: (command )?not found$|command not found: {name}$"
-    if "not found" not in event.output or not re.search(said, event.output):
+    if "not found" not in log.output or not re.search(said, log.output):
         return False
-    return len(re.findall(rf"(?<![\w-]){name}(?![\w-])", event.command)) == 1
+    return len(re.findall(rf"(?<![\w-]){name}(?![\w-])", log.command)) == 1
 
 
 def pulled(
-    context: ReplayContext, event: Bash, cwd: str, otherwise: Sequence[Footprint], ours: str = ""
+    context: ReplayContext, log: Logged, cwd: str, otherwise: Sequence[Footprint], ours: str = ""
 ) -> list[Footprint]:
     """What came from a remote, going by git's summary. `ours` is the replay's own output."""
-    output = event.output
+    output = log.output
     logged = gitoutput.diffstat(output)
-    if len(re.findall(r"\bpull\b", event.command)) <= 1 or not _PULL_WORKED.search(output):
+    if len(re.findall(r"\bpull\b", log.command)) <= 1 or not _PULL_WORKED.search(output):
         current = re.search(r"Already up|Current branch \S+ is up to date", output)
         if current or (_PULL_REFUSED.search(output) and not _PULL_WORKED.search(output)):
             return []
