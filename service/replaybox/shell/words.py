@@ -84,6 +84,15 @@ _WRAPPERS = {
     "timeout": "-s --signal -k --kill-after",
     "xargs": "-I -J -n -P -L -d -s -a -E --max-args --max-procs --delimiter --arg-file",
 }
+# Any other program in front of `git` and one of its everyday subcommands is taken for a proxy.
+_PROXIED = names("""
+    add branch checkout cherry-pick commit diff fetch log merge mv pull push rebase reset restore
+    revert rm show stash status switch tag worktree
+""")
+_NOT_PROXIES = names("""
+    echo printf man tldr help info which whereis type grep egrep rg ag ls cat cp mv rm mkdir touch
+    git jj sl gh ssh mosh for in do then else elif if while until eval watch
+""")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
@@ -93,6 +102,7 @@ class Peeled(NamedTuple):
     writes: tuple[str, ...]
     fed: bool  # xargs adds words that are not known
     placeholder: str  # which stands for them
+    proxy: str = ""  # it stands in front of git, and may filter its output
 
 
 def peel(words: Sequence[str]) -> Peeled:
@@ -116,7 +126,16 @@ def peel(words: Sequence[str]) -> Peeled:
         elif wrapper == "xargs":
             fed, placeholder = True, "".join(given.values("-I -J")[:1])
         argv = rest
-    return Peeled(argv, tuple(directories), tuple(writes), fed, placeholder)
+    proxy = argv[0] if _is_proxied(argv) else ""
+    argv = argv[1:] if proxy else argv
+    return Peeled(argv, tuple(directories), tuple(writes), fed, placeholder, proxy)
+
+
+def _is_proxied(argv: Sequence[str]) -> bool:
+    if len(argv) < 3 or argv[1] != "git" or argv[0] in _NOT_PROXIES:
+        return False
+    call = split_git(argv[2:])
+    return bool(call and call.subcommand in _PROXIED and re.fullmatch(r"\w[\w-]*", argv[0]))
 
 
 class GitCall(NamedTuple):

@@ -8,12 +8,20 @@ from msgspec.structs import replace
 from replaybox.core.text import one_line
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.plan import Decision
-from replaybox.replay.bash import possible_writes, preconditions, roots
+from replaybox.replay.bash import (
+    branches,
+    othercommits,
+    possible_writes,
+    preconditions,
+    roots,
+)
 from replaybox.replay.bash.attempts import Attempts, Trial
 from replaybox.replay.bash.effects import Effects
+from replaybox.replay.bash.proxies import without_proxies
 from replaybox.replay.bash.shell import Shell
+from replaybox.replay.commits import filling
 from replaybox.replay.commits.history import History
-from replaybox.replay.evidence import commit_checks
+from replaybox.replay.evidence import commit_checks, lookahead
 from replaybox.replay.evidence.checker import Checker
 from replaybox.replay.evidence.client_diffs import check_client_diffs
 from replaybox.replay.files.ledger import made_by
@@ -26,6 +34,7 @@ from replaybox.shell.syntax import git_call
 _DESTROYS = re.compile(
     r"\brm +-\w*[rR]|\bgit (reset --hard|clean|filter-|(checkout|restore)( --)? \.)"
 )
+_NAMES_GIT = re.compile(r"\b(git|jj|gh|glab)\b|commit| (-m|--message|--title) ")
 _MAX_OPEN = 4  # alternatives that one output is tried against
 _ONLY_ADDS = frozenset(["add", "commit", "push", "tag", "init", "config", "remote", "mv"])
 
@@ -46,13 +55,55 @@ def _part_of(event: Bash, text: str) -> Bash:
     )
 
 
+def note_guess(context: ReplayContext, index: int, event: Bash, guess: lookahead.Guess) -> None:
+    reason = f"taken from what event {guess.event} shows, which fits the logged commit"
+    context.ledger.changed(guess.path, made_by(index, event, reason, "seen"), WHOLE_TEXT)
+    later = Doubt(guess.event, Cause.FORESEEN, "its content was only seen later")
+    context.ledger.doubt(guess.path, later)
+
+
 class Commands:
     def __init__(self, context: ReplayContext, points: RestorePoints) -> None:
         self._context, self._points = context, points
         self.history = History(context)
 
     def replay(self, checker: Checker, event: Bash, decision: Decision) -> None:
+        context = self._context
+        if not decision.command:
+            checker.event = event = without_proxies(event)
         step = BashStep(checker.index, event, event.script or event.command)
+        follows = context.plan.runs_commands and event.status is not Status.DENIED
+        follows &= decision.source != "override" or decision.action == "execute"
+        concerns_git = follows and _NAMES_GIT.search(step.text) is not None
+        if concerns_git:
+            self._prepare_git(step, runs=decision.action == "execute")
+        self._replay(checker, step, decision)
+        if concerns_git:
+            othercommits.follow(context, step)
+            if filling.is_active(context):
+                branches.conclude(context, step)
+        if not decision.command and (decision.action != "skip" or decision.effectful):
+            checker.check_event()
+
+    def _prepare_git(self, step: BashStep, *, runs: bool) -> None:
+        context = self._context
+        if runs:
+            roots.ensure_root(context, step)
+            preconditions.ensure_repository(context, step)
+        elif context.repository() is None and context.state.baseline.join is None:
+            listing = context.clues.listings.get(step.index)
+            if listing and listing.folder == context.state.root:
+                preconditions.create_repository(context, step.index, step.event)
+
+        def proves() -> bool:
+            attempt = Shell(context, step, {}).attempt(AttemptOptions())
+            return bool(self.history.would_prove(step.index, step.event, attempt))
+
+        if context.repository():
+            branches.prepare(context, step, proves)
+
+    def _replay(self, checker: Checker, step: BashStep, decision: Decision) -> None:
+        event = step.event
         if decision.command:
             part = _part_of(event, decision.command)
             self._execute(checker, BashStep(step.index, part, decision.command))
@@ -66,9 +117,6 @@ class Commands:
             check_client_diffs(checker, event, None)
         elif decision.action == "check":
             self._probe(step)
-        else:
-            return
-        checker.check_event()
 
     def accept(self, checker: Checker, step: BashStep, trial: Trial) -> None:
         """Enter the attempt, which the tree holds, into the records of files and commits."""
@@ -78,10 +126,7 @@ class Commands:
                 rule = f"Files that the commit at event {index} left out are in .git/info/exclude."
                 context.remark(rule)
                 continue
-            reason = f"taken from what event {guess.event} shows, which fits the logged commit"
-            context.ledger.changed(guess.path, made_by(index, event, reason, "seen"), WHOLE_TEXT)
-            later = Doubt(guess.event, Cause.FORESEEN, "its content was only seen later")
-            context.ledger.doubt(guess.path, later)
+            note_guess(context, index, event, guess)
         effects = Effects(context, step, attempt)
         effects.undo_damage(trial.unstable)
         if not roots.follow_move(context, attempt):
@@ -108,6 +153,7 @@ class Commands:
         if trial.trouble:
             context.space.restore(attempts.shell.start)
             self._give_up(step, trial)
+            othercommits.keep_unreproduced(context, step)
         else:
             if trial.halt and self._matters(step.event, trial):
                 action = "rolled back, " + ", ".join(trial.actions) + " and ran it again"

@@ -1,65 +1,129 @@
-"""Makes the commits that a later `git log` shows, but no logged command made."""
+"""Makes the commits that people made between turns, which only a later listing shows."""
 
+import itertools
 import re
-import shlex
+from dataclasses import replace
 
-from replaybox.logs.events import Bash, Prompt
-from replaybox.replay.bash import preconditions
-from replaybox.replay.bash.attempts import Attempts
-from replaybox.replay.bash.commands import Commands
-from replaybox.replay.commits.unlogged import unlogged_child
+from replaybox.git import output as gitoutput
+from replaybox.logs.events import Bash, Edit, Prompt, Write
+from replaybox.replay.bash.commands import Commands, note_guess
+from replaybox.replay.commits import making
+from replaybox.replay.commits.filling import (
+    MOVES_HEAD,
+    current_ref,
+    draft_listed,
+    fill,
+    is_active,
+    lacking_on,
+    time_of,
+)
+from replaybox.replay.commits.history import History
+from replaybox.replay.commits.unlogged import next_listing
+from replaybox.replay.evidence import commit_checks, lookahead
 from replaybox.replay.evidence.checker import Checker
 from replaybox.replay.state.attempt import BashStep
+from replaybox.replay.state.commits import ReplayedCommit
+from replaybox.replay.state.context import ReplayContext
 
-_FROM_ELSEWHERE = re.compile(r"\b(pull|fetch|merge|rebase|cherry-pick|am|checkout|switch)\b")
+_COMMIT_ALL = "git add -A && git commit"
 
 
 def catch_up(checker: Checker, commands: Commands, prompt: Prompt) -> None:
     """People commit between turns, so each prompt is a moment to try."""
     context, index = checker.context, checker.index
-    repository = context.repository() if context.plan.runs_commands and index else None
-    if repository is None or (head := repository.head()) is None:
+    if not index or not is_active(context):
         return
-    logged = next(
-        (record.logged for record in context.state.commits.made if record.id == head), head
-    )
-    child = unlogged_child(context.clues, context.state.commits.made, logged)
-    if child is None or repository.expand(child):
-        return
-    clues, heads = context.clues, context.timeline.heads
-    commits = (at for at, text in clues.commands.items() if at > index and "commit" in text)
-    deadline = min(clues.sighted[child], next(commits, len(heads)))
-    between = (text for at, text in clues.commands.items() if index < at <= clues.sighted[child])
-    if deadline < index or any(map(_FROM_ELSEWHERE.search, between)):
-        return
-    last_chance = all(heads[at].kind is not Prompt for at in range(index + 1, deadline))
-
-    subject = clues.subjects[child]
-    message = shlex.quote(subject)
-    everything = f"git add -A && git commit -m {message}"
-    tries = [(everything, True), (f"git commit -am {message}", True)]
-    for text, needs_proof in tries + [(everything, False)] * last_chance:
-        event = Bash(
-            time=min(heads[index - 1].time, prompt.time),
-            ended=prompt.time,
-            session=prompt.session,
-            log=prompt.log,
-            line=prompt.line,
-            command=text,
-            cwd=context.state.root,
-            exit_code=0,
-            commit=child,
-        )
-        step = BashStep(index, event, text)
-        preconditions.ensure_repository(context, step)
-        attempts = Attempts(context, commands.history, step)
-        trial = attempts.run()
-        proven = not trial.halt and commands.history.would_prove(index, event, trial.attempt)
-        if proven or not (trial.halt or needs_proof):
-            commands.accept(checker, step, trial)
-            if not proven:
-                context.state.commits.made[
-                    -1
-                ].why = "no logged command made it, so its files are a guess"
+    clues, heads, ref = context.clues, context.timeline.heads, current_ref(context)
+    while (lacking := lacking_on(context, index, ref, index)) and lacking.ids:
+        between = (text for at, text in clues.commands.items() if index < at < lacking.deadline)
+        upcoming = next_listing(context, index)
+        away = upcoming and upcoming[1].branch not in ("", ref.removeprefix("refs/heads/"))
+        if away or any(map(MOVES_HEAD.search, between)):
             return
-        context.space.restore(attempts.shell.start)
+        if MOVES_HEAD.search(clues.commands.get(lacking.deadline, "")):
+            return
+        if not lacking.elsewhere and _prove(checker, commands.history, prompt, lacking.ids[0]):
+            continue
+        due = [s for s in lacking.ids if s in clues.dates and time_of(context, s, 0) <= prompt.time]
+        last_chance = all(heads[at].kind is not Prompt for at in range(index + 1, lacking.deadline))
+        if not last_chance:
+            lacking = replace(
+                lacking, ids=lacking.ids[: lacking.ids.index(due[-1]) + 1] if due else []
+            )
+        # What was committed before the logs began cannot hold their work.
+        older = all(time_of(context, s, prompt.time) < heads[0].time for s in lacking.ids)
+        if lacking.ids and not older and not lacking.elsewhere:
+            files = making.working_files(context, left_out=_still_uncommitted(context, index))
+            commit_checks.note_staging(context, _as_step(context, index, prompt, _COMMIT_ALL))
+            context.state.commits.adds.clear()
+            fill(context, index, ref, lacking, files)
+        else:
+            fill(context, index, ref, lacking)
+        return
+
+
+def _as_step(context: ReplayContext, index: int, prompt: Prompt, text: str) -> BashStep:
+    event = Bash(
+        time=min(context.timeline.heads[index - 1].time, prompt.time),
+        ended=prompt.time,
+        session=prompt.session,
+        log=prompt.log,
+        line=prompt.line,
+        command=text,
+        cwd=context.state.root,
+    )
+    return BashStep(index, event, text)
+
+
+def _prove(checker: Checker, history: History, prompt: Prompt, short: str) -> bool:
+    """Make the commit if the files, as they are or as they are next seen, give its id."""
+    context, index = checker.context, checker.index
+    repository, subject = making.project(context), context.clues.subjects[short]
+    head = repository.head()
+    if history.is_refuted(head) or time_of(context, short, 0) > prompt.time:
+        return False
+    event = _as_step(context, index, prompt, _COMMIT_ALL).event
+    found = lookahead.guesses(context, index, event, context.space.snapshot(), repository.work)
+    start, tried = context.space.snapshot(), [making.files_of(context, head)]
+    for guesses, untracked in itertools.product([(), *lookahead.selections(found)], (True, False)):
+        instead = {guess.path: guess.entry for guess in guesses}
+        files = making.working_files(context, untracked=untracked, instead=instead)
+        if files in tried:
+            continue
+        tried.append(files)
+        commit = draft_listed(context, files, (head,) if head else (), short, subject, prompt.time)
+        record = ReplayedCommit("", repository.gitdir, index, subject, logged=short, unlogged=True)
+        if short not in context.clues.dates:
+            record.identity, record.tied = commit.author.identity, True
+            record.committed = int(event.time), int(event.ended)
+        if history.keep_if_proven(record, commit):
+            making.advance(context, current_ref(context), record.id)
+            for guess in guesses:
+                context.space.place(guess.path, guess.entry)
+                note_guess(context, index, event, guess)
+            step = _as_step(context, index, prompt, _COMMIT_ALL if untracked else "git commit -a")
+            commit_checks.note_staging(context, step)
+            commit_checks.check_commits(checker, step, [record], "")
+            return True
+    for path in context.space.tree.keys() - start.keys():
+        context.space.place(path, None)  # the objects of the guesses
+    return False
+
+
+def _still_uncommitted(context: ReplayContext, index: int) -> set[str]:
+    """Files that git next lists as changed, or is told to add, with no edit before that."""
+    names, edited = set[str](), set[str]()
+    for at in range(index + 1, min(index + lookahead.HORIZON, len(context.timeline))):
+        head = context.timeline.heads[at]
+        if head.kind in (Write, Edit):
+            edited.add(context.name(head.path))
+        elif at in context.clues.commands and isinstance(event := context.timeline[at], Bash):
+            listed = gitoutput.status(event.output, short=False) or {}
+            shown = re.findall(r"(?m)^(?:[ MAD][MD]|[MA] |\?\?) (.+)$", event.output)
+            added = re.findall(r"\bgit (?:add|restore|checkout --) ([^\n;&|]+)", event.command)
+            made = gitoutput.file_modes(event.output) if at in context.clues.printed else {}
+            found = {*listed, *shown, *made}
+            names |= (found | set(" ".join(added).split())) - edited
+            if re.search(r"\bcommit\b", event.command):
+                break
+    return names

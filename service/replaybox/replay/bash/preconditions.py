@@ -1,4 +1,4 @@
-"""Supplies the repository and the branch that a command stood on, but the logs did not make."""
+"""Supplies the repository that a command stood on, but the logs did not make."""
 
 import re
 from dataclasses import replace
@@ -35,27 +35,11 @@ def ensure_repository(context: ReplayContext, step: BashStep) -> None:
     )
     if context.inside(cwd) and context.repository(cwd) is None and not founding:
         if "not a git repository" not in event.output.lower():
-            _create_missing_repository(context, index, event)
-    if context.state.commits.base and context.state.commits.originals:
-        _add_older_files_to_commits(context)
-    if {call.subcommand for _, call in calls} <= {"add", "commit", "push", "rm", "mv", "tag"}:
-        _follow_branch(context, index, cwd)
+            create_repository(context, index, event)
+    add_older_files(context)
 
 
-def _follow_branch(context: ReplayContext, index: int, cwd: str) -> None:
-    """A commit announces its branch, which the user may have switched to by hand."""
-    repository, printed = context.repository(cwd), context.clues.printed.get(index)
-    if repository is None or not printed or not repository.branch():
-        return
-    branch = printed[0].branch
-    if "HEAD" not in branch and repository.branch() != f"refs/heads/{branch}":
-        reason = f"the log commits on {branch}, and no logged command switched to it"
-        context.halt(index, reason, "switched to that branch")
-        known = f"refs/heads/{branch}" in repository.refs()
-        context.run_tool(cwd, f'git checkout -q {"" if known else "-b"} "$1"', branch)
-
-
-def _create_missing_repository(context: ReplayContext, index: int, event: Bash) -> None:
+def create_repository(context: ReplayContext, index: int, event: Bash) -> None:
     state = context.state
     coming = next((lines[0] for at, lines in context.clues.printed.items() if at >= index), None)
     switches = re.search(r"git (checkout -b|switch -c)", event.command)
@@ -83,9 +67,11 @@ def _create_missing_repository(context: ReplayContext, index: int, event: Bash) 
     )
 
 
-def _add_older_files_to_commits(context: ReplayContext) -> None:
+def add_older_files(context: ReplayContext) -> None:
     """Put files that turned out to be older than the logs into every commit, from the base on."""
     state, repository = context.state, context.repository()
+    if not (state.commits.base and state.commits.originals):
+        return
     originals, state.commits.originals = state.commits.originals, {}
     if repository is None:
         return

@@ -10,11 +10,12 @@ from replaybox.git.repository import LOOSE, Commit, Repository
 from replaybox.logs.events import Bash
 from replaybox.replay.commits.identities import identities, zones
 from replaybox.replay.commits.proof import MAX_RISK, Proof, Search
-from replaybox.replay.commits.rewrite import rewrite
+from replaybox.replay.commits.rewrite import rewrite, store
 from replaybox.replay.state.attempt import Attempt
 from replaybox.replay.state.clues import HEX
 from replaybox.replay.state.commits import ReplayedCommit, Span
 from replaybox.replay.state.context import ReplayContext
+from replaybox.replay.state.listings import has_trailer
 
 _BACKGROUND = 30  # seconds that a command may have gone on after its result
 _KEEPS_AUTHOR = re.compile(r"--amend|\brebase\b|\bcherry-pick\b")
@@ -51,6 +52,23 @@ class History:
         for record in fresh:
             self._prove(record)
         return fresh
+
+    def is_refuted(self, name: str | None) -> bool:
+        """Whether no commit on top of this one can be proven."""
+        made = self._context.state.commits.made
+        return any(r.id == name and r.refuted and not (r.true_id or r.proven) for r in made)
+
+    def keep_if_proven(self, record: ReplayedCommit, commit: Commit) -> bool:
+        """Store and record a commit that was made in memory, if it gets its logged id."""
+        context, commits = self._context, self._context.state.commits
+        record.id = store(context, self._open(record.gitdir), b"commit", commit.encode())
+        proof, search = self._search(record, [*commits.made, record])
+        commits.risk += search.spent
+        if proof is not None:
+            record.cost = search.spent
+            commits.made.append(record)
+            self._adopt(record, proof)
+        return proof is not None
 
     def _fresh(self, index: int, event: Bash, attempt: Attempt) -> list[ReplayedCommit]:
         context = self._context
@@ -150,18 +168,23 @@ class History:
             return None, search
         subject = context.clues.subjects.get(record.logged[:7], "")
         when = context.timeline.heads[record.event].time
-        return search.run(
-            record, targets, identities(context), zones(context, when), subject
-        ), search
+        people, offsets = identities(context), zones(context, when)
+        if record.unlogged and context.state.commits.zone is not None:
+            people, offsets = people[:1], offsets[:3]  # there are many guesses to pay for
+        return search.run(record, targets, people, offsets, subject), search
 
     def _prove(self, record: ReplayedCommit) -> None:
-        context, state = self._context, self._context.state
+        state = self._context.state
         proof, search = self._search(record, state.commits.made)
         state.commits.risk += search.spent
         record.cost = search.spent
         if proof is None:
             self._give_up(record, search)
-            return
+        else:
+            self._adopt(record, proof)
+
+    def _adopt(self, record: ReplayedCommit, proof: Proof) -> None:
+        context, state = self._context, self._context.state
         state.commits.identity, state.commits.zone = proof.identity, proof.zone
         record.logged = record.logged or proof.logged
         by_id = {other.id: other for other in state.commits.made}
@@ -201,6 +224,15 @@ class History:
                 if n[:7] in context.clues.subjects
             ]
             record.logged = min(named, key=lambda n: context.clues.sighted[n[:7]], default="")[:7]
+        shown, repository = (
+            context.clues.subjects.get(record.logged[:7], ""),
+            self._open(record.gitdir),
+        )
+        if has_trailer(shown, record.subject) and (commit := repository.commit(record.id)):
+            trailer = shown.removeprefix(f"{record.subject} ")
+            rest = commit.rest.replace(record.subject, f"{record.subject}\n{trailer}", 1)
+            rewrite(context, repository, {record.id: replace(commit, rest=rest)})
+            record.subject = shown
         if len(full := context.clues.ids.get(record.logged[:7], "")) == 40 and record.refuted:
             record.true_id = full
         if not record.logged:

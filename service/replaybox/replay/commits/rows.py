@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from replaybox.replay.commits.unlogged import unlogged_child
 from replaybox.replay.state.context import ReplayContext
+from replaybox.replay.state.listings import fits
 from replaybox.replay.state.report_format import CommitRow, iso
 
 
@@ -33,9 +33,10 @@ def describe_commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
                 event,
                 why,
             )
-            yield (
-                replace(row, verdict="proven", reason="it leads to a logged id") if proven else row
-            )
+            reason = "it leads to a logged id"
+            if record and record.unlogged:
+                reason += ", though no logged call made it"
+            yield replace(row, verdict="proven", reason=reason) if proven else row
     if not (commits.made or context.plan.commits):
         return  # the logs need not be searched for clues
 
@@ -49,10 +50,15 @@ def describe_commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
                     yield CommitRow(
                         None, line.id, "missing", line.subject, iso(head.time), event, why
                     )
-    for logged in sorted(known):
-        while (child := unlogged_child(clues, commits.made, logged)) and clues.sighted[child] < end:
-            if child in known or (repository and repository.expand(child)):
-                break
-            known.add(logged := child)
-            why = "git log shows it, but no logged command made it"
-            yield CommitRow(None, child, "missing", clues.subjects[child], None, None, why)
+    known.update(line.id[:7] for printed in clues.printed.values() for line in printed)
+    subjects = [record.subject for record in commits.made]
+    for event, listing in clues.listings.items():
+        own = context.inside(listing.folder) and context.events.start <= event < end
+        for short in reversed(listing.ids) if own else ():
+            if short in known or short not in clues.subjects:
+                continue
+            known.add(short)
+            remade = any(fits(clues.subjects[short], subject) for subject in subjects)
+            if not (remade or (repository and repository.expand(short))):
+                why = "git log shows it, but no logged call made it, and it could not be placed"
+                yield CommitRow(None, short, "missing", clues.subjects[short], None, None, why)

@@ -1,17 +1,94 @@
-"""Finds the commits that `git log` shows and no logged command explains."""
+"""Finds the commits that the logs list on a branch, and that the replay's branch lacks."""
 
-from collections.abc import Sequence
+import re
+from dataclasses import dataclass
 
-from replaybox.replay.state.clues import Clues
-from replaybox.replay.state.commits import ReplayedCommit
+from replaybox.replay.commits import making
+from replaybox.replay.commits.merges import is_merge
+from replaybox.replay.state.context import ReplayContext
+from replaybox.replay.state.listings import Listing, fits
 
 
-def unlogged_child(clues: Clues, made: Sequence[ReplayedCommit], logged: str) -> str | None:
-    """The commit that `git log` shows on top of this one, if no logged command explains it."""
-    child = clues.children.get(logged[:7])
-    if child is None or any(record.logged[:7] == child for record in made):
-        return None
-    subject = clues.subjects[child]
-    printed = any(line.id[:7] == child for lines in clues.printed.values() for line in lines)
-    spelt = any(subject[:30] in command for command in clues.commands.values())
-    return None if printed or spelt or subject.startswith(("Merge ", "Revert ")) else child
+@dataclass(frozen=True)
+class Lacking:
+    """Commits that a branch must hold by the event `deadline`."""
+
+    ids: list[str]  # first seven digits, oldest first
+    elsewhere: dict[str, str]  # the replay's commit for those that another branch holds
+    deadline: int
+    reaches_tip: bool  # the listing shows the replay's own tip below them
+
+
+def next_listing(
+    context: ReplayContext, index: int, branch: str = ""
+) -> tuple[int, Listing] | None:
+    """The first listing of the project's commits from this event on."""
+    root = context.state.root
+    for at, listing in context.clues.listings.items():
+        if at >= index and listing.branch in ("", branch or listing.branch):
+            if context.inside(listing.folder) and context.checkout_of(listing.folder) == root:
+                return at, listing
+    return None
+
+
+def find_lacking(
+    context: ReplayContext, index: int, tip: str | None, at: int, listing: Listing
+) -> Lacking:
+    """What lies between `tip` and the first commit that a call from event `index` on makes."""
+    clues, repository = context.clues, making.project(context)
+    made = [one for one in context.state.commits.made if one.gitdir == repository.gitdir]
+    held = set(repository.ancestry([tip] if tip else []))
+    known = {name[:7]: name for name in repository.ancestry(context.state.baseline.tips)}
+    known |= {name[:7]: name for name in held} | {r.logged[:7]: r.id for r in made if r.logged}
+
+    chain = list(listing.ids)
+    while known.get(chain[-1]) not in held and (older := clues.parents.get(chain[-1])):
+        if older in chain:
+            break
+        chain.append(older)
+    # A quiet commit has no logged id, and a rebase gives new ones, so subjects count too.
+    below = set(repository.ancestry(known[s] for s in chain if known.get(s) in held))
+    spare = [r for r in made if r.logged[:7] not in chain and not (r.logged and r.id in below)]
+    for short in (short for short in chain if short not in known):
+        if makes(context, short, index) is None:
+            same = [r for r in spare if fits(clues.subjects.get(short, ""), r.subject)]
+            if same := [r for r in same if r.id in held] or [r for r in same if not r.logged]:
+                spare.remove(same[-1])
+                known[short], same[-1].logged = same[-1].id, same[-1].logged or short
+
+    ids, merging, reached = list[str](), False, False
+    for short in chain:
+        if known.get(short) in held:
+            reached = True
+        elif short in clues.subjects and (merging or not reached):
+            ids.insert(0, short)
+            merging |= is_merge(clues.subjects[short])
+    deadline = at
+    for number, short in enumerate(ids):
+        if short not in known and (maker := makes(context, short, index)) is not None:
+            ids, deadline = ids[:number], maker
+            break
+    # With nothing in common, a listing from a folder may be of a repository of its own.
+    if not reached and listing.folder != context.state.root:
+        ids = []
+    elsewhere = {short: known[short] for short in ids if short in known}
+    return Lacking(ids, elsewhere, deadline, tip in map(known.get, chain))
+
+
+def makes(context: ReplayContext, short: str, index: int) -> int | None:
+    """The event from `index` on whose call makes, or may make, this commit."""
+    clues = context.clues
+    start = re.split(r"""["'`$\\]| \w+(?:-\w+)+: """, clues.subjects.get(short, "").rstrip(".…"))
+    spelt = max(start, key=len)[:40]
+    last = clues.sighted.get(short, len(context.timeline))
+    between = [at for at in clues.commands if index <= at <= last]
+    for at in between:
+        if any(line.id[:7] == short for line in clues.printed.get(at, ())):
+            return at
+    for at in between:
+        command, printed = clues.commands[at], clues.printed.get(at, ())
+        if spelt and spelt in command and command not in clues.forge:
+            # One that announces this subject under another id made another commit.
+            if not any(fits(line.subject, clues.subjects[short]) for line in printed):
+                return at
+    return next((at for at in between if at in clues.unnamed), None)

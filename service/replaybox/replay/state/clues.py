@@ -4,25 +4,19 @@ import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from replaybox.git.output import Printed, printed_commits
 from replaybox.logs.events import Bash, Status
 from replaybox.logs.timeline import Timeline
+from replaybox.replay.state import listings
+from replaybox.replay.state.listings import Listing
 
 HEX = re.compile(r"(?<![\w-])[0-9a-f]{7,40}(?![\w-])")
-_ID = r"([0-9a-f]{7,40})"
-_ONE_LINE = re.compile(
-    rf"^(?:[*|\\/ ]*|HEAD is now at |.* WIP on \S+ ){_ID} "
-    r"(?:\((?:HEAD|tag: |(?=\S+[,)]))[^)\n]*\) )?"
-    r"(?:HEAD@\{\d+\}: [^:\n]*: )?(.+)$",
-    re.M,
-)
-_LONG = re.compile(rf"^commit {_ID}.*\n(?:\w+: .*\n)+\n {{4}}(.+)$", re.M)
 _PERSON = re.compile(r"^ ?(?:Author|Commit|Committer): +(.+ <[^<>\n]*>)\s*$", re.M)
 _ZONE = re.compile(r"\d\d:\d\d:\d\d(?: \d{4})? ([+-])(\d\d)([0-5]\d)\b")
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*")
 _CREATED = re.compile(r"^ create mode \d+ (.+)$", re.M)
-_PLAIN_LOG = re.compile(r"git log(?: +(?:--oneline|-n? ?\d+|--no-decorate))* *(?:$|[|;&2\n])")
 
 
 @dataclass
@@ -31,8 +25,13 @@ class Clues:
     subjects: dict[str, str] = field(default_factory=dict)  # by id, as long as it was printed
     ids: dict[str, str] = field(default_factory=dict)  # first seven digits -> the longest seen
     sighted: dict[str, int] = field(default_factory=dict)  # first seven digits -> first event
-    children: dict[str, str] = field(default_factory=dict)  # the next in a plain `git log`
-    commands: dict[int, str] = field(default_factory=dict)  # those that ran git
+    parents: dict[str, str] = field(default_factory=dict)  # the next older one in a listing
+    children: dict[str, str] = field(default_factory=dict)  # the next newer one
+    listings: dict[int, Listing] = field(default_factory=dict)  # by event, in order
+    dates: dict[str, tuple[str, datetime]] = field(default_factory=dict)  # with the author
+    unnamed: set[int] = field(default_factory=set)  # events that commit, and show no subject
+    forge: list[str] = field(default_factory=list)  # commands that open a pull request
+    commands: dict[int, str] = field(default_factory=dict)  # those that may have run git
     configured: list[str] = field(default_factory=list)  # identities shown by `git config`
     authors: Counter[str] = field(default_factory=Counter)
     names: list[str] = field(default_factory=list)
@@ -43,7 +42,8 @@ class Clues:
     autocrlf: bool = False
 
     def ids_for(self, subject: str) -> list[str]:
-        return [self.ids[short] for short, text in self.subjects.items() if text == subject]
+        shown = self.subjects.items()
+        return [self.ids[short] for short, text in shown if listings.fits(text, subject)]
 
 
 def gather(timeline: Timeline) -> Clues:
@@ -57,21 +57,43 @@ def gather(timeline: Timeline) -> Clues:
             _read_command(clues, index, event)
     for summary in timeline.machine.git_status:
         clues.names += re.findall(r"^Git user: (.+)$", summary, re.M)
-        _read_ids(clues, len(timeline), summary, in_order=True)
+        _read_ids(clues, len(timeline), summary)
+        ids = [short for short, _ in listings.listed_commits(summary)]
+        clues.parents = dict(itertools.pairwise(ids)) | clues.parents
+        # A summary has no place in the timeline. It counts last if it goes on from the last one.
+        last = next(reversed(clues.listings.values()), None)
+        if last and last.ids[0] in ids[1:]:
+            clues.listings[len(timeline)] = Listing(tuple(ids), last.folder, last.branch)
+    clues.children = {parent: child for child, parent in clues.parents.items()}
     return clues
 
 
 def _read_command(clues: Clues, index: int, event: Bash) -> None:
     output, command = event.output, event.command
-    uses_git = re.search(r"\bgit\b", command) is not None
+    uses_git = re.search(r"\b(git|jj)\b", command) is not None
+    if "pr create" in command:
+        clues.forge.append(command)
     # Where git is not named, only a script can have committed; `cat` may show such a line too.
     if (printed := printed_commits(output)) and not re.match(r"(cat|grep|tail|head) ", command):
         clues.printed[index] = printed
         clues.created.update(_CREATED.findall(output))
     elif not uses_git:
+        if re.search(r" (-m|--message|--title) ", command):
+            clues.commands[index] = command  # a wrapper may commit
         return
     clues.commands[index] = command
-    _read_ids(clues, index, f"{output}\n{event.commit}", bool(_PLAIN_LOG.search(command)))
+    _read_ids(clues, index, f"{output}\n{event.commit}")
+    if not printed and event.status is Status.OK and listings.hides_message(event):
+        clues.unnamed.add(index)
+    clues.dates |= listings.dated_commits(output)
+    if listing := listings.find_listing(event):
+        clues.parents.update(itertools.pairwise(listing.ids))
+        clues.listings[index] = listing
+    if index in clues.printed and (folder := listings.committed_in(event)):
+        # A commit announces the tip, and surely names its branch.
+        ids = listing.ids if listing else (printed[-1].id[:7],)
+        branch = "" if "HEAD" in printed[-1].branch else printed[-1].branch
+        clues.listings[index] = Listing(ids, folder, branch)
     for commit in printed:
         clues.subjects[commit.id[:7]] = commit.subject
     clues.authors.update(_PERSON.findall(output))
@@ -86,18 +108,16 @@ def _read_command(clues: Clues, index: int, event: Bash) -> None:
         _read_config(clues, command, output)
 
 
-def _read_ids(clues: Clues, index: int, output: str, in_order: bool) -> None:
+def _read_ids(clues: Clues, index: int, output: str) -> None:
     for name in HEX.findall(re.sub(r"(?m)^(index |[-+ ](?![ *|\\/])).*", "", output)):
         clues.sighted.setdefault(name[:7], index)
         if len(name) > len(clues.ids.get(name[:7], "")):
             clues.ids[name[:7]] = name
-    listed = _LONG.findall(output) or _ONE_LINE.findall(output)
-    listed = [(name[:7], subject.rstrip()) for name, subject in listed if name[:7] in clues.ids]
-    for short, subject in listed:
-        clues.subjects.setdefault(short, subject)
-    if in_order:
-        for (child, _), (parent, _) in itertools.pairwise(listed):
-            clues.children[parent] = child
+    for short, subject in listings.listed_commits(output):
+        known = clues.subjects.get(short)
+        whole = known and listings.is_cut(known) and not listings.is_cut(subject)
+        if short in clues.ids and (known is None or whole):
+            clues.subjects[short] = subject
 
 
 def _read_config(clues: Clues, command: str, output: str) -> None:

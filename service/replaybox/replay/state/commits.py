@@ -27,6 +27,8 @@ class ReplayedCommit(Struct, omit_defaults=True, forbid_unknown_fields=True):
     tree_proven: bool = False
     cost: float = 0.0  # the chance that its proof is false
     no_match: bool = False  # a whole search found no time, zone or identity that gives its id
+    unlogged: bool = False  # no logged call made it
+    squashed: bool = False  # another branch has its work, but not the commit
     why: str = ""  # what kept it from proof; only for people
 
 
@@ -37,6 +39,7 @@ class CommitsState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     zone: int | None = None
     risk: float = 0.0  # the chance so far of one false proof
     behind: bool = False  # a fetch brought commits that the replay lacks
+    open: bool = False  # the last commit is a working copy that Jujutsu still adds to
     base: str = ""  # the commit that stands for a history that did not survive
     originals: dict[str, Entry] = field(default_factory=dict)  # not yet in that commit
     guessed: list[str] = field(default_factory=list)  # digests that it holds
