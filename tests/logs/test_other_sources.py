@@ -1,11 +1,14 @@
 """Queued words, hooks, PowerShell and the project's other names, as the timeline gives them."""
 
 import json
+import random
 
 import pytest
 
 from replaybox.logs.discover import find_logs
 from replaybox.logs.events import Bash, Prompt, Write
+from replaybox.logs.paths import sandbox_path
+from replaybox.logs.powershell import read_command
 from tests.logbuilder import START, Log
 from tests.logs.helpers import ROOT, events_of, only, timeline_of
 
@@ -59,6 +62,8 @@ def test_a_record_with_the_folder_after_its_own_cd_runs_in_the_one_before():
         ("git commit -m @'\nOne $x\n\nTwo\n'@", "git commit -m 'One $x\n\nTwo'"),
         ("cd src && npm.cmd install 2>&1 | Out-Null", f"cd {ROOT}/src && npm install"),
         ("del a; dotnet build", f"rm -rf {ROOT}/a; dotnet build"),
+        ('& "C:\\Program Files\\Git\\git.exe" add .', "git add ."),
+        ("& $tool build", None),
         ("git show HEAD:a > a", None),
         ("if ($x) { git reset --hard }", None),
     ],
@@ -85,6 +90,16 @@ def test_work_through_a_link_is_found_and_belongs_to_the_root(command, output, t
         log.save(tmp_path)
     assert set(find_logs(tmp_path, [ROOT], [])) == {own.name, linked.name}
     assert [event.path for event in only(Write, events_of(own, linked, other))] == [f"{ROOT}/a"]
+
+
+def test_any_powershell_gives_absolute_paths():
+    words = """mv ren ni md rm cd popd gci sc git & ( ) { } | ; , > '' "" ' $a $a= = $_ -Path -Name
+        -Destination -Force -ItemType -Filter a *.cs .. \\ @( `""".split()
+    chance = random.Random(1)
+    for _ in range(5000):
+        command = " ".join(chance.choices(words, k=chance.randint(1, 7)))
+        effects = read_command(command, ROOT, sandbox_path).effects
+        assert all(effect.path.startswith("/") for effect in effects), command
 
 
 def test_renames_are_followed_back_through_every_name(tmp_path):

@@ -62,7 +62,9 @@ def bash(
         elif not details and _STATUS_1_IS_FINE.search(command[-500:]):
             exit_code = None
     output, whole = "", False
-    if entry.result and status is not Status.DENIED and not REFUSAL.match(text):
+    # What a Monitor prints comes later, in notices.
+    printed = entry.result and entry.kind != "Monitor"
+    if printed and status is not Status.DENIED and not REFUSAL.match(text):
         output, whole = _output(entry, details, text, saved_output)
     if exit_code == 1 and "getcwd: cannot access parent directories" in output:
         exit_code = None  # the client's own `pwd` failed, after the command removed its folder

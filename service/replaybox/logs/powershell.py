@@ -55,7 +55,8 @@ _PLAIN = frozenset(
     "path destination newname name itemtype value erroraction force recurse confirm verbose".split()
 )
 _DOTNET_WRITE = re.compile(
-    r"\[(?:system\.)?io\.(?:file|directory)\]::(?:write|append|delete|move|copy|replace|create)",
+    r"\[(?:system\.)?io\.(?:file|directory)\]::(?:write|append|delete|move|copy|replace|create)"
+    r"|\.(?:save|delete|moveto|copyto)\(|streamwriter",
     re.I,
 )
 _ASSIGNS = re.compile(r"\$[\w:]+(=.*)?", re.DOTALL)
@@ -103,7 +104,9 @@ class _Reader:
         name = _ALIASES.get(name, name)
         literal = all(w.literal or w.text.lower() == "-confirm:$false" for w in words)
         sure = not call.nested and call.joint in (";", "&&") and literal
-        if name == "set-location":
+        if name.startswith("$"):
+            self._run(call, words, sure=False)
+        elif name == "set-location":
             self._enter(call, _bind(words[1:], "path").get("path", []))
         elif name == "pop-location" and self._left:
             self._enter(call, [Word(self._left.pop())])
@@ -118,7 +121,7 @@ class _Reader:
             self._list(_bind(words[1:], "path filter"))
         elif _READS.fullmatch(name) and not re.search(r"\.(exe|cmd|bat|ps1)$", name):
             self.filtered |= name != "out-null"
-        elif words[0].quoted and words[1].text.startswith(("-replace", "-f", "+", "-join")):
+        elif words[0].quoted:  # an expression
             self.filtered = True
         elif name == "expand-archive":
             given = _bind(words[1:], "path destinationpath")
@@ -141,6 +144,7 @@ class _Reader:
             if re.match(r"(?i)\$env:(?:te?mp|\w*appdata)\b|(?:env|variable|hk\w+):", word.text):
                 continue
             text = word.text if word.literal else re.sub(r"\$\(.*\)|\$[\w:.]+", "*", word.text)
+            text = text if word.literal else re.sub(r"^\*[\\/]", "*", text)
             wild = "*" in text or "?" in text
             made = exists and not wild
             self.effects.append(
@@ -251,7 +255,7 @@ class _Reader:
                 argv[-1] += f",{text}"
             else:
                 argv.append(text)
-        argv[0] = re.sub(r"(?i)\.(exe|cmd)$", "", argv[0])
+        argv[0] = re.sub(r"(?i)^[a-z]:.*[\\/]|\.(exe|cmd)$", "", argv[0])
         # Nested shells and cmdlets mean nothing to Bash.
         foreign = re.fullmatch(r"(?i)cmd|pwsh|powershell|[a-z]+-[a-z]+|.*\.(ps1|bat)", argv[0])
         self.runs = True

@@ -68,6 +68,8 @@ def split_calls(command: str) -> list[Call] | None:
                 return None
         elif not mark:
             word = _read_word(token, listed=last == ",")
+            if last == "&":  # it names a program, whatever its quotes or variables
+                word = Word(word.text)
         if word and not last.endswith(">"):
             stack[-1].words.append(word)
         elif word and word.text.lower() not in ("$null", "nul", "/dev/null"):

@@ -22,7 +22,8 @@ _HARMLESS = frozenset(
 )
 _READS = frozenset(
     """read get list search find query view show describe fetch lookup grep glob tree info stat
-    status diff log inspect count think thinking sequentialthinking diagnostics overview""".split()
+    status diff log inspect count think thinking sequentialthinking diagnostics overview
+    open upload""".split()
 )
 _WRITES = frozenset(
     """write edit create replace insert delete remove move rename copy update set save apply patch
@@ -30,6 +31,7 @@ _WRITES = frozenset(
 )
 _ONLY_MAKES = frozenset("write create save generate download export copy move rename".split())
 _PATH_KEY = re.compile(r"path|file|dest|target|output|source|dir", re.IGNORECASE)
+_NO_PATH_KEY = re.compile(r"name_path|memory")
 _IN_PATCH = re.compile(r"^(?:\+\+\+ (?:b/)?|--- (?:a/)?|\*\*\* \w+ (?:File|to): )([^\t\n]+)", re.M)
 _HUNK = re.compile(r"^@@ -(\d{1,9})\S* \+(\d{1,9})\S* @@.*\n((?:[-+ \\].*\n)+)", re.MULTILINE)
 _FAILED = re.compile(r"""(?:\{"result": ?")?Error\b""")  # some servers do not mark their errors
@@ -82,7 +84,7 @@ def find_names(value: object, key: str = "") -> Iterator[tuple[str, bool]]:
     elif isinstance(value, str) and 0 < len(value) < 500:
         name = value.removeprefix("file://")
         if "://" not in name and "\0" not in name:
-            yield name, bool(_PATH_KEY.search(key)) and key != "name_path"
+            yield name, bool(_PATH_KEY.search(key)) and not _NO_PATH_KEY.search(key)
 
 
 def file_call(entry: LogEntry, given: object, text: str, base: Any) -> events.Write | events.Edit:

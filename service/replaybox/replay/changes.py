@@ -107,6 +107,10 @@ class _Changer:
             case events.Unrun():
                 prints = script_footprints(effect.command, effect.path, root=context.state.root)
                 succeeded = self._event.status is Status.OK
+                if re.search(r"\bgit\b.*\bcommit\b", effect.command) and context.inside(
+                    effect.path
+                ):
+                    context.remark(f"Event {self._index} may have made a commit, and was not run.")
                 possible_writes.flag(context, prints, self._doubt, effect.path, succeeded=succeeded)
             case events.Transfer():
                 self._flag_named(events.MayChange(effect.to, folder=True, exists=True))

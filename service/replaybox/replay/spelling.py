@@ -67,7 +67,7 @@ class Speller:
         context = self._context
         if context.timeline.machine.platform == "linux" or not context.inside(path):
             return path
-        if context.space.kind(path) or path in context.ledger.records:
+        if path == context.state.root or context.space.kind(path) or path in context.ledger.records:
             return path
         folder, name = posixpath.split(path)
         return self._by_folded.get(path.lower()) or posixpath.join(self.respell(folder), name)

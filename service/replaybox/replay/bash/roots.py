@@ -1,6 +1,7 @@
 """Keeps track of where the project is: its roots, and the worktrees that the client makes."""
 
 import posixpath
+import shlex
 
 from replaybox.logs.events import Status
 from replaybox.logs.relations import CLIENT_WORKTREE
@@ -92,6 +93,11 @@ def ensure_worktree(context: ReplayContext, index: int, path: str) -> None:
 def add_worktree(context: ReplayContext, index: int, checkout: str, path: str, branch: str) -> None:
     if context.space.kind(path):
         return
+    if path == context.state.root:
+        context.remark(
+            "The project is a worktree, so its git history is in the main checkout. "
+            f"For that, recover with --source-root {shlex.quote(checkout)}"
+        )
     repository = context.repository(checkout)
     if context.plan.runs_commands and repository and repository.head():
         branch = branch or f"worktree-{posixpath.basename(path)}"
