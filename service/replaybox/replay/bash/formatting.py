@@ -5,11 +5,11 @@ speaks of the true file: it spares the file from later runs, and never clears an
 """
 
 import posixpath
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from replaybox.logs.events import Bash, Prompt, Status, View
+from replaybox.logs.events import Bash, Event, Prompt, Status, View
 from replaybox.replay.bash import format_scope
 from replaybox.replay.files.record import Cause, Doubt, Unverified
 from replaybox.replay.state.context import ReplayContext
@@ -23,18 +23,20 @@ _FEW = 10  # suspects for each unexplained change; with more, flagging them hide
 def enter(
     context: ReplayContext,
     runs: Sequence[tuple[Formatting, Doubt]],
-    event: Bash,
+    event: Event,
     files: list[str],
-    spared: Callable[[str], bool],
+    spared: Container[str],
 ) -> None:
     """Take in a command's runs, after its other changes. `files` are all that are known."""
-    ended = event.status in (Status.OK, Status.FAILED) and not event.background
-    accounts = read_accounts(
-        [run for run, _ in runs],
-        event.output,
-        whole=event.output_whole and ended,
-        succeeded=ended and event.status is Status.OK and not event.by_user,
-    )
+    accounts = [Account()] * len(runs)
+    if isinstance(event, Bash):
+        ended = event.status in (Status.OK, Status.FAILED) and not event.background
+        accounts = read_accounts(
+            [run for run, _ in runs],
+            event.output,
+            whole=event.output_whole and ended,
+            succeeded=ended and event.status is Status.OK and not event.by_user,
+        )
     for (run, doubt), account in zip(runs, accounts, strict=True):
         if run.fixes or account.finished or account.changed:
             _Run(context, run, account, doubt, files).enter(spared)
@@ -63,11 +65,13 @@ class _Run:
         self._settings = format_scope.fingerprint(context, run, files)
         self._marks = self._marks_of(run.tool)
 
-    def enter(self, spared: Callable[[str], bool]) -> None:
+    def enter(self, spared: Container[str]) -> None:
         account = self._account
         changed, unchanged = self._named(account.changed), self._named(account.unchanged)
         if self._run.fixes:
-            self._doubt_changes(changed, set(filter(spared, self._scope)) | unchanged)
+            self._doubt_changes(
+                changed, {path for path in self._scope if path in spared} | unchanged
+            )
         swept = account.finished and self._run.sweeps
         tidy = set(self._scope) - self._named(account.faulted) if swept else unchanged
         if account.only is not None and account.unchanged:

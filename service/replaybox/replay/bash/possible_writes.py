@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -184,7 +184,7 @@ def flag(
     cwd: str,
     *,
     succeeded: bool,
-    spared: Container[str] = (),
+    spared: Collection[str] = (),
 ) -> None:
     """Put the doubt on each file that the footprints cover, and list what they create."""
     prints = list(prints)
@@ -195,19 +195,14 @@ def flag(
 
 
 def flag_formatters(
-    context: ReplayContext, runs: Sequence[tuple[Formatting, Doubt]], spared: Container[str]
+    context: ReplayContext, runs: Sequence[tuple[Formatting, Doubt]], spared: Collection[str]
 ) -> None:
     """Take all of a command's formatters at once, since they share its output."""
-    if not runs or not isinstance(event := context.timeline[runs[0][1].event], Bash):
-        return
-    unchanged = unnoticed(context, runs[0][1].event, event)
-    formatting.enter(
-        context,
-        runs,
-        event,
-        _known_files(context),
-        lambda path: path in spared or path in unchanged,
-    )
+    if runs:
+        index = runs[0][1].event
+        event = context.timeline[index]
+        unchanged = unnoticed(context, index, event) if isinstance(event, Bash) else set()
+        formatting.enter(context, runs, event, _known_files(context), {*spared, *unchanged})
 
 
 def flag_writes(
