@@ -41,5 +41,5 @@ def test_what_a_command_may_change(command, changed):
     ],
 )
 def test_what_a_script_may_change(code, changed):
-    found = written_by_code(code, ["python3"], "/p", Footprint())
+    found = written_by_code(code, [], "/p", Footprint())
     assert [name for name in FILES if found.covers(f"/p/{name}")] == changed

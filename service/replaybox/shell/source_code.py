@@ -35,7 +35,7 @@ def made_by_code(code: str, cwd: str) -> tuple[str, ...]:
     return Site(cwd).paths(map("".join, _TARGET.findall(code)))
 
 
-def written_by_code(code: str, argv: Sequence[str], cwd: str, named: Footprint) -> Footprint | None:
+def written_by_code(code: str, args: Sequence[str], cwd: str, named: Footprint) -> Footprint | None:
     """What a program with this source may write; None if it could be anything.
 
     `named` is the answer for one that shows no sign of writing.
@@ -50,6 +50,6 @@ def written_by_code(code: str, argv: Sequence[str], cwd: str, named: Footprint) 
     if _WALKS.search(code):
         suffixes = tuple(sorted(set(_SUFFIX.findall(code))))
         return Footprint((cwd,), suffixes) if suffixes else None
-    words = [*_LITERAL.findall(code), *(w for w in argv[2:] if re.fullmatch(r"[\w./-]+", w))]
+    words = [*_LITERAL.findall(code), *(w for w in args if re.fullmatch(r"[\w./*-]+", w))]
     places = (w if w.startswith(f"{cwd}/") else f"{cwd}/*{posixpath.basename(w)}" for w in words)
     return Footprint(tuple(places)) if words else None

@@ -22,7 +22,7 @@ from replaybox.shell.programs import FORMAT_WORDS, INTERPRETERS, SCRIPT_SUFFIXES
 from replaybox.shell.source_code import made_by_code, written_by_code
 from replaybox.shell.tasks import Task, announced_task, find_task
 from replaybox.shell.unknown import named_files, rewrites
-from replaybox.shell.words import names, peel
+from replaybox.shell.words import names, peel, split
 
 _MAX_SOURCE = 1 << 20
 _NOTICED_WITHIN = 200  # events
@@ -107,7 +107,13 @@ class _Reader(NamedTuple):
         if argv[0] in _RUNNERS:
             argv = _past_runner(argv)
         program = posixpath.basename(argv[0]).rstrip("0123456789.")
-        script = sources(self.context, [argv], cwd)
+        if program in INTERPRETERS:
+            # Later operands are the script's data, which must not be taken for its source.
+            operands = split(argv[1:], "-r --require --import --loader -W -X", stop=True).operands
+            first, args = operands[:1], operands[1:]
+            script = sources(self.context, [(argv[0], *first)], cwd)
+        else:
+            script, args = sources(self.context, [argv], cwd), tuple(argv[1:])
         named = Footprint(found.paths[1:])
         if program in _EDITORS:
             return [Footprint(tuple(posixpath.join(cwd, word) for word in argv[1:]))]
@@ -116,11 +122,11 @@ class _Reader(NamedTuple):
         inline = len(argv) == 1 or bool({"-", "-c", "-e", "--eval"}.intersection(argv[1:3]))
         if script or (inline and program in INTERPRETERS and program not in _SHELLS):
             code = script or command
-            written = written_by_code(code, argv, cwd, named)
+            written = written_by_code(code, args, cwd, named)
             return [written or found, Footprint(creates=made_by_code(code, cwd))]
         # The script is not at hand, so only its words can tell.
         if rewrites(argv[1:]):
-            files = named_files(argv[2:] if program in INTERPRETERS else argv[1:])
+            files = named_files(args)
             return [Footprint(Site(cwd).paths(files)) if files else found]
         words = set(re.findall(r"[a-z]+", " ".join(map(posixpath.basename, argv)).lower()))
         harmless = words & _ONLY_RUNS and not words & (FORMAT_WORDS | WRITE_WORDS)
