@@ -16,6 +16,8 @@ FILES = ["a.txt", "app.db", "src/b.txt"]
         ("sqlite3 app.db 'SELECT 1'", []),
         ("sqlite3 app.db 'DELETE FROM t'", ["app.db"]),
         ("sqlite3 app.db < x.sql", ["app.db"]),
+        ("frob grep x src", []),
+        ("frob find src -delete", ["src/b.txt"]),
         ("frob --in-place a.txt", ["a.txt"]),
         ("frob --in-place a.txt src", FILES),
         ("frob --in-place", FILES),

@@ -20,7 +20,7 @@ from replaybox.shell.places import Footprint, Formatting, Site, merge, suggestio
 from replaybox.shell.readers import find_commands, only_reads, read_only
 from replaybox.shell.rewrites import judge_rewriter
 from replaybox.shell.syntax import parse
-from replaybox.shell.unknown import judge_script, judge_unknown, tokens
+from replaybox.shell.unknown import judge_script, judge_unknown, rewrites, tokens
 from replaybox.shell.variables import pattern_of
 from replaybox.shell.words import Arguments, peel, split
 
@@ -153,6 +153,8 @@ def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
         return _apply(tables.Scaffolds(), argv, args, given, site)
     if program.endswith(tables.SCRIPT_SUFFIXES) or re.search(r"(^|/)scripts?/", argv[0]):
         return judge_script(program, given, site)
+    if args and args[0] in tables.PASSED_ON and not (only_reads(args) and rewrites(args)):
+        return replace(_through(argv, args, site, depth), known=False, program=program)
     return judge_unknown(program, args, site)
 
 

@@ -287,6 +287,11 @@ RUNNERS = frozenset(
         None,
     )
 )
+# As an unknown program's first word, these say what it does: it passes them on, or mimics them.
+PASSED_ON = names("""
+    cat diff find grep head ls read rg tail tree wc curl gh npm npx pnpm yarn cargo pytest tsc
+    vitest
+""") | {key for key, rule in PROGRAMS.items() if isinstance(rule, Rewrites) and " " not in key}
 RUNNER_VALUED = """
     -p --package --with --from --python --project --directory --group --extra --env-file -e -n
     --filter -F -C --dir --cwd --prefix --workspace
