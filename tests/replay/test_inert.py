@@ -22,6 +22,7 @@ FORESEEN = [
     "ssh host 'cat > x' << 'EOF'\ntext\nEOF",
     'export PATH="/usr/local/go/bin:$PATH" && CGO=1 go build -o app . && ./app &',
     "curl -s localhost | grep -c x",
+    'npx tsc | head; echo "===LINT==="; npm run lint',
 ]
 LEFT_TO_THE_SANDBOX = [
     "npm run make",

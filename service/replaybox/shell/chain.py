@@ -42,6 +42,8 @@ def chain_of(command: str) -> Chain | None:
             return None
         if re.search(r"(?<!<)<(?!<)", source.partition("<<")[0]) and "<" not in "".join(words):
             return None
+        if any(word.startswith("=") and f" {word}" in source for word in words):
+            return None  # zsh takes the rest of an unquoted one for a program to look up
         spelled += sum(_SPELLED.fullmatch(w) is not None for w in part.argv if w in part.expanding)
         silenced = re.search(r"[\s&1]> ?/dev/null( +2>\S+)?$", source) is not None
         links.append(Link(part, words, joint, silenced))
@@ -59,8 +61,6 @@ def _joint(gap: str) -> str | None:
 def _words(part: Part) -> tuple[str, ...] | None:
     words = []
     for word in part.argv:
-        if word.startswith("="):  # zsh takes the rest for a program to look up
-            return None
         if word not in part.expanding or (part.program == "export" and _PATH.fullmatch(word)):
             words.append(word)
         elif (found := _SPELLED.fullmatch(word)) and f"\n{found[1]}\n" not in f"\n{found[2]}\n":

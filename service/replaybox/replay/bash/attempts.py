@@ -8,9 +8,11 @@ from replaybox.git import output as gitoutput
 from replaybox.logs.events import Status
 from replaybox.replay.bash import possible_writes
 from replaybox.replay.bash.effects import runs_programs
+from replaybox.replay.bash.inert import does_nothing
 from replaybox.replay.bash.rehearsal import rehearse
 from replaybox.replay.bash.remedies import (
     extra_commits,
+    lacks_paths,
     mismatch,
     missing_programs,
     remedies,
@@ -112,7 +114,9 @@ class Attempts:
         if first.outcome.limit == "time":  # which is never worth waiting for again
             return Trial(first, mismatch(event, first))
         if self._is_harmless(first):
-            return Trial(first)
+            # All that is left to learn is which files it found that the replay lacks.
+            lacks = event.status is not Status.FAILED and lacks_paths(event, self._script, first)
+            return Trial(first, mismatch(event, first) if lacks else "")
         for _ in range(MAX_ROUNDS):
             if not (
                 wanted := sorted(missing_programs(event, first).difference(state.standins.stubs))
@@ -157,14 +161,18 @@ class Attempts:
         script, context = self._script, self._context
         if attempt.outcome.changes or attempt.outcome.limit or not script.understood:
             return False
-        if attempt.options != AttemptOptions() or "no such file" in attempt.output.lower():
-            return False  # a remedy learns from that which files there were
-        if extra_commits(self._event, attempt) or any(c.kind != "absent" for c in attempt.notes):
+        if extra_commits(self._event, attempt):
             return False
-        absent = {call.argv[0] for call in attempt.notes}
+        stood_in = {call.argv[0] for call in attempt.notes if call.kind == "absent"}
+        usual_path = "PATH=" not in self._step.text
         for part in script.parts:
-            stood_in = part.argv[:1] and part.argv[0] in absent and not git_call(part)
-            if part.writes or not (read_only(part) or stood_in or part.program in _SIGNALS):
+            if read_only(part) or (part.program in _SIGNALS and not part.writes):
+                continue
+            if part.writes or part.argv[0] in part.expanding:
+                return False
+            if not (
+                does_nothing(context, part.argv[0]) and (usual_path or part.argv[0] in stood_in)
+            ):
                 return False
         prints = script_footprints(self._step.text, self._event.cwd, root=context.state.root)
         for call in attempt.notes:

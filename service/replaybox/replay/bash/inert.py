@@ -51,6 +51,12 @@ def foresee(context: ReplayContext, text: str, cwd: str, options: AttemptOptions
     return Outcome(status, bytes_of(run.output), {}, bytes_of(run.notes))
 
 
+def does_nothing(context: ReplayContext, program: str) -> bool:
+    """Whether a call of this name can only reach a stand-in that runs nothing in turn."""
+    launches = program in _LEADS_ELSEWHERE | _RUNS_PYTHON | _PACKAGE_MANAGERS
+    return not (launches or "/" in program or context.image.has(program))
+
+
 class _Run:
     def __init__(self, context: ReplayContext, options: AttemptOptions) -> None:
         self._context, self._options = context, options

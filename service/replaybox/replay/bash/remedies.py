@@ -121,7 +121,7 @@ def remedies(
 ) -> Iterator[tuple[AttemptOptions, str]]:
     """Changes that may bring the attempt in line, gentlest first, each with its description."""
     options = attempt.options
-    if (healed := _supply_paths(context, event, script, attempt)) != options:
+    if (healed := _supply_paths(event, script, attempt)) != options:
         yield healed, "supplied the paths that it needs"
     if event.status is Status.FAILED and not attempt.outcome.exit_code:
         return
@@ -136,9 +136,12 @@ def remedies(
         yield replace(options, soft=frozenset(programs)), "let a stand-in cover what fails here"
 
 
-def _supply_paths(
-    context: ReplayContext, event: Bash, script: Script, attempt: Attempt
-) -> AttemptOptions:
+def lacks_paths(event: Bash, script: Script, attempt: Attempt) -> bool:
+    """Whether the attempt complains of a path that could be supplied."""
+    return _supply_paths(event, script, attempt) != attempt.options
+
+
+def _supply_paths(event: Bash, script: Script, attempt: Attempt) -> AttemptOptions:
     options = attempt.options
     folders, placeholders = set(options.folders), list(options.placeholders)
     inputs = dict(options.inputs)
