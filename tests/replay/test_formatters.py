@@ -74,3 +74,12 @@ def test_programs_that_left_the_files_alone(recover):
     log.bash("swag init", "bash: line 1: swag: command not found", 127)
     log.bash("python3 scripts/check.py --in-place c.txt")
     assert recover(log, "--no-bash").flagged == {"b.go", "c.txt"}
+
+
+@pytest.mark.parametrize(("files", "flagged"), [(1, {"a.rs"}), (2, {"a.rs", "b.rs"})])
+def test_a_commit_of_everything_shows_how_many_files_changed(recover, files, flagged):
+    log = project("a.rs", "b.rs").bash("git init -q -b main && git add -A && git commit -qm One")
+    log.edit("a.rs", "old", "new").bash("cargo fmt")
+    counts = f" {files} files changed, {files} insertions(+), {files} deletions(-)"
+    log.bash("git add -A && git commit -m Two", f"[main 1234567] Two\n{counts}")
+    assert recover(log).flagged == flagged

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from replaybox.core.text import one_line
 from replaybox.logs.events import Status
-from replaybox.replay.bash import possible_writes, printed_writes
+from replaybox.replay.bash import left_out, possible_writes, printed_writes
 from replaybox.replay.bash.shell import PLACEHOLDER
 from replaybox.replay.files import lines
 from replaybox.replay.files.ledger import made_by
@@ -106,6 +106,7 @@ class Effects:
                     path, Doubt(self._index, Cause.UNSTABLE, reason, program=program)
                 )
         self._enter_standins(changed)
+        left_out.clear_left_out(self._context, self._step, attempt)
 
     def _follow(self, path: str, data: bytes) -> None:
         placed = self._attempt.options.placeholders
