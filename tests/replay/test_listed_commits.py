@@ -87,3 +87,28 @@ def test_merges_made_elsewhere_keep_the_work(original, recover):
     assert [(result.folder / name).read_text() for name in "bd"] == ["b\n", "d\n"]
     assert result.flagged == {"d"}
     assert result.report["loss"] is None
+
+
+def test_a_commit_that_cannot_be_reproduced_is_kept_on_its_branch(original, recover):
+    original.bash("git init -q").write("a", "a\n").commit("One").hand("git branch fetched")
+    original.write("b", "b\n").bash("git checkout -q fetched && git add b && git commit -m Two")
+    result = recover(original)
+    assert result.git("log", "--format=%s", "fetched") == "Two\nOne"
+    assert result.git("log", "--format=%s", "main") == "One"
+    assert result.git("show", "fetched:b") == "b"
+
+
+def test_a_pull_brings_back_a_squashed_branch_with_other_work(recover):
+    log = Log(ROOT)
+    log.write("a", "a\n")
+    log.bash("git init -q && git add a && git commit -m One", "[main (root-commit) aaaaaaa] One")
+    log.bash("git checkout -qb topic")
+    log.write("a", "A\n", before="a\n")
+    log.bash("git commit -am Two", "[topic bbbbbbb] Two")
+    summary = "Updating aaaaaaa..ccccccc\nFast-forward\n a | 2 +-\n z | 1 +\n 2 files changed"
+    log.bash("git checkout -q main && git pull", summary)
+    log.bash("git log --oneline", "ccccccc Both (#3)\naaaaaaa One")
+    result = recover(log)
+    assert result.git("log", "--format=%s", "main") == "Both (#3)\nOne"
+    assert (result.folder / "a").read_text() == "A\n"
+    assert result.report["loss"] is None

@@ -1,5 +1,6 @@
 """Follows what happened to branches outside the logs, without dropping work that they hold."""
 
+import itertools
 import re
 from collections.abc import Callable
 
@@ -10,9 +11,9 @@ from replaybox.replay.commits.unlogged import Lacking, find_lacking, next_listin
 from replaybox.replay.state.attempt import BashStep
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.syntax import git_call
-from replaybox.shell.words import split
+from replaybox.shell.words import names, split
 
-_KEEP_THE_BRANCH = frozenset(["add", "commit", "push", "rm", "mv", "tag", "status", "log", "diff"])
+_KEEP_THE_BRANCH = names("add commit push rm mv tag status log diff show stash")
 _NOTHING = Lacking([], {}, 0, False)
 _RESET = re.compile(r"^HEAD is now at ([0-9a-f]{7})\w* (.*)", re.M)
 
@@ -28,7 +29,11 @@ def prepare(context: ReplayContext, step: BashStep, proves: Callable[[], bool]) 
     calls = list(filter(None, map(git_call, step.script.parts)))
     if event.status is Status.OK and filling.is_active(context):
         _follow_merge(context, step)
-    if any(call.subcommand not in _KEEP_THE_BRANCH | {"show", "stash"} for call in calls):
+    if any(call.subcommand not in _KEEP_THE_BRANCH for call in calls):
+        first = itertools.takewhile(lambda call: call.subcommand != "commit", calls)
+        commits = any(call.subcommand == "commit" for call in calls)
+        if commits and all(call.subcommand in _KEEP_THE_BRANCH for call in first):
+            follow_commit(context, index, proves)
         return
     found = next_listing(context, index)
     if found is None:
@@ -44,6 +49,14 @@ def prepare(context: ReplayContext, step: BashStep, proves: Callable[[], bool]) 
     lacking = filling.lacking_on(context, index, ref, index)
     if lacking and lacking.deadline == index and filling.is_active(context):
         filling.fill(context, index, ref, lacking)
+
+
+def follow_commit(context: ReplayContext, index: int, proves: Callable[[], bool]) -> None:
+    """Go to the branch on which the event announces its first commit in the project."""
+    printed, found = context.clues.printed.get(index), next_listing(context, index)
+    if printed and found and found[0] == index and "HEAD" not in (branch := printed[0].branch):
+        if filling.current_ref(context) not in ("HEAD", f"refs/heads/{branch}"):
+            _switch(context, index, branch, proves)
 
 
 def conclude(context: ReplayContext, step: BashStep) -> None:

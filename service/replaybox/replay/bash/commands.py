@@ -153,6 +153,8 @@ class Commands:
         if trial.trouble:
             context.space.restore(attempts.shell.start)
             self._give_up(step, trial)
+            if context.repository():
+                branches.follow_commit(context, step.index, proves=lambda: False)
             othercommits.keep_unreproduced(context, step)
         else:
             if trial.halt and self._matters(step.event, trial):

@@ -46,6 +46,16 @@ def find_lacking(
         if older in chain:
             break
         chain.append(older)
+    if known.get(chain[-1]) not in held:
+        # A session's first summary has no place in the timeline, but may go on from the tip.
+        short = next((short for short, name in reversed(known.items()) if name == tip), "")
+        later = [short]
+        while (child := clues.children.get(later[0])) and child not in (*known, *chain, *later):
+            on_branch = clues.summarised.get(child) in ("", listing.branch)
+            if not on_branch or makes(context, child, index) is not None:
+                break
+            later.insert(0, child)
+        chain += later if len(later) > 1 else []
     # A quiet commit has no logged id, and a rebase gives new ones, so subjects count too.
     below = set(repository.ancestry(known[s] for s in chain if known.get(s) in held))
     spare = [r for r in made if r.logged[:7] not in chain and not (r.logged and r.id in below)]

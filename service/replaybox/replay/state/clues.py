@@ -29,6 +29,7 @@ class Clues:
     children: dict[str, str] = field(default_factory=dict)  # the next newer one
     listings: dict[int, Listing] = field(default_factory=dict)  # by event, in order
     dates: dict[str, tuple[str, datetime]] = field(default_factory=dict)  # with the author
+    summarised: dict[str, str] = field(default_factory=dict)  # id -> the branch of its summary
     unnamed: set[int] = field(default_factory=set)  # events that commit, and show no subject
     forge: list[str] = field(default_factory=list)  # commands that open a pull request
     commands: dict[int, str] = field(default_factory=dict)  # those that may have run git
@@ -60,10 +61,12 @@ def gather(timeline: Timeline) -> Clues:
         _read_ids(clues, len(timeline), summary)
         ids = [short for short, _ in listings.listed_commits(summary)]
         clues.parents = dict(itertools.pairwise(ids)) | clues.parents
+        branch = "".join(re.findall(r"^Current branch: (\S+)$", summary, re.M)[:1])
+        clues.summarised = dict.fromkeys(ids, branch) | clues.summarised
         # A summary has no place in the timeline. It counts last if it goes on from the last one.
         last = next(reversed(clues.listings.values()), None)
         if last and last.ids[0] in ids[1:]:
-            clues.listings[len(timeline)] = Listing(tuple(ids), last.folder, last.branch)
+            clues.listings[len(timeline)] = Listing(tuple(ids), last.folder, branch or last.branch)
     clues.children = {parent: child for child, parent in clues.parents.items()}
     return clues
 
