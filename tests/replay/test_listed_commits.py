@@ -1,5 +1,7 @@
 """Commits and merges that no plain `git commit` in the logs made."""
 
+import subprocess
+
 from replaybox.logs.events import Bash, Status
 from replaybox.replay.bash.proxies import without_proxies
 from replaybox.replay.state.listings import find_listing, fits
@@ -112,3 +114,16 @@ def test_a_pull_brings_back_a_squashed_branch_with_other_work(recover):
     assert result.git("log", "--format=%s", "main") == "Both (#3)\nOne"
     assert (result.folder / "a").read_text() == "A\n"
     assert result.report["loss"] is None
+
+
+def test_a_baseline_under_other_ids_is_not_made_again(recover, tmp_path):
+    git = ["git", "-C", tmp_path / "old", "-c", "user.name=Dev", "-c", "user.email=dev@localhost"]
+    (tmp_path / "old").mkdir()
+    subprocess.run([*git, "init", "-qb", "main"], check=True)
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Two"], check=True)
+    log = Log(ROOT)
+    log.bash("touch a")
+    log.bash("git log --oneline", "ccccccc Three\nbbbbbbb Two\naaaaaaa One")
+    result = recover(log, "--baseline", tmp_path / "old")
+    assert result.subjects == ["Two", "Three"]
+    assert [row["subject"] for row in result.report["commits"]] == ["Three"]

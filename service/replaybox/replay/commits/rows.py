@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from replaybox.replay.commits.unlogged import baseline_aliases
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.listings import fits
 from replaybox.replay.state.report_format import CommitRow, iso
@@ -51,6 +52,7 @@ def describe_commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
                         None, line.id, "missing", line.subject, iso(head.time), event, why
                     )
     known.update(line.id[:7] for printed in clues.printed.values() for line in printed)
+    known.update(baseline_aliases(context) if repository else ())
     subjects = [record.subject for record in commits.made]
     for event, listing in clues.listings.items():
         own = context.inside(listing.folder) and context.events.start <= event < end

@@ -41,6 +41,8 @@ def find_lacking(
     known = {name[:7]: name for name in repository.ancestry(context.state.baseline.tips)}
     known |= {name[:7]: name for name in held} | {r.logged[:7]: r.id for r in made if r.logged}
 
+    known = baseline_aliases(context) | known
+
     chain = list(listing.ids)
     while known.get(chain[-1]) not in held and (older := clues.parents.get(chain[-1])):
         if older in chain:
@@ -83,6 +85,21 @@ def find_lacking(
         ids = []
     elsewhere = {short: known[short] for short in ids if short in known}
     return Lacking(ids, elsewhere, deadline, tip in map(known.get, chain))
+
+
+def baseline_aliases(context: ReplayContext) -> dict[str, str]:
+    """A baseline that was exported or rewritten has the logs' commits under other ids."""
+    clues, repository = context.clues, making.project(context)
+    printed = {line.id[:7] for lines in clues.printed.values() for line in lines}
+    found = {}
+    for tip in context.state.baseline.tips:
+        if tip[:7] not in clues.ids and (commit := repository.commit(tip)):
+            same = (s for s, shown in clues.subjects.items() if fits(shown, commit.subject))
+            short = next((short for short in same if short not in printed), None)
+            while short and short not in found:
+                found[short] = tip  # which stands for all below it too
+                short = clues.parents.get(short)
+    return found
 
 
 def makes(context: ReplayContext, short: str, index: int) -> int | None:
