@@ -161,7 +161,8 @@ class Attempts:
         script, context = self._script, self._context
         if attempt.outcome.changes or attempt.outcome.limit or not script.understood:
             return False
-        if extra_commits(self._event, attempt):
+        # Someone who asked to stop at each disagreement wants to hear of this one too.
+        if context.stops or not attempt.standins or extra_commits(self._event, attempt):
             return False
         stood_in = {call.argv[0] for call in attempt.notes if call.kind == "absent"}
         usual_path = "PATH=" not in self._step.text
