@@ -107,6 +107,17 @@ def _date(header: str) -> float | None:
         return None
 
 
+def abridged_diffs(output: str) -> Iterator[tuple[str, tuple[Hunk, ...]]]:
+    """Diffs as the proxy rtk prints them: without ids, leading context or the end of long hunks."""
+    for name, body in re.findall(r"^📄 (.+)\n((?:  .*\n?)+)", output, re.M):
+        found = re.findall(r"^  @@ -(\d+)\S* \+(\d+).*\n((?:  [-+ ].*\n?)+)(  \.\.\.)?", body, re.M)
+        hunks = []
+        for old, new, text, cut in found:
+            rows = re.sub(r"(?m)^  \+\d+ -\d+\n?\Z", "", text).rstrip("\n").split("\n")
+            hunks += [] if cut else [Hunk(int(old), int(new), tuple(row[2:] for row in rows))]
+        yield name, tuple(hunks)
+
+
 def new_modes(output: str) -> dict[str, int]:
     """The files whose mode a diff changes."""
     pattern = r"^diff --git [aic]/(.+) [bw]/\1\nold mode \d+\nnew mode ([0-7]+)$"

@@ -16,6 +16,8 @@ _NUMBERED = re.compile(r" *(\d{1,9})[→\t](.*)", re.DOTALL)
 _CUT_LINE = re.compile(r"\.\.\. \[(?:line )?truncated[^\]\n]*\]$|… \[truncated\]$", re.MULTILINE)
 _EMPTY_FILE = "<system-reminder>Warning: the file exists but the contents are empty"
 _CUT_NOTE = re.compile(r"truncat|partial|showing lines", re.IGNORECASE)
+# The client takes all before a line's first colon for a path, and tidies its slashes.
+_TIDIED = re.compile(r"^(?>(?:[^:\n]*?-)??\d++-)[^:\n/]*+/[^:\n]*+:.*", re.MULTILINE)
 _DEFAULT_LINES = 2000
 _OLD_LINE_LIMIT = 2000
 _SURELY_UNDER_CAP = 25_000  # characters; the cap is as many tokens
@@ -86,6 +88,7 @@ def listing(
 def _hits(given: object, printed: str, place: str, cwd: str, roots: Roots) -> tuple[Hit, ...]:
     """`place` is the file or folder that was searched."""
     printed = printed.partition("\n\n")[0]  # the client's remarks follow an empty line
+    printed = _TIDIED.sub("", printed) if "/" in printed else printed
     numbered = get(given, "-n", True)
     if numbered and (hits := numbered_hits(printed, place)):
         return tuple(hits)

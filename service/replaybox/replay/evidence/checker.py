@@ -97,6 +97,8 @@ class Checker:
                 contents.check_lines(path, contents.placed(one), one.total, source)
             case shows.PatchContext() if self._space.kind(path):
                 contents.check_patch(one)
+            case shows.Hunks():
+                contents.check_hunks(one)
             case shows.Notice():
                 contents.check_notice(one)
             case shows.Hits() if context.inside(path):

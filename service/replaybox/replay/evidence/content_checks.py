@@ -21,6 +21,8 @@ from replaybox.replay.files.record import (
 from replaybox.replay.state.checkpoint import Halt
 from replaybox.replay.state.context import HaltedError, ReplayContext
 
+_PUT_IN = "{} showed other lines, which were put in; the rest may differ too"
+
 
 class ContentChecks:
     def __init__(self, context: ReplayContext, healer: Healer, index: int, event: Event) -> None:
@@ -139,6 +141,12 @@ class ContentChecks:
             held = decode(self._space.read(one.path) or b"")
             self._piece_together(one.path, piecing.retab(one.windows, held), None, one.source)
 
+    def check_hunks(self, one: shows.Hunks) -> None:
+        data = self._text_bytes(one.path)
+        if data is not None and (text := piecing.take_hunks(decode(data), one.hunks)) is not None:
+            doubt = self.healer.refute(one.path, _PUT_IN.format(one.source))
+            self.healer.guess(one.path, text, one.source, doubt)
+
     def check_hits(self, one: shows.Hits) -> None:
         path, source = one.path, one.source
         if self._space.kind(path) is None:
@@ -177,7 +185,8 @@ class ContentChecks:
             elif held[number] is None and list(left) == [number]:
                 self.check_probable(shows.Probable(path, one.source, rest))
             elif held[number] is not None and not lines.has_marker(rest):
-                if not left or (held[number] or "").strip() not in one.text or len(left) == 1:
+                lacking = (held[number] or "").strip() not in one.text
+                if not left or lacking or list(left) == [number]:
                     self.healer.refute(path, f"{one.source} differs from the replay")
 
     def _text_bytes(self, path: str) -> bytes | None:
@@ -193,7 +202,7 @@ class ContentChecks:
         fits = text is not None and total is not None and lines.fit(text, windows, total)
         reason = f"{source} shows other lines than the replay has"
         if text is not None:
-            reason = f"{source} showed other lines, which were put in; the rest may differ too"
+            reason = _PUT_IN.format(source)
         doubt = self.healer.refute(path, reason, pieced=fits)
         if text is not None and (fits or not self.context.options.strict_reads):
             self.healer.guess(path, text, source, doubt)

@@ -9,6 +9,7 @@ from replaybox.replay.evidence import standing
 from replaybox.replay.evidence.content_checks import ContentChecks
 from replaybox.replay.evidence.observations import Observation
 from replaybox.replay.files import lines, piecing
+from replaybox.replay.files.disposable import is_ignored
 from replaybox.replay.files.record import EVERYTHING, Aspect, Cause, Confirmed
 from replaybox.replay.files.workspace import within
 
@@ -120,6 +121,8 @@ class GitChecks:
         # With nothing left over, a commit by hand is far likelier.
         if not head.followed and one.listed.isdisjoint(changed):
             return
+        if head.exact and one.untracked:
+            self._check_untracked(repository, head, one)
         for path, name in changed.items():
             data, current = repository.blob(name), self._space.read(path) or b""
             if path in one.listed or data is None or self.healer.is_overtaken(path):
@@ -130,6 +133,23 @@ class GitChecks:
                 self.healer.revert(path, data, one.source)
             else:
                 self.healer.refute(path, "git status leaves it out, though the replay changed it")
+
+    def _check_untracked(
+        self, repository: Repository, head: standing.Head, one: shows.Unlisted
+    ) -> None:
+        """A new file that a status leaves out was gone, unless the user's own rules ignore it."""
+        for path, record in list(self._ledger.records.items()):
+            name = path[len(one.path) + 1 :]
+            if record.origin != "tool" or not within(path, one.path) or "/." in f"/{name}":
+                continue
+            if not self._space.kind(path) or repository.lookup(head.id, path):
+                continue
+            if any(within(path, place) for place in one.listed) or self.healer.is_overtaken(path):
+                continue
+            if self.context.checkout_of(path) != one.path:
+                continue
+            if not is_ignored(name, lambda file: self._space.read(f"{one.path}/{file}")):
+                self.healer.refute(path, "git status leaves it out, so it may have been removed")
 
     def _check_renamed(self, one: shows.Renamed) -> None:
         context, old, new = self.context, one.old, one.path

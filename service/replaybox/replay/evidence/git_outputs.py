@@ -77,8 +77,11 @@ def observe_git(
         side = next(side for side in _SIDES if side in sides)
         for diff in gitoutput.file_diffs(event.output):
             yield shows.BlobId(f"{top}/{diff.name}", "a git diff", diff, side)
-        for name, mode in gitoutput.new_modes(event.output).items() if side == "working" else ():
-            yield shows.Mode(f"{top}/{name}", "a git diff", bool(mode & 0o100))
+        if side == "working":
+            for name, mode in gitoutput.new_modes(event.output).items():
+                yield shows.Mode(f"{top}/{name}", "a git diff", bool(mode & 0o100))
+            for name, hunks in gitoutput.abridged_diffs(event.output):
+                yield shows.Hunks(f"{top}/{name}", "a git diff", hunks)
 
 
 def _keeps_files(part: Part) -> bool:
@@ -168,7 +171,8 @@ def _observe_status(
         if not name.endswith("/"):
             yield shows.GitStatus(paths[name], source, kind)
     if whole and not given.operands:
-        yield shows.Unlisted(top, source, frozenset(paths.values()))
+        hides = re.search(r"-uno|-files=no|files not listed", " ".join((*call.args, text)))
+        yield shows.Unlisted(top, source, frozenset(paths.values()), untracked=not hides)
 
 
 _Side = Literal["working", "latest", "other"]

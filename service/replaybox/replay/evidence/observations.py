@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from replaybox.core.hunks import Hunk
 from replaybox.git.output import Change, Diff, Shown
 from replaybox.logs.events import Hit, Window
 
@@ -93,6 +94,12 @@ class PatchContext(Observation, frozen=True):
     windows: tuple[Window, ...]
 
 
+class Hunks(Observation, frozen=True):
+    """Some of the changes that the working file had, at places that are only roughly known."""
+
+    hunks: tuple[Hunk, ...]
+
+
 class Notice(Observation, frozen=True):
     """It changed since the conversation last saw it. With `whole`, the windows show each change."""
 
@@ -153,6 +160,7 @@ class Unlisted(Observation, frozen=True):
     """A complete git status of the checkout at `path` names no file but these."""
 
     listed: frozenset[str]
+    untracked: bool  # such files are among them
 
 
 class Tip(Observation, frozen=True):

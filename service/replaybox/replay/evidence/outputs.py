@@ -20,6 +20,7 @@ _NOT_THERE = re.compile(
     re.M,
 )
 _RANGE = re.compile(r"(head|tail)(?: (?:-n ?|-)(\d{1,9}))?|sed -n (\d{1,9}),(\d{1,9})p")
+_ABRIDGED = re.compile(r"\.\.\. \(?\d+ (more lines|lines omitted)")  # by a proxy that saves tokens
 _BLANKS = 5  # so many blank lines may have been trimmed off a range that seems to end early
 
 
@@ -51,7 +52,7 @@ def _observe_text(event: Bash, section: Section) -> Iterator[Observation]:
     part, text = section.part, section.text.replace("\r\n", "\n")
     if not part.literal or section.shared or "\ufffd" in text or "\0" in text:
         return
-    if len(part.argv) < 2 or part.argv[-1].startswith("-"):
+    if _ABRIDGED.search(text) or len(part.argv) < 2 or part.argv[-1].startswith("-"):
         return
     path, program = place_of(event, part, part.argv[-1]), " ".join(part.argv[:-1])
     if program == "cat -n":

@@ -39,6 +39,19 @@ def is_disposable(name: str, read: Callable[[str], bytes | None]) -> bool:
     return False
 
 
+def is_ignored(name: str, read: Callable[[str], bytes | None]) -> bool:
+    """Whether any of the checkout's own rules may keep the file out of git."""
+    tops = ["", *(name[: slash.end()] for slash in re.finditer("/", name))]
+    files = [("", ".git/info/exclude"), *((top, f"{top}.gitignore") for top in tops)]
+    return any(
+        _filter(data).is_ignored(place[len(top) :])
+        for top, file in files
+        if (data := read(file)) is not None
+        for place in (*tops, name)
+        if len(place) > len(top)
+    )
+
+
 @lru_cache(maxsize=32)
 def _filter(rules: bytes) -> IgnoreFilter:
     return IgnoreFilter(read_ignore_patterns(io.BytesIO(rules)))

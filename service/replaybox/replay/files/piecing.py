@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from replaybox.core.hunks import Hunk
 from replaybox.logs.edits import BOM
 from replaybox.logs.events import Hit, Window
 from replaybox.replay.files import lines
@@ -97,6 +98,21 @@ def take_hits(text: str, hits: Sequence[Hit]) -> str | None:
             return grafted
         held[hit.number - 1] = hit.text
     return "\n".join(held)
+
+
+def take_hunks(text: str, hunks: Sequence[Hunk]) -> str | None:
+    """The text with the changes that it lacks and that have one clear place. None if none has."""
+    new = f"\n{text}\n"
+    for hunk in hunks:
+        taken, given = (lines.side(hunk, sign) for sign in "-+")
+        before, after = ("\n".join(("", *side.lines, "")) for side in (taken, given))
+        if after in new or lines.has_marker(after):
+            continue
+        if taken.lines and new.count(before) == 1 and any(row[:1] == "-" for row in hunk.lines):
+            new = new.replace(before, after)
+        elif grafted := graft(new[1:-1], [Window(given.start + 1, given.lines)], None):
+            new = f"\n{grafted}\n"
+    return None if new[1:-1] == text else new[1:-1]
 
 
 def peel(text: str, parts: Sequence[str | None]) -> tuple[range, str]:
