@@ -1,6 +1,6 @@
 import pytest
 
-from replaybox.shell.footprint import Footprint, script_footprints
+from replaybox.shell.footprint import Footprint, footprint, script_footprints
 from replaybox.shell.source_code import written_by_code
 
 FILES = ["a.txt", "app.db", "src/b.txt"]
@@ -45,3 +45,8 @@ def test_what_a_command_may_change(command, changed):
 def test_what_a_script_may_change(code, changed):
     found = written_by_code(code, [], "/p", Footprint())
     assert [name for name in FILES if found.covers(f"/p/{name}")] == changed
+
+
+def test_a_script_named_like_a_scaffold_is_left_to_be_read():
+    assert not footprint(["./create-user.sh"], "/p").known
+    assert footprint(["create-vite", "web"], "/p").creates == ("/p/web",)

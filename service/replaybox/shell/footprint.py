@@ -149,7 +149,7 @@ def _judge(argv: Sequence[str], site: Site, depth: int = 0) -> Footprint:
             return _task(argv, rest, split(rest, valued), inner, depth)
         if key in tables.INTERPRETERS:
             return judge_script(program, given, site)
-    if program.startswith("create-"):
+    if program.startswith("create-") and not program.endswith(tables.SCRIPT_SUFFIXES):
         return _apply(tables.Scaffolds(), argv, args, given, site)
     if program.endswith(tables.SCRIPT_SUFFIXES) or re.search(r"(^|/)scripts?/", argv[0]):
         return judge_script(program, given, site)
