@@ -169,3 +169,8 @@ def test_a_status_undoes_only_what_no_commit_by_hand_explains(original, recover)
     got = recover(original)
     assert [(got.folder / name).read_text() for name in "ab"] == ["a\n", "B\n"]
     assert got.verdicts["new"] == "doubtful"
+
+
+def test_a_written_text_that_was_redacted_is_in_doubt(recover):
+    log = Log("/home/me/p").write("env", "A=1\nREDACTED\n").write("code", 'x = "[REDACTED]"\n')
+    assert recover(log, "--no-bash").verdicts == {"env": "doubtful", "code": "replayed"}

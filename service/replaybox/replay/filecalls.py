@@ -42,6 +42,9 @@ def apply_file_call(checker: Checker, call: FileCall) -> None:
         record = replace(record, lines=lines.follow_edits(old.lines, call.replacements))
     space.write(path, data)
     ledger.changed(path, record, WHOLE_TEXT if whole else NOTHING)
+    if lines.gains_redaction(current, data):
+        reason = f"the text of this {tool} may have been redacted in the logs"
+        ledger.doubt(path, checker.healer.doubt(Cause.REDACTED, reason))
     if unsure:
         reason = f"the log ends before the result of this {tool}"
         context.alternatives.open(index, {path: earlier}, reason)

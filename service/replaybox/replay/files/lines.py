@@ -14,6 +14,7 @@ _CONTEXT = 8  # unchanged lines on each side of a change, in the client's notice
 _MAX_SCRAPS = 20
 # What people put in place of words when they share a log. Code may hold the loose ones too.
 _MARKER = re.compile(r"\[?REDACTED\w*\]?|<redacted>|(?:(?<=/home/)|(?<=Users[/\\]))USER\b")
+_BLANKED = re.compile(rb"(?<![\w\[<*])REDACTED(?![\w\]>*])")
 _LOOSE_MARKER = re.compile(rf"{_MARKER.pattern}|\bUSER\b|\*{{4,}}")
 
 
@@ -27,6 +28,13 @@ class KnownLines(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
 
 def has_marker(text: str) -> bool:
     return _LOOSE_MARKER.search(text) is not None
+
+
+def gains_redaction(old: bytes | None, new: bytes) -> bool:
+    """Whether a change put in the word that stands for a secret. Code mostly has it in brackets."""
+    if b"REDACTED" not in new:
+        return False
+    return len(_BLANKED.findall(new)) > len(_BLANKED.findall(old or b""))
 
 
 def is_redacted_name(path: str) -> bool:
