@@ -128,7 +128,9 @@ def test_healed_halts_and_harmless_damage_get_no_line():
 
 def test_a_note_with_a_flag_is_whole_however_many_come_first():
     asking = f"The logs also show it elsewhere. Add --source-root /{'old/' * 60}app"
-    lines = summary(report(notes=[*(f"Note {n}." for n in range(9)), asking]), RERUN)
+    lines = summary(
+        report(notes=[*(f"Note {n}." for n in range(9)), asking], advice=[asking]), RERUN
+    )
     assert f"Note: {asking}" in lines
     assert "  and 7 more notes, in the report" in lines
 

@@ -1,6 +1,5 @@
 """A report, as the one screen that a worried person needs. What to do next comes last."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +13,6 @@ from replaybox.core.text import one_line
 _SCREEN, _SHOWN = 24, 2
 _FILE_VERDICTS = ("verified", "replayed", "doubtful", "missing")
 _COMMIT_VERDICTS = {"proven": "with their original ids", "rebuilt": "rebuilt", "missing": "missing"}
-_FLAG = re.compile(r"(?<![\w-])--[a-z]")
 
 
 def has_flagged(report: Report) -> bool:
@@ -129,9 +127,9 @@ def _damage(found: Sequence[Report]) -> Iterator[str]:
 
 
 def _notes(report: Report) -> Iterator[str]:
-    """A note that names a flag asks the user to act, so it is never left out."""
+    """A note that asks the user to act is never left out."""
     notes = report.get("notes", [])
-    asking = [note for note in notes if _FLAG.search(note)]
+    asking = report.get("advice", notes)
     others = [note for note in notes if note not in asking]
     yield from (f"Note: {note}" for note in [*asking, *others[:_SHOWN]])
     if len(others) > _SHOWN:

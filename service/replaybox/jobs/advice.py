@@ -78,6 +78,7 @@ def with_advice(report: Report, advice: "Advice", model: str) -> Report:
             f"Events from {advice.uncached_from} on were left out, since the model's decisions on "
             "them are not cached. Drop --skip-uncached-tail to replay them."
         )
+    asking = [*report.advice, *(notes[-1:] if advice.uncached_from is not None else ())]
     tokens = {
         "input": advice.input_tokens,
         "output": advice.output_tokens,
@@ -87,4 +88,4 @@ def with_advice(report: Report, advice: "Advice", model: str) -> Report:
     batches = {"cached": advice.cached, "live": advice.live}
     fallbacks = [Stop(at, why) for at, why in sorted(advice.fallbacks.items())]
     use = ClassifierUse(model, batches, tokens, fallbacks, advice.uncached_from)
-    return replace(report, classifier=use, notes=notes)
+    return replace(report, classifier=use, notes=notes, advice=asking)

@@ -158,8 +158,8 @@ def find_file(
         given = Roots(map(_typed_root, roots))
         return roots[0], next((p for p in spellings if given.holds(sandbox_path(p))), typed)
     logs = _all_logs(claude_dir, logs_dirs)
-    if typed.startswith("~/"):
-        spellings += in_logged_homes(typed[2:], known_roots(claude_dir, logs_dirs))
+    if not relative and (name := _from_home(here)):
+        spellings += in_logged_homes(name, known_roots(claude_dir, logs_dirs))
     for path in spellings:
         if root := _enclosing(path, logs):
             return root, path
@@ -184,10 +184,16 @@ def find_file(
 def holder(typed: str, starts: Sequence[str]) -> tuple[str, str] | None:
     """As `find_file`, going only by the folders that sessions started in."""
     spellings = [_typed_root(typed)]
-    if typed.startswith("~/"):
-        spellings += in_logged_homes(typed[2:], starts)
+    if typed.startswith(("/", "~")) and (name := _from_home(spellings[0])):
+        spellings += in_logged_homes(name, starts)
     roots = outermost([start for start in starts if not _is_home(start)])
     return next(((r, path) for path in spellings for r in roots if within(path, [r])), None)
+
+
+def _from_home(path: str) -> str:
+    """The path from this machine's home folder, which the shell puts for `~`; empty if outside."""
+    home = os.path.expanduser("~").rstrip("/") + "/"
+    return path.removeprefix(home) if path.startswith(home) else ""
 
 
 def _typed_root(typed: str) -> str:

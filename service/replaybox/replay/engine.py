@@ -239,7 +239,8 @@ def _note_namesakes(context: ReplayContext) -> None:
     for other in context.timeline.namesakes:
         context.remark(
             f"The logs also hold work on {other.root}, which may be this project: {other.sign}. "
-            f"If it is, recover again and add --source-root {shlex.quote(other.root)}"
+            f"If it is, recover again and add --source-root {shlex.quote(other.root)}",
+            asks=True,
         )
 
 

@@ -51,6 +51,7 @@ def describe_result(
         assumed_harmless=[rows.AssumedHarmless(*pair) for pair in standins.assumed.items()],
         next_steps=[rows.NextStep(*pair) for pair in standins.restores.items()],
         notes=notes,
+        advice=state.advice,
         damage=[rows.DamageRow(d.log, d.line, d.reason, d.lost) for d in context.timeline.damage],
         disabled=[rows.Disabled(**one) for one in disabled],
     )

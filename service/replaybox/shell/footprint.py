@@ -265,6 +265,8 @@ def _apply(
             folder = site.paths(operands[rule.position : rule.position + 1])
             if folder and folder != (site.cwd,):
                 return Footprint(folder, creates=folder)
+            if rule.fills == "." and not flags.has("-f --force --overwrite"):
+                return Footprint((site.cwd,), tuple(tables.SCAFFOLDED.split()))
             return _fixed(rule.fills, site, creates=rule.fills != ".")
 
 

@@ -90,6 +90,14 @@ def merge(prints: Sequence[Footprint]) -> Footprint:
     )
 
 
+def with_scratch_names(command: str) -> str:
+    """The command with a name such as `mktemp` gives, for each variable that is only set by it."""
+    for name in re.findall(r"\b(\w+)=\"?\$\(mktemp(?: -d)?\)", command):
+        if len(re.findall(rf"\b{name}=", command)) == 1:
+            command = re.sub(rf"\$(?:{name}\b|\{{{name}\}})", "/tmp/tmp.x", command)
+    return command
+
+
 _SECRET = re.compile(r"://\S*[@?]|--\S*(token|password|secret|auth|key)", re.IGNORECASE)
 
 

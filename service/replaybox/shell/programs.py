@@ -67,6 +67,8 @@ ELIXIR = ".ex .exs .heex"
 JVM = ".java .kt .kts .scala .sbt .groovy .gradle"
 C = ".c .h .cc .cpp .cxx .hh .hpp .m .mm .proto"
 SOURCE = f"{WEB} {PY} {RUBY} {ELIXIR} {JVM} {C} .rs .go .php .cs .swift .dart .sh .toml .tf .lua"
+# A scaffold brings code, settings and these few documents. It leaves the user's other prose alone.
+SCAFFOLDED = SOURCE.replace(" .md ", " README.md AGENTS.md CLAUDE.md ") + " ignore .svg .ico .lock"
 
 DRY = "--check --dry-run --dryrun --check-formatted --verify-no-changes --help"
 VALUED = """

@@ -67,6 +67,8 @@ def _described(event: events.Event, path: str, root: str, room: int) -> Json:
             return {"title": _line(", ".join(b.path.removeprefix(root) for b in event.backups))}
         case events.Listing():
             return {"title": _line(", ".join(found.removeprefix(root) for found in event.paths))}
+        case events.Change():
+            return {"title": _line(event.command or event.tool)}
         case events.Rewind():
             return {"title": "The conversation went back"}
     return {"title": path.removeprefix(root)}

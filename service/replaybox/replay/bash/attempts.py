@@ -8,7 +8,6 @@ from replaybox.git import output as gitoutput
 from replaybox.logs.events import Status
 from replaybox.replay.bash import possible_writes
 from replaybox.replay.bash.effects import runs_programs
-from replaybox.replay.bash.inert import does_nothing
 from replaybox.replay.bash.rehearsal import rehearse
 from replaybox.replay.bash.remedies import (
     extra_commits,
@@ -25,13 +24,16 @@ from replaybox.replay.evidence import lookahead
 from replaybox.replay.files.workspace import same
 from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, place_of
 from replaybox.replay.state.context import ReplayContext
-from replaybox.shell.footprint import footprint, script_footprints
+from replaybox.shell.footprint import footprint
+from replaybox.shell.places import with_scratch_names
 from replaybox.shell.readers import read_only
 from replaybox.shell.syntax import git_call
 
 MAX_ROUNDS = 12
 _MAX_PLACEHOLDERS = 500
-_SIGNALS = ("kill", "pkill")
+_SCRATCH = re.compile(
+    r"/tmp/(tmp\.[\w*]+$|[^/]+\.(log|pid)$)"
+)  # which nobody copies into a project
 _BRANCHES = re.compile(r"\|\||\b(if|while|until)\b")
 _VARIES = re.compile(
     r"\b(date|mktemp|shuf|uuidgen|RANDOM|u?random|whoami|hostname|uname|localtime|now|rand)\b|\$\$"
@@ -157,28 +159,32 @@ class Attempts:
         return self._choose(agreeing, bool(hints)) if agreeing else Trial(first, trouble)
 
     def _is_harmless(self, attempt: Attempt) -> bool:
-        """Whether no file can change however the command ends, so that how it did is no matter."""
+        """Whether the project stays as it is however the command ends, so that is no matter."""
         script, context = self._script, self._context
-        if attempt.outcome.changes or attempt.outcome.limit or not script.understood:
+        if attempt.outcome.limit or not script.understood or not attempt.standins:
             return False
         # Someone who asked to stop at each disagreement wants to hear of this one too.
-        if context.stops or not attempt.standins or extra_commits(self._event, attempt):
+        if context.stops or extra_commits(self._event, attempt):
             return False
-        stood_in = {call.argv[0] for call in attempt.notes if call.kind == "absent"}
-        usual_path = "PATH=" not in self._step.text
-        for part in script.parts:
-            if read_only(part) or (part.program in _SIGNALS and not part.writes):
-                continue
-            if part.writes or part.argv[0] in part.expanding:
-                return False
-            if not (
-                does_nothing(context, part.argv[0]) and (usual_path or part.argv[0] in stood_in)
-            ):
-                return False
-        prints = script_footprints(self._step.text, self._event.cwd, root=context.state.root)
+        # What a stand-in's output went to is unknown either way, and `effects` says so.
+        sinks = {call.sink for call in attempt.standins}
+        if any(
+            context.inside(path) or not (path in sinks or _SCRATCH.match(path))
+            for path, entry in attempt.outcome.changes.items()
+            if entry is None or entry.kind != "dir" or context.inside(path)
+        ):
+            return False
+        if any(git_call(part) and not read_only(part) for part in script.parts):
+            return False
+        step = replace(self._step, text=with_scratch_names(self._step.text))
+        prints = possible_writes.of_command(context, step)
         for call in attempt.notes:
             prints += possible_writes.of_call(context, call.argv, call.cwd, self._event.command)
-        return not any(one.paths or one.creates or one.restores for one in prints)
+        places = {place for one in prints for place in (*one.paths, *one.creates)}
+        return not any(one.restores for one in prints) and all(
+            place in sinks or _SCRATCH.match(place) or context.is_disposable(place)
+            for place in places
+        )
 
     def _choose(self, agreeing: list[Attempt], hinted: bool) -> Trial:
         """Of attempts that all end as logged, take the one whose output and effect fit best."""

@@ -63,7 +63,8 @@ def create_repository(context: ReplayContext, index: int, event: Bash) -> None:
     state.files.predates_logs = True
     context.remark(
         "The repository is older than the logs, and none of it was given. A first commit stands "
-        "in for its history; pass --baseline with any surviving clone to build on the real one."
+        "in for its history; pass --baseline with any surviving clone to build on the real one.",
+        asks=True,
     )
 
 

@@ -96,7 +96,8 @@ def add_worktree(context: ReplayContext, index: int, checkout: str, path: str, b
     if path == context.state.root:
         context.remark(
             "The project is a worktree, so its git history is in the main checkout. "
-            f"For that, recover with --source-root {shlex.quote(checkout)}"
+            f"For that, recover with --source-root {shlex.quote(checkout)}",
+            asks=True,
         )
     repository = context.repository(checkout)
     if context.plan.runs_commands and repository and repository.head():

@@ -99,7 +99,8 @@ class GitChecks:
         """A file that is as it was committed before a missing program ran was left alone by it."""
         head = repository.head()
         for path, record in list(self._ledger.records.items()):
-            keeps = tuple(doubt for doubt in record.doubts if doubt.staged or not doubt.program)
+            # What git itself did, as in a pull, leaves the status clean.
+            keeps = tuple(d for d in record.doubts if d.staged or d.program in ("", "git", "gh"))
             if keeps == record.doubts or path in one.listed or not within(path, one.path):
                 continue
             if repository.holds(head, path, self._space.entry(path)):
@@ -187,8 +188,11 @@ class GitChecks:
             return
         if not one.lines:  # only the mode is left to differ
             if current and repository.holds(repository.head(), path, entry):
+                # A commit of the replay's may already hold the mode that the original's lacked.
+                head = self._head(repository)
+                exact = head is not None and head.exact
                 if self.context.timeline.machine.platform != "windows":
-                    self.healer.set_mode(path, executable=not entry.mode & 0o100)
+                    self.healer.set_mode(path, executable=not (exact and entry.mode & 0o100))
             return
         head = self._head(repository)
         if head is None or not (item := repository.lookup(head.id, path)):

@@ -66,6 +66,7 @@ class ReplayState(Stored):
     baseline: BaselineState = field(default_factory=BaselineState)
     halts: list[Halt] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)  # the remarks that ask the user to act
     journal: list[str] = field(default_factory=list)  # digests of its chunks
 
     @property

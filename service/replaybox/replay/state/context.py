@@ -84,9 +84,11 @@ class ReplayContext:
             raise HaltedError(Halt(index, reason, "stopped", path))
         self.state.halts.append(Halt(index, reason, action, path))
 
-    def remark(self, text: str) -> None:
+    def remark(self, text: str, *, asks: bool = False) -> None:
+        """Add a note to the report. One that `asks` the user to act is always in the summary."""
         if text not in self.state.remarks:
             self.state.remarks.append(text)
+            self.state.advice += [text] if asks else []
 
     def say(self, word: str, index: int, text: str) -> None:
         if self.trace:

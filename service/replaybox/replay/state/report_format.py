@@ -167,6 +167,7 @@ class Report(Struct, kw_only=True):
     assumed_harmless: list[AssumedHarmless] = []
     next_steps: list[NextStep] = []
     notes: list[str] = []
+    advice: list[str] = []  # the notes that ask the user to act
     damage: list[DamageRow] = []
     disabled: list[Disabled] = []
     dry_run: bool | UnsetType = UNSET
