@@ -158,8 +158,8 @@ def find_file(
         given = Roots(map(_typed_root, roots))
         return roots[0], next((p for p in spellings if given.holds(sandbox_path(p))), typed)
     logs = _all_logs(claude_dir, logs_dirs)
-    if not relative and (name := _from_home(here)):
-        spellings += in_logged_homes(name, known_roots(claude_dir, logs_dirs))
+    if not relative and (tail := _from_home(here)):
+        spellings += in_logged_homes(tail, known_roots(claude_dir, logs_dirs))
     for path in spellings:
         if root := _enclosing(path, logs):
             return root, path
