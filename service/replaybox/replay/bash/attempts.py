@@ -180,10 +180,13 @@ class Attempts:
         prints = possible_writes.of_command(context, step)
         for call in attempt.notes:
             prints += possible_writes.of_call(context, call.argv, call.cwd, self._event.command)
-        places = {place for one in prints for place in (*one.paths, *one.creates)}
+        places = {place for one in prints for place in one.creates}
+        for place in {place for one in prints for place in one.paths}:
+            # A build folder that the replay does not hold has no file to change.
+            if "*" in place or context.space.kind(place) or context.ledger.under(place):
+                places.add(place)
         return not any(one.restores for one in prints) and all(
-            place in sinks or _SCRATCH.match(place) or context.is_disposable(place)
-            for place in places
+            place in sinks or _SCRATCH.match(place) for place in places
         )
 
     def _choose(self, agreeing: list[Attempt], hinted: bool) -> Trial:
