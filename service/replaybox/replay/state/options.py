@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from replaybox.core.tree import Tree
 from replaybox.replay.state.report_format import Report
@@ -13,13 +14,20 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     default_author: str = ""  # from the client's git config
     zone_hint: str = ""  # the client's time zone, as an IANA name or +HHMM
     cutoff: float | None = None  # drop events at or after this time
-    find_loss: bool = True  # without a cutoff, end before the loss point
+    find_loss: bool = True  # without a cutoff, undo accidents
     start: float | None = None
     from_index: int = 0
     until_index: int | None = None  # drop this event and all later ones
     stop_on_halt: bool = False
     strict: bool = False
     strict_reads: bool = False
+    # These are not encoded while unset, so a request has the fingerprint that it had in 0.1.0.
+    cutoff_event: int | UnsetType = UNSET  # drop this event and all later ones
+    undo: tuple[int, ...] | UnsetType = UNSET  # restore points to treat as accidents
+    keep: tuple[int, ...] | UnsetType = UNSET  # and as meant
+    undo_no_others: bool | UnsetType = UNSET
+    list_edits: bool | UnsetType = UNSET  # ordinary edits are restore points too
+    from_checkout: bool | UnsetType = UNSET  # the baseline is the project as it is now
 
 
 @dataclass(frozen=True)

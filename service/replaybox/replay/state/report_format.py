@@ -60,8 +60,13 @@ class CommitRow(Struct):
     reason: str
 
 
+class DroppedCommit(Struct):
+    id: str
+    subject: str
+
+
 class RestorePointRow(Struct):
-    """A step after which work was gone. `later_files` were changed after it."""
+    """A step after which some content or commit existed nowhere."""
 
     event: int
     time: str | None
@@ -69,7 +74,36 @@ class RestorePointRow(Struct):
     later_events: int
     files: list[str]
     verdict: Literal["accident", "meant"]
-    later_files: list[str]
+    later_files: list[str]  # repairs that gave way when it was undone
+    why: str = ""  # the sign that decided the verdict
+    command: str = ""  # or the tool; empty if no logged call did it
+    request: str = ""  # the prompt behind it
+    lines: int = 0
+    commits: list[DroppedCommit] = []
+    edit: bool = False  # it changed files in place
+    large: bool = False
+    in_effect: bool = True  # what went was still gone at the end of the logs
+    undone: bool = False  # the result has it back
+
+
+class UndoneFile(Struct):
+    """A file that differs from the last tree because an accident was undone.
+
+    restored: as before the accident. merged: with later work too. conflict: with both sides between
+    markers. reverted, removed: a repair, or what the accident wrote, gave way.
+    """
+
+    path: str
+    event: int
+    action: Literal["restored", "merged", "conflict", "reverted", "removed"]
+
+
+class UndoneRef(Struct):
+    """A ref of the result that holds commits which an accident dropped."""
+
+    name: str
+    id: str
+    event: int
 
 
 class Stop(Struct):
@@ -161,7 +195,9 @@ class Report(Struct, kw_only=True):
     overview: list[FileGroup] | UnsetType = UNSET
     commits: list[CommitRow] = []
     restore_points: list[RestorePointRow] = []
-    loss_candidates: list[RestorePointRow] = []
+    loss_candidates: list[RestorePointRow] = []  # accidents and large points that were left alone
+    undone_files: list[UndoneFile] = []
+    undone_refs: list[UndoneRef] = []
     halts: list[HaltRow] = []
     missing_programs: list[MissingProgram] = []
     assumed_harmless: list[AssumedHarmless] = []
