@@ -21,9 +21,9 @@ def merge_file(base: bytes, ours: bytes, theirs: bytes) -> Merged | None:
     sides = [side.decode("latin-1").encode() for side in (base, ours, theirs)]
     with tempfile.TemporaryDirectory() as folder:
         scratch = pygit2.init_repository(folder, bare=True)
-        entries = (
+        old, now, restored = (
             pygit2.IndexEntry(name, scratch.create_blob(side), pygit2.enums.FileMode.BLOB)
             for name, side in zip(("base", "now", "restored"), sides, strict=True)
         )
-        result = scratch.merge_file_from_index(*entries)
+        result = scratch.merge_file_from_index(old, now, restored)
     return Merged(result.contents.encode("latin-1"), not result.automergeable)
