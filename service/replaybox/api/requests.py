@@ -10,6 +10,7 @@ from typing import Literal
 from google.protobuf.message import DecodeError
 from google.protobuf.proto import parse_length_prefixed
 from google.protobuf.timestamp_pb2 import Timestamp
+from msgspec import UNSET
 
 from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError
@@ -71,6 +72,12 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
     options = given.options
     if options.from_index < 0:
         raise BadInputError("The first event to apply cannot have a negative number.")
+    if (lowest := min([options.cutoff_event, *options.undo, *options.keep])) < 0:
+        raise BadInputError(f"There is no event {lowest}. Take its number from the report.")
+    if both := set(options.undo) & set(options.keep):
+        raise BadInputError(f"Event {min(both)} is given to both --undo and --keep. Drop one.")
+    if options.from_checkout and not given.baseline.HasField("tree"):
+        raise BadInputError("There is no checkout to start from. Give its folder as the baseline.")
     return Spec(
         roots=roots(given.source_roots),
         options=Options(
@@ -84,6 +91,12 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
             stop_on_halt=options.stop_on_halt,
             strict=options.strict,
             strict_reads=options.strict_reads,
+            cutoff_event=options.cutoff_event if options.HasField("cutoff_event") else UNSET,
+            undo=tuple(sorted(set(options.undo))) or UNSET,
+            keep=tuple(sorted(set(options.keep))) or UNSET,
+            undo_no_others=options.undo_no_others or UNSET,
+            list_edits=options.list_edits or UNSET,
+            from_checkout=options.from_checkout or UNSET,
         ),
         untried=_overrides(given.overrides),
         no_bash=given.no_bash,

@@ -10,6 +10,7 @@ import click
 from replaybox.local.paths import local_path, unquoted
 
 F = TypeVar("F", bound=Callable[..., Any])
+EVENT = re.compile(r"(?:event\s*)?#?([0-9]{1,18})", re.IGNORECASE)
 
 
 def text(typed: str) -> str:
@@ -22,6 +23,13 @@ def number(typed: str) -> int:
     if not re.fullmatch(r"\d{1,18}", typed.strip()):
         raise ValueError(f"{typed!r} is not a whole number from 0 up.")
     return int(typed)
+
+
+def event(typed: str) -> int:
+    """An event's number, as a summary may have shown it: 12, #12 or "event 12"."""
+    if not (match := EVENT.fullmatch(typed.strip())):
+        raise ValueError(f"{typed!r} is not an event's number, such as 12.")
+    return int(match[1])
 
 
 def path(typed: str) -> Path:

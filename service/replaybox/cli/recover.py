@@ -20,8 +20,15 @@ from replaybox.local.paths import claude_folder
 _NOT_REPEATED = ("source_roots", "cutoff", "target", "output", "report", "refresh_classifier_cache")
 
 
-def _cutoff(typed: str) -> datetime | str:
+def _cutoff(typed: str) -> datetime | int | str:
     word = typed.strip().lower()
+    if re.fullmatch(r"[0-9]{8,}", word):  # as long as 20260529, or as a time in seconds
+        raise ValueError(
+            f"{word} could be a time or an event's number. Write a time such as 2026-05-29, "
+            f"or 'event {word}'."
+        )
+    if _flags.EVENT.fullmatch(word):
+        return _flags.event(word)
     return word if word in ("auto", "none") else read_time(typed)
 
 
@@ -84,8 +91,23 @@ def _repeat_flags(ctx: click.Context) -> Iterator[str]:
     "--cutoff",
     type=_cutoff,
     default="auto",
-    metavar="TIME|auto|none",
-    help="Drop events from this time on.  [default: auto, the moment the work was lost]",
+    metavar="TIME|EVENT|auto|none",
+    help="Drop events from this time or number on; none gives the last tree as it was.  "
+    "[default: auto, the last tree with accidents undone]",
+)
+@click.option(
+    "--undo",
+    type=_flags.event,
+    multiple=True,
+    metavar="N",
+    help="Undo the restore point at event N, even if it was meant. Repeatable.",
+)
+@click.option(
+    "--keep",
+    type=_flags.event,
+    multiple=True,
+    metavar="N",
+    help="Leave the restore point at event N in effect, as meant. Repeatable.",
 )
 @click.option("--start", type=read_time, metavar="TIME", help="Apply no event before this time.")
 @click.option("--from-index", type=_flags.number, metavar="N", help="Apply no event before N.")
@@ -144,6 +166,10 @@ def command(
     start, cutoff = options["start"], options["cutoff"]
     if start and isinstance(cutoff, datetime) and start >= cutoff:
         raise BadInputError("--start is not before --cutoff, so nothing is left. Change either.")
+    if isinstance(cutoff, int) and from_index is not None and from_index >= cutoff:
+        raise BadInputError(
+            "--from-index is not before --cutoff, so nothing is left. Change either."
+        )
     partial = start is not None or from_index is not None
     verbatim = bool(target and partial and has_content(target))
     if verbatim and baseline:

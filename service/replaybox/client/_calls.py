@@ -87,7 +87,12 @@ class RecoveryCalls:
         revision: str = "",
         verbatim: bool = False,
         author: str = "",
-        cutoff: datetime | Literal["auto", "none"] = "auto",
+        cutoff: datetime | int | Literal["auto", "none"] = "auto",
+        undo: Iterable[int] = (),
+        keep: Iterable[int] = (),
+        undo_no_others: bool = False,
+        list_edits: bool = False,
+        from_checkout: bool = False,
         start: datetime | None = None,
         from_index: int = 0,
         stop_on_halt: bool = False,
@@ -113,11 +118,15 @@ class RecoveryCalls:
         recovery that was started so, from the same files and options, is returned as it stands,
         unless the service was upgraded since. With `archived`, the project's logs on this machine,
         if any, are archived, and the recovery reads the archive.
+
+        `undo_no_others` undoes only the restore points in `undo`, and `list_edits` makes ordinary
+        edits restore points too. `from_checkout` says that `baseline` is the project as it is now,
+        so that the result is that folder with accidents undone.
         """
         if isinstance(source_roots, str) or isinstance(logs_dirs, str):
             raise TypeError("source_roots and logs_dirs are lists of paths")
-        if not isinstance(cutoff, datetime) and cutoff not in ("auto", "none"):
-            raise TypeError('cutoff is a datetime, "auto" or "none"')
+        if not isinstance(cutoff, datetime | int) and cutoff not in ("auto", "none"):
+            raise TypeError('cutoff is a datetime, the number of an event, "auto" or "none"')
         if isinstance(intents, str):
             raise TypeError("intents is a list of texts")
         if not llm_classifier and (intents or refresh_classifier_cache or skip_uncached_tail):
@@ -145,6 +154,12 @@ class RecoveryCalls:
                 stop_on_halt=stop_on_halt,
                 strict=strict,
                 strict_reads=strict_reads,
+                cutoff_event=cutoff if isinstance(cutoff, int) else None,
+                undo=sorted(set(undo)),
+                keep=sorted(set(keep)),
+                undo_no_others=undo_no_others,
+                list_edits=list_edits,
+                from_checkout=from_checkout,
             ),
             overrides=_overrides(skip, execute),
             baseline=pb.Baseline(revision=revision, verbatim=verbatim) if inputs.baseline else None,

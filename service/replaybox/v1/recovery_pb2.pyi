@@ -301,6 +301,12 @@ class ReplayOptions(_message.Message):
     STOP_ON_HALT_FIELD_NUMBER: _builtins.int
     STRICT_FIELD_NUMBER: _builtins.int
     STRICT_READS_FIELD_NUMBER: _builtins.int
+    CUTOFF_EVENT_FIELD_NUMBER: _builtins.int
+    UNDO_FIELD_NUMBER: _builtins.int
+    KEEP_FIELD_NUMBER: _builtins.int
+    UNDO_NO_OTHERS_FIELD_NUMBER: _builtins.int
+    LIST_EDITS_FIELD_NUMBER: _builtins.int
+    FROM_CHECKOUT_FIELD_NUMBER: _builtins.int
     author: _builtins.str
     """"Name <email>" for commits, chosen on purpose."""
     default_author: _builtins.str
@@ -308,7 +314,7 @@ class ReplayOptions(_message.Message):
     zone_hint: _builtins.str
     """The likely time zone of the commits, as an IANA name or +HHMM."""
     ignore_loss: _builtins.bool
-    """Without a cutoff, replay to the end of the logs instead of ending before the loss point."""
+    """Give the last tree as it was. Otherwise, without a cutoff, accidents are undone in it."""
     from_index: _builtins.int
     """Apply no event with a lower number. With `start_time`, the later of the two wins."""
     stop_on_halt: _builtins.bool
@@ -317,6 +323,16 @@ class ReplayOptions(_message.Message):
     """Heal nothing, and stop at the first halt."""
     strict_reads: _builtins.bool
     """Stop at the first Read that disagrees and cannot be healed."""
+    cutoff_event: _builtins.int
+    """Drop this event and all later ones. With `cutoff_time`, the earlier of the two wins."""
+    undo_no_others: _builtins.bool
+    """Undo only the restore points in `undo`."""
+    list_edits: _builtins.bool
+    """Make ordinary edits restore points too."""
+    from_checkout: _builtins.bool
+    """The baseline, which must be a tree, is the project as it is now. The result is that tree with
+    accidents undone, and with dropped commits under new refs.
+    """
     @_builtins.property
     def cutoff_time(self) -> _timestamp_pb2.Timestamp:
         """Drop events at or after this time."""
@@ -324,6 +340,14 @@ class ReplayOptions(_message.Message):
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """Apply no event before this time."""
+
+    @_builtins.property
+    def undo(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Restore points, by event, to treat as accidents. A number that is none fails the recovery."""
+
+    @_builtins.property
+    def keep(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Restore points to treat as meant. None may be in `undo` too."""
 
     def __init__(
         self,
@@ -338,12 +362,20 @@ class ReplayOptions(_message.Message):
         stop_on_halt: _builtins.bool = ...,
         strict: _builtins.bool = ...,
         strict_reads: _builtins.bool = ...,
+        cutoff_event: _builtins.int | None = ...,
+        undo: _abc.Iterable[_builtins.int] | None = ...,
+        keep: _abc.Iterable[_builtins.int] | None = ...,
+        undo_no_others: _builtins.bool = ...,
+        list_edits: _builtins.bool = ...,
+        from_checkout: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cutoff_time", b"cutoff_time", "start_time", b"start_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cutoff_event", b"_cutoff_event", "cutoff_event", b"cutoff_event", "cutoff_time", b"cutoff_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "cutoff_time", b"cutoff_time", "default_author", b"default_author", "from_index", b"from_index", "ignore_loss", b"ignore_loss", "start_time", b"start_time", "stop_on_halt", b"stop_on_halt", "strict", b"strict", "strict_reads", b"strict_reads", "zone_hint", b"zone_hint"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff_event", b"_cutoff_event", "author", b"author", "cutoff_event", b"cutoff_event", "cutoff_time", b"cutoff_time", "default_author", b"default_author", "from_checkout", b"from_checkout", "from_index", b"from_index", "ignore_loss", b"ignore_loss", "keep", b"keep", "list_edits", b"list_edits", "start_time", b"start_time", "stop_on_halt", b"stop_on_halt", "strict", b"strict", "strict_reads", b"strict_reads", "undo", b"undo", "undo_no_others", b"undo_no_others", "zone_hint", b"zone_hint"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__cutoff_event: _TypeAlias = _typing.Literal["cutoff_event"]  # noqa: Y015
+    _WhichOneofArgType__cutoff_event: _TypeAlias = _typing.Literal["_cutoff_event", b"_cutoff_event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cutoff_event) -> _WhichOneofReturnType__cutoff_event | None: ...
 
 Global___ReplayOptions: _TypeAlias = ReplayOptions  # noqa: Y015
 
