@@ -15,9 +15,10 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from replaybox import lookup
-from replaybox.client import BadInputError, Client, ReplayboxError
+from replaybox.client import BadInputError, Client, ReplayboxError, RestorePoint
 from replaybox.core.redact import redact
 from replaybox.core.sessions import Ending
+from replaybox.core.text import one_line
 from replaybox.core.times import read_age, read_time
 from replaybox.display import facts
 from replaybox.display.transcripts import brief
@@ -40,6 +41,10 @@ Since = Annotated[str, Field(description="An age such as 7d, or a time.")]
 Cause = Literal["", Ending]
 Limit = Annotated[int, Field(ge=1, le=50)]
 Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the page before.")]
+Archived = Annotated[bool, Field(description="Also read logs that only the archive has.")]
+Baseline = Annotated[
+    str, Field(description="A repository, git bundle or folder that survived, to start from.")
+]
 
 
 class Tools:
@@ -157,21 +162,26 @@ class Tools:
             str, Field(description="A new file for the exact bytes. It may be `path` itself.")
         ] = "",
         before: Annotated[str, Field(description="Ignore changes from this time on.")] = "",
-        archived: Annotated[
-            bool, Field(description="Also read logs that only the archive has.")
-        ] = False,
+        archived: Archived = False,
+        baseline: Baseline = "",
+        step: Annotated[
+            int | None, Field(ge=0, description="Take the file as this event left it.")
+        ] = None,
         offset: Offset = 0,
     ) -> Json:
         """Get back a deleted or overwritten file, by replaying the logs in a sandbox.
 
-        To restore it, give `save_to`; text that is returned has its secrets masked. A `state` of
-        doubtful means that it may be wrong, and `reason` says why.
+        Accidents are undone in it, and later work is kept. To restore it, give `save_to`; text that
+        is returned has its secrets masked. A `state` of doubtful means that it may be wrong, and
+        `reason` says why.
         """
         client, moment = self._client, _time(read_time, before)
         if save_to and local_path(save_to).is_symlink():
             raise BadInputError(f"{save_to} is a symbolic link. Choose another name.")
-        job, _, inside = lookup.replayed_for(client, path, self._claude, (), (), archived=archived)
-        file = client.read_file(job, inside, before=moment)
+        job, _, inside = lookup.replayed_for(
+            client, path, self._claude, (), (), archived=archived, baseline=_survivor(baseline)
+        )
+        file = client.read_file(job, inside, step=step, before=moment)
         reason = redact(file.reason).text
         if file.content is None:
             raise BadInputError(f"{file.path} cannot be recovered; it is {file.state}: {reason}.")
@@ -183,6 +193,34 @@ class Tools:
         shown = redact(file.content.decode(errors="replace"))
         exact = shown.text.encode() == file.content
         return found | {"exact": exact} | _page(shown.text[offset:], offset)
+
+    def replay_restore_points(
+        self,
+        project: Annotated[str, Field(description="A folder of the project.")] = ".",
+        edits: Annotated[bool, Field(description="List ordinary edits too.")] = False,
+        archived: Archived = False,
+        baseline: Baseline = "",
+        limit: Limit = 10,
+        offset: Offset = 0,
+    ) -> Json:
+        """List the steps after which some work existed nowhere, the newest first.
+
+        Each says what went, and whether it looks like an accident. The logs are replayed in a
+        sandbox, and nothing is changed: the user can undo one with `replaybox undo EVENT`.
+        """
+        inside = str(local_path(project) / ".git")  # any name in the folder leads to its project
+        job, _, _ = lookup.replayed_for(
+            self._client,
+            inside,
+            self._claude,
+            (),
+            (),
+            archived=archived,
+            baseline=_survivor(baseline),
+            list_edits=edits,
+        )
+        points = self._client.restore_points(job)[::-1][offset : offset + limit + 1]
+        return _items("restore_points", list(map(_point, points)), limit, offset)
 
     def _id(self, given: str) -> str:
         if given:
@@ -224,6 +262,25 @@ def _explained(tool: Callable[..., Json]) -> Callable[..., Json]:
 
 def _is_own(tool: str) -> bool:
     return "replay_" in tool or tool == "ToolSearch"
+
+
+def _survivor(typed: str) -> tuple[Path, str] | None:
+    return (local_path(typed), "") if typed else None
+
+
+def _point(point: RestorePoint) -> Json:
+    def masked(text: str) -> str:
+        return one_line(redact(text.encode(errors="replace").decode()).text, 300)
+
+    found: Json = msgspec.to_builtins(point)
+    found |= {name: masked(found[name]) for name in ("why", "reason", "command", "request")}
+    return found | {
+        "files": list(map(masked, point.files[:_MOST_NAMES])),
+        "file_count": len(point.files),
+        "commits": [
+            {"id": id, "subject": masked(text)} for id, text in point.commits[:_MOST_NAMES]
+        ],
+    }
 
 
 def _filters(project: str, cause: str, since: str) -> Json:

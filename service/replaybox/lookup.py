@@ -16,6 +16,8 @@ def replayed_for(
     roots: Sequence[str],
     *,
     archived: bool,
+    baseline: tuple[Path, str] | None = None,
+    list_edits: bool = False,
     on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> tuple[str, str, str]:
     """`replayed` for the project that held a file; its root; and the file's path."""
@@ -25,7 +27,16 @@ def replayed_for(
     else:
         claude, folders = log_folders(claude_dir, logs_dirs)
         root, path = find_file(typed, claude, folders, roots)
-    job = replayed(client, roots or (root,), claude, folders, on_progress, archived=archived)
+    job = replayed(
+        client,
+        roots or (root,),
+        claude,
+        folders,
+        on_progress,
+        archived=archived,
+        baseline=baseline,
+        list_edits=list_edits,
+    )
     return job, root, path
 
 
@@ -37,14 +48,19 @@ def replayed(
     on_progress: Callable[[Progress], None],
     *,
     archived: bool = False,
+    baseline: tuple[Path, str] | None = None,
+    list_edits: bool = False,
 ) -> str:
-    """The id of a recovery of the whole project, past any loss."""
+    """The id of a recovery of the whole project. `baseline` is a path and a revision."""
+    survivor, revision = baseline or (None, "")
     job = client.start(
         source_roots=roots,
         claude_dir=claude if archived or claude.is_dir() else None,
         logs_dirs=folders,
         archived=archived,
-        cutoff="none",
+        baseline=survivor,
+        revision=revision,
+        list_edits=list_edits,
         reuse=True,
         on_progress=on_progress,
     )

@@ -67,12 +67,14 @@ def test_a_real_client_calls_every_tool(claude, tmp_path):
             assert (await paged("recover_file", path="n")).split() == [
                 f"{n + 1}" for n in range(9000)
             ]
+            (point,) = (await call("restore_points", limit=1))["restore_points"]
+            assert "login.py" in point["files"]
             shutil.rmtree(claude)
             again = {"path": "login.py", "save_to": "login.py", "archived": True}
             await call("recover_file", **again)
             assert (tmp_path / "login.py").read_text() == f"NAME = '{SECRET}'\n"
             assert "exists" in await call("recover_file", fails=True, **again)
             assert called == {tool.name for tool in (await client.list_tools()).tools}
-            assert len(called) == 11
+            assert len(called) == 12
 
     asyncio.run(talk())

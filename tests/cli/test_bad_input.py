@@ -35,6 +35,8 @@ def snapshot(folder):
         ("--target out --logs-dir nowhere", "nowhere is not a folder"),
         ("--target out --baseline nowhere@main", "does not exist"),
         ("--target out --baseline full/notes", "not a git bundle"),
+        ("--target out --cutoff 20260529", "a time or an event's number"),
+        ("--target out --undo last", "not an event's number"),
         ("--target out --cutoff teatime", "2026-05-29T13:20:00Z"),
         ("--target out --start 2026-02-01 --cutoff 2026-01-01", "not before"),
         ("--target out --author nobody", "Name <email>"),

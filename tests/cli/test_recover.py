@@ -156,12 +156,12 @@ def test_each_command_printed_at_a_loss_works_when_pasted(cli, tmp_path, from_ta
     flags += ["--override-skip", "2", "--override-execute", "5=touch y", "--strict-reads"]
     done = cli("recover", *flags, env={"CLAUDE_CONFIG_DIR": "claude"})
     for line in done.stdout.splitlines():
-        if " --cutoff " in line:
+        if " --source-root " in line:
             paste(line)
 
     def names(folder):
         return sorted(path.name for path in (tmp_path / folder).iterdir())
 
     before = ["kept", "src"] if from_target else ["first", "kept", "src"]
-    assert names("it's out") == names("it's out-before-3") == before
-    assert names("it's out-everything") == ["later", "y"]
+    assert names("it's out") == [*before[:-1], "later", "src", "y"]
+    assert names("it's out-keep-3") == ["later", "y"]

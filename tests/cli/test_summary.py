@@ -10,6 +10,7 @@ from replaybox.cli._summary import summary
 from replaybox.cli._terminal import say
 
 LOSS = {"event": 240, "time": "2026-05-29T13:20:00Z", "reason": "rm -rf src", "later_events": 12}
+UNDONE = LOSS | {"verdict": "accident", "undone": True}
 RERUN = Rerun(server=Server("host:7411", None, None, insecure=False), roots=["/app"], flags=[])
 
 
@@ -21,14 +22,14 @@ def test_counts_then_the_loss_then_what_to_do():
     files = {f"f{n}": {"verdict": "doubtful", "reason": "formatted"} for n in range(7)}
     files |= {"ok": {"verdict": "verified"}, "gone": {"verdict": "missing", "reason": "binary"}}
     steps = [{"command": "npm install", "reason": "needs the network"}]
-    whole = report(files=files, loss=LOSS, loss_candidates=[LOSS], next_steps=steps)
+    whole = report(files=files, loss=UNDONE, restore_points=[UNDONE], next_steps=steps)
     text = "\n".join(summary(whole, RERUN, ["/out"]))
     order = [
         "Recovered /app in /out",
         "1 verified, 7 doubtful, 1 missing",
+        "Undid 1 accident",
         "event 240",
-        "12 later events",
-        "--cutoff none",
+        "--keep 240 --target",
         "1 missing   binary: gone",
         "7 doubtful  formatted: f0, f1",
         "`npm install`",
@@ -46,48 +47,68 @@ def test_text_from_logs_stays_text(capsys):
 
 def commands(lines):
     """The words after `recover` in each command."""
-    found = [shlex.split(line) for line in lines if " --cutoff " in line]
+    found = [shlex.split(line) for line in lines if " --source-root " in line]
     return [words[words.index("recover") + 1 :] for words in found]
 
 
-def test_the_loss_and_every_candidate_get_a_whole_command_with_a_new_target(tmp_path):
-    others = [LOSS | {"event": n, "time": f"2026-05-28T10:00:0{n}.250Z"} for n in range(7)]
-    roots, flags = ["/it's $HOME; an app", "/old"], ["--author", "A B <a@example.com>"]
+def test_a_verdict_is_overruled_by_a_whole_command_with_a_new_target(tmp_path):
+    roots = ["/it's $HOME; an app", "/old"]
+    flags = ["--author", "A B <a@example.com>", "--undo", "24", "--undo", "240"]
     rerun = replace(RERUN, roots=roots, flags=flags, place=tmp_path / "my out.tar.gz")
-    (tmp_path / "my out-before-240").mkdir()
-    lines = list(summary(report(loss=LOSS, loss_candidates=others), rerun))
-    wanted = [(LOSS["time"], "before-240-2"), ("none", "everything")]
-    wanted += [(point["time"], f"before-{point['event']}") for point in others]
-    same = ["--source-root", roots[0], "--source-root", roots[1], *flags]
+    (tmp_path / "my out-keep-240").mkdir()
+    lines = summary(report(loss=UNDONE, restore_points=[UNDONE]), rerun)
+    same = ["--source-root", roots[0], "--source-root", roots[1], *flags[:-2]]
+    target = f"{tmp_path}/my out-keep-240-2"
     assert commands(lines) == [
-        [*same, "--cutoff", time, "--target", f"{tmp_path}/my out-{end}", "--server", "host:7411"]
-        for time, end in wanted
+        [*same, "--keep", "240", "--target", target, "--server", "host:7411"]
     ]
-    assert "other flags" not in "".join(lines)
+    assert "any others" not in "".join(lines)
+
+
+@pytest.mark.parametrize(("accidents", "others"), [(1, 0), (0, 1), (3, 1), (9, 9)])
+def test_every_accident_and_large_loss_is_named_on_one_screen(accidents, others):
+    reason = f"`{'long ' * 50}`: 190 lines in 2 files lost"
+    undone = [UNDONE | {"event": 700 + n, "reason": reason} for n in range(accidents)]
+    left = [LOSS | {"event": 800 + n, "verdict": "meant"} for n in range(others)]
+    files = [{"path": f"f{n}", "action": "merged"} for n in range(99 * accidents)]
+    found = report(files=CLEAN, restore_points=undone + left, loss_candidates=left)
+    lines = summary(found | {"undone_files": files}, RERUN)
+    assert len(lines) <= 24
+    assert max(len(line) for line in lines if "--server" not in line) <= 100
+    text = "\n".join(lines)
+    assert all(str(point["event"]) in text for point in undone + left)
+    assert ("190 lines in 2 files lost  [--keep 700]" in text) == bool(accidents)
+    assert ("[--undo 800]" in text) == bool(others)
+    assert "No file is doubtful" not in text
 
 
 def test_a_command_says_so_when_the_first_flags_are_unknown(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = list(summary(report(loss_candidates=[LOSS]), replace(RERUN, flags=None)))
-    assert [words[5] for words in commands(lines)] == [f"{tmp_path}/app-before-240"]
-    assert "Add any other flags" in "".join(lines)
+    assert [words[5] for words in commands(lines)] == [f"{tmp_path}/app-undo-240"]
+    assert "any others that `recover` was given" in "".join(lines)
 
 
-@pytest.mark.parametrize(
-    ("count", "named"),
-    [(0, []), (2, ["f0, f1"]), (5, ["f0, f1, f2, f3, f4"]), (8, ["f0, f1, f2, f3, f4 and 3 more"])],
-)
-def test_the_loss_names_the_files_whose_later_work_is_left_out(count, named):
-    loss = LOSS | {"later_files": [f"f{n}" for n in range(count)]}
-    lines = summary(report(loss=loss), RERUN)
-    assert [line.partition(": ")[2] for line in lines if "is left out" in line] == named
+def test_conflicts_and_repairs_that_gave_way_are_named():
+    actions = {"a": "restored", "b": "conflict", "c": "merged", "d": "reverted"}
+    files = [{"path": path, "action": action} for path, action in actions.items()]
+    lines = summary(report(restore_points=[UNDONE], undone_files=files), RERUN)
+    assert "Back, with later work kept: a, c" in lines
+    assert "Gave way to what was lost: d" in lines
+    assert "In conflict, with both sides between markers: b" in lines
+
+
+def test_a_stored_result_that_ends_before_its_loss_says_so():
+    text = "\n".join(summary(report(loss=LOSS, loss_candidates=[LOSS]), RERUN))
+    assert "just before a loss, without 12 later events" in text
+    assert text.count("event 240") == 1
 
 
 def test_restore_points_with_no_line_of_their_own_are_counted():
-    points = [LOSS | {"verdict": "accident"}, LOSS | {"event": 3, "verdict": "meant"}]
-    with_loss = summary(report(loss=LOSS, restore_points=points), RERUN)
+    points = [UNDONE, LOSS | {"event": 3, "verdict": "meant"}]
+    with_loss = summary(report(loss=UNDONE, restore_points=points), RERUN)
     assert "The report lists 1 more restore point." in with_loss
-    assert "The report lists 2 restore points." in summary(report(restore_points=points), RERUN)
+    assert "The report lists 1 restore point." in summary(report(restore_points=points[1:]), RERUN)
 
 
 CLEAN = {"ok": {"verdict": "verified"}}
@@ -107,7 +128,7 @@ def group(files, reason="cargo could not run", *, disposable=False):
         ({"notes": ["Others may never show."]}, "Others may never show."),
         ({"next_steps": [{"command": "make " + "x" * 99}]}, "\n  make " + "x" * 99),
         ({"next_steps": [{"command": "make 'a\nb'"}]}, "1 command, on the page"),
-        ({"loss_candidates": [LOSS]}, "may also have been lost"),
+        ({"loss_candidates": [LOSS]}, "is not back"),
         ({"overview": [group(["dist/a.js"], disposable=True)]}, "only 1 file in dependencies"),
         ({"status": "halted"}, "Partly recovered"),
     ],

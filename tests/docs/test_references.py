@@ -89,12 +89,12 @@ def test_commands_and_flags_exist(path):
 def test_the_checks_notice_mistakes(tmp_path):
     path = tmp_path / "page.md"
     path.write_text(
-        "# A title\n[a](#a-title) [b](#other) [c](gone.md) `replaybox undo` `--cutoff` `--cut`\n"
+        "# A title\n[a](#a-title) [b](#other) [c](gone.md) `replaybox redo` `--cutoff` `--cut`\n"
         "```sh\nreplaybox archive fetch\nreplaybox exec --dir . -- ls --all\n```\n"
         "```console\n$ replaybox projects --json --target x\n```\n"
     )
     assert list(find_broken_links(path)) == ["#other", "gone.md"]
-    assert list(find_unknown_words(path.read_text())) == ["undo", "--cut", "fetch", "--target"]
+    assert list(find_unknown_words(path.read_text())) == ["redo", "--cut", "fetch", "--target"]
 
 
 def test_the_readme_links_every_page():

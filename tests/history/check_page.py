@@ -38,9 +38,8 @@ def test_verdicts_commits_and_the_loss_are_told_in_words(page, disaster):
     url, report = disaster
     loss = report["loss"]["event"]
     page.goto(f"{url}?step={loss}")
-    expect(page.locator("#detail")).to_contain_text("The work was lost here")
+    expect(page.locator("#detail")).to_contain_text(f"recover with --keep {loss}")
     expect(page.locator("#detail .remove").first).to_be_visible()
-    expect(page.locator(f"#steps-{loss + 1}")).to_contain_text("left out")
     expect(page.locator(f"#steps-{loss - 1}")).not_to_contain_text("left out")
     for path, file in report["files"].items():
         row = page.locator(f'#files .row:has([title="{path}"])')
@@ -48,6 +47,10 @@ def test_verdicts_commits_and_the_loss_are_told_in_words(page, disaster):
     for commit in report["commits"]:
         page.locator(f'#marks [href="?step={commit["event"]}"]').click()
         expect(page.locator("#detail .note").first).to_contain_text(commit["subject"])
+    page.click("#overview")
+    point = page.locator("details", has_text=report["loss"]["reason"]).first
+    point.locator("summary").click()
+    expect(point.get_by_text(f"File: {report['loss']['files'][0]}")).to_be_visible()
 
 
 def test_the_keyboard_reaches_steps_and_files(page, disaster):

@@ -51,6 +51,12 @@ def test_a_stopped_job_resumes_to_the_same_result(name, cli):
     cli("store", "check")
 
 
+def test_a_stored_loss_is_a_restore_point():
+    with answers.serve() as (_, client):
+        undone = [p.event for p in client.restore_points(JOBS["loss"]["id"]) if p.undone]
+    assert undone == [JOBS["loss"]["stored"]["loss"]]
+
+
 @pytest.mark.parametrize("name", ["finished", "halted", "loss"])
 def test_the_command_reports_on_a_job(name, cli, tmp_path):
     job, verdicts = JOBS[name]["id"], JOBS[name]["stored"]["verdicts"]

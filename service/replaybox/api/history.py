@@ -15,7 +15,7 @@ from replaybox.v1 import history_pb2 as pb
 from replaybox.v1 import history_pb2_grpc
 
 if TYPE_CHECKING:
-    from replaybox.history.files import Finding
+    from replaybox.history.files import Files, Finding
     from replaybox.history.steps import Step, Steps
     from replaybox.jobs.service import Service
 
@@ -80,7 +80,7 @@ class HistoryService(history_pb2_grpc.HistoryServiceServicer):
         with self._steps(request.id, context) as steps:
             files = Files(steps)
             history = files.history(files.name(text_of(request.path)), _before(request))
-            for page in _pages(_version(steps, found) for found in history):
+            for page in _pages(_version(steps, files, found) for found in history):
                 yield pb.ListFileVersionsResponse(versions=page)
 
     def ReadFileVersion(
@@ -97,8 +97,8 @@ class HistoryService(history_pb2_grpc.HistoryServiceServicer):
                 raise BadInputError("Give a step or a time, not both.")
             else:
                 found = files.at(name, request.step)
-            yield pb.ReadFileVersionResponse(version=_version(steps, found))
-            for piece in _pieces([steps.versions.read(found.version)]):
+            yield pb.ReadFileVersionResponse(version=_version(steps, files, found))
+            for piece in _pieces([files.read(found)]):
                 yield pb.ReadFileVersionResponse(data=piece)
 
     @contextmanager
@@ -107,7 +107,7 @@ class HistoryService(history_pb2_grpc.HistoryServiceServicer):
         from replaybox.jobs.past import open_past
 
         with self._call(context) as owner, open_past(self._service, owner, recovery) as past:
-            yield Steps(past.timeline, past.versions, past.state, past.report)
+            yield Steps(past.timeline, past.versions, past.state, past.report, past.load_result)
 
 
 def _before(request: pb.ListFileVersionsRequest | pb.ReadFileVersionRequest) -> float | None:
@@ -145,7 +145,7 @@ def _step(step: "Step") -> pb.HistoryStep:
     return wire
 
 
-def _version(steps: "Steps", found: "Finding") -> pb.FileVersion:
+def _version(steps: "Steps", files: "Files", found: "Finding") -> pb.FileVersion:
     version = found.version
     return pb.FileVersion(
         path=bytes_of(version.path),
@@ -154,4 +154,6 @@ def _version(steps: "Steps", found: "Finding") -> pb.FileVersion:
         reason=_text(found.reason),
         mode=version.mode,
         sha256=version.digest,
+        size=len(files.read(found)),
+        loss=found.loss.verdict if found.loss else "",
     )

@@ -1,5 +1,6 @@
 """Flags that several commands share, and how their values are read."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -38,6 +39,15 @@ def path(typed: str) -> Path:
     return local_path(typed)
 
 
+def _baseline(typed: str) -> tuple[Path, str]:
+    """Paths and revisions may both hold an @, so the longest path that exists wins."""
+    cuts = [len(typed), *(i for i in range(len(typed) - 1, 0, -1) if typed[i] == "@")]
+    for cut in cuts:
+        if os.path.exists(found := path(typed[:cut])):
+            return found, text(typed[cut + 1 :])
+    raise ValueError(f"{typed!r} does not exist. Give a repository, a git bundle or a folder.")
+
+
 def _forced(typed: str) -> tuple[int, str | None]:
     if not (match := re.fullmatch(r"(\d{1,18})(?:=(.+))?", text(typed), re.DOTALL)):
         raise ValueError(f"{typed!r} is neither an event's number nor NUMBER=COMMAND.")
@@ -65,6 +75,12 @@ archived = click.option(
     "--archived",
     is_flag=True,
     help="Read the archive, after adding the project's local logs to it.",
+)
+baseline = click.option(
+    "--baseline",
+    type=_baseline,
+    metavar="PATH[@REV]",
+    help="Start from a repository, bundle or folder that survived. It is never changed.",
 )
 logs = group(
     claude_dir,

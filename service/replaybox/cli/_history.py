@@ -42,7 +42,8 @@ def plain_step(step: Step) -> dict[str, object]:
 
 
 def plain_version(file: FileVersion) -> dict[str, object]:
-    fields = {name: getattr(file, name) for name in ("path", "state", "reason", "mode", "sha256")}
+    names = ("path", "state", "reason", "mode", "sha256", "size", "loss")
+    fields = {name: getattr(file, name) for name in names}
     return fields | {"step": file.step and plain_step(file.step)}
 
 

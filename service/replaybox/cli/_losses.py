@@ -1,42 +1,84 @@
-"""The summary's lines on where work was lost, and how to get the state before."""
+"""The summary's lines on the accidents that were undone, and the losses that were left alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from replaybox.cli._pasting import Rerun
-from replaybox.cli._wording import Report, local_time, name_a_few, plural, shorten
+from replaybox.cli._wording import COLUMNS, Report, fill, plural
+from replaybox.core.text import one_line
+
+_DESCRIBED = 4  # points with a line of their own; the others are named by number
+
+
+def has_losses(report: Report) -> bool:
+    return bool(report.get("loss") or _undone(report) or _left_alone(report))
 
 
 def describe_losses(report: Report, rerun: Rerun) -> Iterator[str]:
-    loss = report.get("loss")
-    others = [point for point in report.get("loss_candidates", []) if point != loss]
-    if loss:
-        yield from ("", f"The work was lost at {_moment(loss)}")
+    undone, left = _undone(report), _left_alone(report)
+    room = max(_DESCRIBED - len(left), _DESCRIBED // 2)
+    if (loss := report.get("loss")) and not undone:  # a stored report of release 0.1.0
         later = plural(loss["later_events"], "later event")
-        yield f"This is the project just before that, without {later}."
-        if files := loss.get("later_files"):
-            yield f"Later work on these files is left out: {name_a_few(files)}"
-        if loss.get("time"):
-            yield from ("To get this state again:", _return_to(loss, rerun))
-        yield "To replay everything instead:"
-        yield f"  {rerun.write_command('none', 'everything')}"
-    if others:
-        yield from ("", "Work may also have been lost here. Each command gives the state before:")
-    for point in others:
-        yield f"  {_moment(point)}"
-        if point.get("time"):
-            yield f"  {_return_to(point, rerun)}"
-    if (loss or others) and rerun.flags is None:
-        yield "Add any other flags that `recover` was given, such as --logs-dir or --baseline."
-    named = {point["event"] for point in ([loss, *others] if loss else others)}
+        yield from ("", f"This is the project just before a loss, without {later}:")
+        undone = [loss]
+    elif undone:
+        yield from ("", f"Undid {plural(len(undone), 'accident')}:")
+    yield from _rows(undone, "--keep", room)
+    yield from _files(report.get("undone_files", []))
+    if refs := [ref["name"] for ref in report.get("undone_refs", [])]:
+        yield from fill("Dropped commits are on:", refs)
+    if left:
+        yield from [] if undone else [""]
+        yield (
+            "Work also went here, and is not back:"
+            if undone
+            else "Work went here, and is not back:"
+        )
+        yield from _rows(left, "--undo", _DESCRIBED - min(len(undone), room))
+    if left or undone:
+        flag, point = ("--undo", left[0]) if left else ("--keep", undone[0])
+        unknown = ", with any others that `recover` was given" if rerun.flags is None else ""
+        yield f"To decide one the other way, use its flag{unknown}:"
+        yield f"  {rerun.write_overruling(flag, point['event'])}"
+    named = {point["event"] for point in (*undone, *left)}
     if rest := [p for p in report.get("restore_points", []) if p["event"] not in named]:
         count = plural(len(rest), "more restore point" if named else "restore point")
-        yield from ("", f"The report lists {count}.")
+        yield from [] if named else [""]
+        yield f"The report lists {count}."
 
 
-def _return_to(point: Report, rerun: Rerun) -> str:
-    return "  " + rerun.write_command(point["time"], f"before-{point['event']}")
+def _undone(report: Report) -> list[Report]:
+    return [point for point in report.get("restore_points", []) if point.get("undone")]
 
 
-def _moment(loss: Report) -> str:
-    when = f" ({local_time(loss['time'])})" if loss.get("time") else ""
-    return f"event {loss['event']}{when}: {shorten(loss['reason'])}"
+def _left_alone(report: Report) -> list[Report]:
+    """Accidents first, then the largest."""
+    points = report.get("loss_candidates", [])
+    left = [point for point in points if point != report.get("loss") and not point.get("undone")]
+    return sorted(left, key=lambda p: (p.get("verdict") != "accident", -p.get("lines", 0)))
+
+
+def _rows(points: Sequence[Report], flag: str, room: int) -> Iterator[str]:
+    for point in points[:room]:
+        start, end = f"  event {point['event']}", f"  [{flag} {point['event']}]"
+        if point.get("time"):
+            start += f" ({datetime.fromisoformat(point['time']).astimezone():%Y-%m-%d %H:%M})"
+        yield f"{start}: {_shorten(point['reason'], COLUMNS - len(start + end) - 2)}{end}"
+    if rest := [str(point["event"]) for point in points[room:]]:
+        yield from fill(f"  and [{flag} N] at events", rest, len(rest) + 1, 4)
+
+
+def _shorten(reason: str, room: int) -> str:
+    """A reason ends with what went, so the command before that gives way."""
+    step, colon, went = reason.rpartition(": ")
+    return one_line(one_line(step, max(room - len(colon + went), 20)) + colon + went, room)
+
+
+def _files(files: Sequence[Report]) -> Iterator[str]:
+    for start, actions in (
+        ("Back, with later work kept:", ("restored", "merged")),
+        ("Gave way to what was lost:", ("reverted", "removed")),
+        ("In conflict, with both sides between markers:", ("conflict",)),
+    ):
+        if names := dict.fromkeys(file["path"] for file in files if file["action"] in actions):
+            yield from fill(start, list(names))

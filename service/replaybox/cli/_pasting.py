@@ -28,11 +28,15 @@ class Rerun:
     starting_tree: Path | None = None
     """A copy of what the target held, if the replay started from that."""
 
-    def write_command(self, cutoff: str, suffix: str) -> str:
-        """Return a `recover` command whose target is a free name that ends in `suffix`."""
-        target = str(self._choose_target(suffix))
+    def write_overruling(self, flag: str, event: int) -> str:
+        """Return a `recover` command that gives `event` to --undo or --keep, with a free target."""
+        target = str(self._choose_target(f"{flag.lstrip('-')}-{event}"))
+        flags = list(self.flags or ())
+        for at in range(len(flags) - 2, -1, -1):
+            if flags[at : at + 2] in (["--undo", str(event)], ["--keep", str(event)]):
+                del flags[at : at + 2]
         words = [word for root in self.roots for word in ("--source-root", root)]
-        words += [*(self.flags or ()), "--cutoff", cutoff, "--target", target]
+        words += [*flags, flag, str(event), "--target", target]
         variables = {}
         if os.environ.get("CLAUDE_CONFIG_DIR") and "--claude-dir" not in words:
             variables["CLAUDE_CONFIG_DIR"] = claude_folder()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from replaybox.cli._flagged import describe_flagged, find_groups
-from replaybox.cli._losses import describe_losses
+from replaybox.cli._losses import describe_losses, has_losses
 from replaybox.cli._packages import PACKAGES
 from replaybox.cli._pasting import Rerun, write_command, write_local_command
 from replaybox.cli._wording import COLUMNS, Report, fill, local_time, plural, shorten
@@ -29,7 +29,7 @@ def summary(report: Report, rerun: Rerun, places: Sequence[str] = ()) -> list[st
     warnings, commands = list(_warnings(report)), ["", *_commands(report, rerun)]
     room = _SCREEN - len(top) - 1 - len(warnings) - len(commands)
     matters = [*describe_flagged(report, room), *warnings]
-    if not matters and is_complete and report.get("files") and not _has_other_losses(report):
+    if not matters and is_complete and report.get("files") and not has_losses(report):
         matters = ["No file is doubtful or missing."]
     return [*top, *(["", *matters] if matters else []), *commands]
 
@@ -86,10 +86,6 @@ def _model(report: Report) -> Iterator[str]:
             f"  Model    batches: {batches['cached']} cached, {batches['live']} live; tokens: "
             f"{read:,} in ({tokens['cache_read']:,} at the cached price), {tokens['output']:,} out"
         )
-
-
-def _has_other_losses(report: Report) -> bool:
-    return any(point != report.get("loss") for point in report.get("loss_candidates", []))
 
 
 def _warnings(report: Report) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """replaybox recover"""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -16,8 +15,8 @@ from replaybox.client import BadInputError, Client, Progress, Recovery
 from replaybox.core.times import read_time
 from replaybox.local.paths import claude_folder
 
-# A rerun has its own roots, cutoff and destination, and need not pay the model a second time.
-_NOT_REPEATED = ("source_roots", "cutoff", "target", "output", "report", "refresh_classifier_cache")
+# A rerun has its own roots and destination, and need not pay the model a second time.
+_NOT_REPEATED = ("source_roots", "target", "output", "report", "refresh_classifier_cache")
 
 
 def _cutoff(typed: str) -> datetime | int | str:
@@ -38,20 +37,13 @@ def _author(typed: str) -> str:
     return f"{match[1]} <{match[2]}>"
 
 
-def _baseline(typed: str) -> tuple[Path, str]:
-    """Paths and revisions may both hold an @, so the longest path that exists wins."""
-    cuts = [len(typed), *(i for i in range(len(typed) - 1, 0, -1) if typed[i] == "@")]
-    for cut in cuts:
-        if os.path.exists(path := _flags.path(typed[:cut])):
-            return path, _flags.text(typed[cut + 1 :])
-    raise ValueError(f"{typed!r} does not exist. Give a repository, a git bundle or a folder.")
-
-
 def _repeat_flags(ctx: click.Context) -> Iterator[str]:
     """Yield the flags that were given, with paths and times that mean the same anywhere."""
     for option in ctx.command.params:
         given = ctx.params.get(option.name or "")
         if option.name in _NOT_REPEATED or given is None or given is False or given == "":
+            continue
+        if option.name == "cutoff" and given == "auto":
             continue
         for value in given if option.multiple else [given]:
             yield option.opts[0]
@@ -80,12 +72,7 @@ def _repeat_flags(ctx: click.Context) -> Iterator[str]:
 @_flags.destination
 @_flags.logs
 @_flags.archived
-@click.option(
-    "--baseline",
-    type=_baseline,
-    metavar="PATH[@REV]",
-    help="Start from a repository, bundle or folder that survived. It is never changed.",
-)
+@_flags.baseline
 @click.option("--author", type=_author, metavar="'NAME <EMAIL>'", help="Who made the commits.")
 @click.option(
     "--cutoff",

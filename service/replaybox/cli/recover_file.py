@@ -17,13 +17,14 @@ from replaybox.lookup import replayed_for
 
 @click.command("recover-file")
 @click.argument("typed", metavar="PATH", type=unquoted)
-@click.option("--list", "listing", is_flag=True, help="List the file's versions.")
+@click.option("--list", "listing", is_flag=True, help="List its versions, with sizes and losses.")
 @click.option("--before", type=read_time, metavar="TIME", help="Ignore steps from this time on.")
 @click.option("--step", type=_flags.number, metavar="N", help="Take the version as of step N.")
 @click.option("--output", type=_flags.path, metavar="FILE", help="Save it as this new file.")
 @_history.source_roots
 @_flags.logs
 @_flags.archived
+@_flags.baseline
 @_flags.as_json
 @_server.options
 def command(
@@ -37,9 +38,10 @@ def command(
     claude_dir: Path | None,
     logs_dirs: tuple[Path, ...],
     archived: bool,
+    baseline: tuple[Path, str] | None,
     as_json: bool,
 ) -> None:
-    """Print a file's last content, even if it was deleted or renamed, or list its versions."""
+    """Print a file with accidents undone, even a deleted or renamed one, or list its versions."""
     if not typed:
         raise BadInputError("The path is empty. Name the file as it was in the project.")
     if listing and (output or step is not None):
@@ -57,6 +59,7 @@ def command(
                 logs_dirs,
                 source_roots,
                 archived=archived,
+                baseline=baseline,
                 on_progress=show,
             )
         if listing:
@@ -67,9 +70,11 @@ def command(
             names = [v.path for v in versions if not v.step or v.step.number <= step]
             path = names[-1] if names else path
         file = client.read_file(job, path, step=step, before=before)
-    if file.step and file.content is not None and not as_json:
+    if file.content is not None and not as_json:
+        since = f" as of step {file.step.number}, {_history.when(file.step)}" if file.step else ""
         fate = f" ({file.reason})" if file.reason and file.state == "present" else ""
-        note(f"{file.path} as of step {file.step.number}, {_history.when(file.step)}{fate}")
+        if since or fate:
+            note(f"{file.path}{since}{fate}")
     _history.show_file(file, output, as_json=as_json)
 
 
@@ -78,10 +83,14 @@ def _list(root: str, versions: list[FileVersion], *, as_json: bool) -> None:
         plain = list(map(_history.plain_version, versions))
         say_json({"version": 1, "root": root, "versions": plain})
         return
-    rows = [
-        (str(v.step.number), _history.when(v.step), v.step.tool, v.state, v.path, v.reason)
-        for v in versions
-        if v.step
-    ]
-    say(*table([("STEP", "TIME", "TOOL", "STATE", "PATH", "NOTE"), *rows]))
+    header = ("STEP", "TIME", "TOOL", "STATE", "BYTES", "PATH", "NOTE")
+    say(*table([header, *map(_row, versions)]))
     note("", "To print one, put --step N in place of --list.")
+
+
+def _row(file: FileVersion) -> tuple[str, ...]:
+    step = file.step
+    source = (str(step.number), _history.when(step), step.tool) if step else ("-", "-", "baseline")
+    notes = [f"loss ({file.loss})" if file.loss else "", file.reason]
+    size = str(file.size) if file.mode else "-"
+    return *source, file.state, size, file.path, "; ".join(filter(None, notes))

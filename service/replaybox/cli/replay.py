@@ -24,6 +24,7 @@ from replaybox.lookup import replayed
 )
 @_history.source_roots
 @_flags.logs
+@_flags.baseline
 @_flags.as_json
 @_server.options
 def command(
@@ -35,6 +36,7 @@ def command(
     source_roots: tuple[str, ...],
     claude_dir: Path | None,
     logs_dirs: tuple[Path, ...],
+    baseline: tuple[Path, str] | None,
     as_json: bool,
 ) -> None:
     """List a session's steps, or show what one of them did.
@@ -49,26 +51,29 @@ def command(
     roots = source_roots or (root,)
     with _server.chosen().connect() as client:
         with display(trace=False) as show:
-            job = replayed(client, roots, claude, folders, show)
+            job = replayed(client, roots, claude, folders, show, baseline=baseline)
         steps = client.steps(job, session=session) if step is None else []
         if path is not None:
             last = next(n for n in (to, step, steps and steps[-1].number) if isinstance(n, int))
             file = client.read_file(job, in_project(path, roots), step=last)
             _history.show_file(file, None, as_json=as_json)
         elif step is None and to is None:
-            _list(session, roots[0], steps, as_json=as_json)
+            accidents = {p.event for p in client.restore_points(job) if p.verdict == "accident"}
+            _list(session, roots[0], steps, accidents, as_json=as_json)
         else:
             first = steps[0].number if step is None else step
             _show(session, client.diff(job, first, to, session=session), to, as_json=as_json)
 
 
-def _list(session: str, root: str, steps: list[Step], *, as_json: bool) -> None:
+def _list(
+    session: str, root: str, steps: list[Step], accidents: set[int], *, as_json: bool
+) -> None:
     if as_json:
         plain = list(map(_history.plain_step, steps))
         say_json({"version": 1, "session": session, "root": root, "steps": plain})
         return
     rows = [
-        (str(s.number), _history.when(s), s.tool, str(s.changed_files or ""), _what(s))
+        (str(s.number), _history.when(s), s.tool, str(s.changed_files or ""), _what(s, accidents))
         for s in steps
     ]
     say(f"Session {session} in {root}", *table([("STEP", "TIME", "TOOL", "FILES", "WHAT"), *rows]))
@@ -105,5 +110,6 @@ def _show(session: str, diff: Diff, to: int | None, *, as_json: bool) -> None:
     note(*(f"Warning: {warning}" for warning in diff.warnings))
 
 
-def _what(step: Step) -> str:
-    return step.summary if step.status == "ok" else f"[{step.status}] {step.summary}"
+def _what(step: Step, accidents: set[int]) -> str:
+    marks = [step.status] * (step.status != "ok") + ["accident"] * (step.number in accidents)
+    return "".join(f"[{mark}] " for mark in marks) + step.summary

@@ -12,7 +12,7 @@ from replaybox.client._execution import Execution, PathChange, RefChange, Unreac
 from replaybox.client._history import Diff, FileVersion, Step
 from replaybox.client._restore import Restoration, RestoredFile
 from replaybox.client._unpack import Unpacked
-from replaybox.client._values import Check, Checkpoint, Progress, Recovery
+from replaybox.client._values import Check, Checkpoint, Progress, Recovery, RestorePoint
 from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.core.sessions import (
     Session,
@@ -43,6 +43,7 @@ __all__ = [
     "RefChange",
     "ReplayboxError",
     "Restoration",
+    "RestorePoint",
     "RestoredFile",
     "Session",
     "SessionEvent",

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from replaybox.client._calls import RecoveryCalls
 from replaybox.client._connection import DEADLINE_SECONDS
+from replaybox.client._values import RestorePoint, restore_points
 from replaybox.local.paths import StrPath
 from replaybox.v1 import history_pb2 as pb
 from replaybox.v1.history_pb2_grpc import HistoryServiceStub
@@ -54,6 +55,9 @@ class FileVersion:
     mode: int
     """As git has it; 0 if there is no content."""
     sha256: str
+    size: int = 0
+    loss: str = ""
+    """accident or meant, if its step is a restore point that took some of the file."""
     content: bytes | None
     """A link's is its target. None in a listing, and if the file is absent or unknown."""
 
@@ -64,6 +68,10 @@ class HistoryCalls(RecoveryCalls):
         request = pb.ListStepsRequest(id=id, session=session)
         pages = self._parts(self._stub(HistoryServiceStub).ListSteps, request)
         return [_step(step) for page in pages for step in page.steps]
+
+    def restore_points(self, id: str) -> list[RestorePoint]:
+        """The steps of a finished recovery after which some work existed nowhere, oldest first."""
+        return restore_points(self.report(id))
 
     def diff(self, id: str, first: int, last: int | None = None, *, session: str = "") -> Diff:
         """What step `first` did, or the steps from it to `last`, both included."""
@@ -92,7 +100,10 @@ class HistoryCalls(RecoveryCalls):
     def read_file(
         self, id: str, path: StrPath, *, step: int | None = None, before: datetime | None = None
     ) -> FileVersion:
-        """That path just after `step`; without one, the file's last content under any name."""
+        """That path just after `step`; without one, the file's last content under any name.
+
+        With neither `step` nor `before`, the accidents that the recovery undid are undone in it.
+        """
         request = pb.ReadFileVersionRequest(id=id, path=os.fsencode(path), step=step)
         if before:
             request.before.FromDatetime(before.astimezone(UTC))
@@ -124,5 +135,7 @@ def _version(wire: pb.FileVersion, content: bytes | None) -> FileVersion:
         reason=wire.reason,
         mode=wire.mode,
         sha256=wire.sha256,
+        size=wire.size,
+        loss=wire.loss,
         content=content,
     )

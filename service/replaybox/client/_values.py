@@ -1,8 +1,9 @@
 """What the client returns, and how each is read from the wire. Fields and words may be added."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from replaybox.v1 import info_pb2, recovery_pb2
 
@@ -61,6 +62,31 @@ class Check:
     detail: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class RestorePoint:
+    event: int
+    """The number that `undo`, `keep` and `cutoff` take."""
+    time: datetime | None
+    verdict: str
+    """accident or meant."""
+    why: str
+    """The sign that decided the verdict."""
+    reason: str
+    """The step and what went, in words."""
+    command: str
+    """Or the tool; empty if no logged call did it."""
+    request: str
+    """The prompt behind it."""
+    files: tuple[str, ...]
+    lines: int
+    commits: tuple[tuple[str, str], ...]
+    """The id and subject of each that it dropped."""
+    in_effect: bool
+    """What went was still gone at the end of the logs."""
+    undone: bool
+    """The result has it back."""
+
+
 def _word(names: Sequence[tuple[str, int]], prefix: str, value: int) -> str:
     """A newer server may send a value that this release has no name for."""
     name = next((name for name, number in names if number == value), "unknown")
@@ -105,6 +131,32 @@ def progress(wire: recovery_pb2.WatchRecoveryResponse) -> Progress:
 def checkpoint(wire: recovery_pb2.Checkpoint) -> Checkpoint:
     created = wire.create_time.ToDatetime(UTC)
     return Checkpoint(number=wire.number, next_event=wire.next_event, created=created)
+
+
+def restore_points(report: Mapping[str, Any]) -> list[RestorePoint]:
+    """A stored report of release 0.1.0 has only its loss and the candidates, with fewer keys."""
+    loss = report.get("loss")
+    rows = [*report.get("loss_candidates", ()), *report.get("restore_points", ())]
+    rows += [{"verdict": "accident", "undone": True, **loss}] if loss else []
+    by_event = {row["event"]: row for row in rows}
+    return [_restore_point(by_event[event]) for event in sorted(by_event)]
+
+
+def _restore_point(row: Mapping[str, Any]) -> RestorePoint:
+    return RestorePoint(
+        event=row["event"],
+        time=datetime.fromisoformat(row["time"]) if row["time"] else None,
+        verdict=row.get("verdict", "meant"),
+        why=row.get("why", ""),
+        reason=row["reason"],
+        command=row.get("command", ""),
+        request=row.get("request", ""),
+        files=tuple(row["files"]),
+        lines=row.get("lines", 0),
+        commits=tuple((commit["id"], commit["subject"]) for commit in row.get("commits", ())),
+        in_effect=row.get("in_effect", True),
+        undone=row.get("undone", False),
+    )
 
 
 def check(wire: info_pb2.Check) -> Check:

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from replaybox.core.errors import BadInputError
+from replaybox.history.losses import Loss, Losses
 from replaybox.history.steps import EVIDENCE, Steps
 from replaybox.history.versions import Version
 from replaybox.logs import events
@@ -20,11 +21,14 @@ class Finding:
     version: Version
     state: str  # present, doubtful, absent or unknown
     reason: str = ""
+    loss: Loss | None = None  # the restore point that left the file so
+    data: bytes | None = None  # its content, if that comes from the result
 
 
 class Files:
     def __init__(self, steps: Steps) -> None:
         self._steps, self._versions, self._timeline = steps, steps.versions, steps.timeline
+        self._losses = Losses(steps)
 
     def name(self, typed: str) -> str:
         """The replay's name for a path, however it was typed."""
@@ -91,24 +95,48 @@ class Files:
         raise _no_file(f"{name} first shows at step {first}, after that time. Give a later one.")
 
     def last(self, name: str, before: float | None) -> Finding:
-        """The newest content, with a word on what happened to the file afterwards."""
+        """The newest content with accidents undone, and a word on what else became of the file."""
+        if before is None and (mended := self._mended(name)):
+            return mended
         history = self.history(name, before)
         end = history[-1]
-        held = next((each for each in reversed(history) if each.version.mode), end)
-        if held is end:
-            return end
-        if end.state == "unknown":
+        if before is None and (moved := end.version.path) != name:
+            # An accident that put this file in another's place is undone to that other file.
+            arrived = next(each.version.event for each in history if each.version.path == moved)
+            if self._losses.undone_at(moved) != arrived and (mended := self._mended(moved)):
+                return mended
+        contents = [each for each in history if each.version.mode] or [end]
+        while not end.version.mode and contents[1:] and _is_damaged(contents[-1]):
+            contents.pop()
+        held = contents[-1]
+        if held is not end and end.state == "unknown":
             why = f"its content from step {end.version.event} on is unknown: {end.reason}"
             return replace(held, state="doubtful", reason=why)
-        return replace(held, reason="; ".join(filter(None, [held.reason, end.reason])))
+        notes = [held.reason, "" if held is end else end.reason]
+        if lost := [e.loss for e in contents if e.loss and (e.loss.lasting or before is not None)]:
+            notes.append(f"it lacks what step {lost[-1].event} took, which an earlier version has")
+        return replace(held, reason="; ".join(filter(None, notes)))
+
+    def read(self, found: Finding) -> bytes:
+        return self._versions.read(found.version) if found.data is None else found.data
+
+    def _mended(self, name: str) -> Finding | None:
+        if self._losses.undone_at(name) is None:
+            return None
+        if not (file := self._losses.mended(name, self._steps.load_result())):
+            return None
+        reason = "; ".join(filter(None, [file.version.doubt, file.reason]))
+        state = "doubtful" if file.version.doubt else "present"
+        return Finding(file.version, state, reason, data=file.data)
 
     def _judge(self, version: Version) -> Finding:
+        loss = self._losses.behind(version)
         if not version.mode and version.doubt:
-            return Finding(version, "unknown", version.doubt)
+            return Finding(version, "unknown", version.doubt, loss)
         if not version.mode:
             gone = f"step {version.event} removed it" if version.event >= 0 else ""
-            return Finding(version, "absent", gone)
-        return Finding(version, "doubtful" if version.doubt else "present", version.doubt)
+            return Finding(version, "absent", gone, loss)
+        return Finding(version, "doubtful" if version.doubt else "present", version.doubt, loss)
 
     def _never(self, name: str) -> str:
         known = self._versions.by_path
@@ -175,6 +203,10 @@ class Files:
             scores.append((shared / (whole or 1), side.path))
         score, path = max(scores, default=(0, ""))
         return path if score >= 0.5 else None
+
+
+def _is_damaged(found: Finding) -> bool:
+    return found.loss is not None and found.loss.verdict == "accident"
 
 
 def _likeness(a: str, b: str) -> tuple[int, int]:

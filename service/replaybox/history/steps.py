@@ -1,12 +1,13 @@
 """A replay as a person steps through it: what each step was, and what a run of them changed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.patches import file_patch
 from replaybox.core.text import one_line
+from replaybox.core.tree import Tree
 from replaybox.history.versions import Versions
 from replaybox.logs import events
 from replaybox.logs.timeline import Timeline
@@ -29,8 +30,14 @@ class Step:
 
 class Steps:
     def __init__(
-        self, timeline: Timeline, versions: Versions, state: ReplayState, report: dict[str, Any]
+        self,
+        timeline: Timeline,
+        versions: Versions,
+        state: ReplayState,
+        report: dict[str, Any],
+        load_result: Callable[[], Tree],
     ) -> None:
+        self.load_result = load_result
         self.timeline, self.versions, self.state, self.report = timeline, versions, state, report
         self.numbers = range(report["events"]["first"], state.position)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from replaybox.core.tree import Tree
 from replaybox.history.versions import Versions
 from replaybox.jobs.inputs import InputReader
 from replaybox.jobs.model import Inputs, Recovery
@@ -17,6 +18,7 @@ from replaybox.logs.limits import LogLimits
 from replaybox.logs.timeline import Timeline, read_timeline
 from replaybox.replay.state.checkpoint import ReplayState
 from replaybox.replay.state.stored import decode
+from replaybox.store.manifests import Manifests
 
 
 class Past:
@@ -35,11 +37,14 @@ class Past:
 
     @cached_property
     def state(self) -> ReplayState:
-        """As the replay ended, which is past the loss point if there is one."""
+        """As the replay ended, with no accident undone."""
         job = self.recovery.job
         last = self._service.store.records.checkpoint(job.id, job.checkpoints)
         assert last is not None
         return decode(self.content.get(last.state), ReplayState)
+
+    def load_result(self) -> Tree:
+        return Manifests(self.content).load(self.recovery.status.result)
 
     @cached_property
     def versions(self) -> Versions:

@@ -279,11 +279,12 @@ class ReadFileVersionRequest(_message.Message):
     """As in `ListFileVersionsRequest`."""
     step: _builtins.int
     """Exactly this path just after this step, which may be no file. Without it, the answer is the
-    last content that the file had under any name, even if it was then deleted.
+    file as the result has it, with accidents undone, or else the last content that it had under
+    any name, even if it was then deleted.
     """
     @_builtins.property
     def before(self) -> _timestamp_pb2.Timestamp:
-        """Leave out the steps from this time on. Not with `step`."""
+        """Leave out the steps from this time on, and undo nothing. Not with `step`."""
 
     def __init__(
         self,
@@ -343,6 +344,8 @@ class FileVersion(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
     SHA256_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    LOSS_FIELD_NUMBER: _builtins.int
     path: _builtins.bytes
     """Its name then, relative to the project."""
     state: _builtins.str
@@ -353,9 +356,13 @@ class FileVersion(_message.Message):
     """As git has it: 0100644, 0100755, or 0120000 for a link. 0 if there is no content."""
     sha256: _builtins.str
     """SHA-256 of the content, in hex."""
+    size: _builtins.int
+    """The length of the content, in bytes."""
+    loss: _builtins.str
+    """If its step is a restore point that took some of the file, the verdict: accident or meant."""
     @_builtins.property
     def step(self) -> Global___HistoryStep:
-        """The step that left it so. Unset if none did, as for a file of the baseline."""
+        """The step that left it so. Unset if none did, as for a file of the baseline, or a merge."""
 
     def __init__(
         self,
@@ -366,10 +373,12 @@ class FileVersion(_message.Message):
         reason: _builtins.str = ...,
         mode: _builtins.int = ...,
         sha256: _builtins.str = ...,
+        size: _builtins.int = ...,
+        loss: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["mode", b"mode", "path", b"path", "reason", b"reason", "sha256", b"sha256", "state", b"state", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["loss", b"loss", "mode", b"mode", "path", b"path", "reason", b"reason", "sha256", b"sha256", "size", b"size", "state", b"state", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,8 @@ if _version_not_supported:
 class HistoryServiceStub:
     """Looks into a finished recovery: its steps, their diffs, and each version of a file.
 
-    A step is an event of the replay, under the same number. Steps past a loss point are included.
+    A step is an event of the replay, under the same number. Steps and diffs are as they
+    happened, accidents included, whatever the result undid.
     No call changes anything, so each is safe to repeat. Join the parts of a stream in order.
 
     Errors: NOT_FOUND or FAILED_PRECONDITION for the recovery; INVALID_ARGUMENT with the reason
@@ -66,7 +67,8 @@ class HistoryServiceStub:
 class HistoryServiceServicer:
     """Looks into a finished recovery: its steps, their diffs, and each version of a file.
 
-    A step is an event of the replay, under the same number. Steps past a loss point are included.
+    A step is an event of the replay, under the same number. Steps and diffs are as they
+    happened, accidents included, whatever the result undid.
     No call changes anything, so each is safe to repeat. Join the parts of a stream in order.
 
     Errors: NOT_FOUND or FAILED_PRECONDITION for the recovery; INVALID_ARGUMENT with the reason
@@ -135,7 +137,8 @@ def add_HistoryServiceServicer_to_server(servicer, server):
 class HistoryService:
     """Looks into a finished recovery: its steps, their diffs, and each version of a file.
 
-    A step is an event of the replay, under the same number. Steps past a loss point are included.
+    A step is an event of the replay, under the same number. Steps and diffs are as they
+    happened, accidents included, whatever the result undid.
     No call changes anything, so each is safe to repeat. Join the parts of a stream in order.
 
     Errors: NOT_FOUND or FAILED_PRECONDITION for the recovery; INVALID_ARGUMENT with the reason

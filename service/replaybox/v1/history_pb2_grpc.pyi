@@ -29,7 +29,8 @@ GRPC_VERSION: str
 class HistoryServiceStub:
     """Looks into a finished recovery: its steps, their diffs, and each version of a file.
 
-    A step is an event of the replay, under the same number. Steps past a loss point are included.
+    A step is an event of the replay, under the same number. Steps and diffs are as they
+    happened, accidents included, whatever the result undid.
     No call changes anything, so each is safe to repeat. Join the parts of a stream in order.
 
     Errors: NOT_FOUND or FAILED_PRECONDITION for the recovery; INVALID_ARGUMENT with the reason
@@ -53,7 +54,8 @@ class HistoryServiceStub:
 class HistoryServiceAsyncStub(HistoryServiceStub):
     """Looks into a finished recovery: its steps, their diffs, and each version of a file.
 
-    A step is an event of the replay, under the same number. Steps past a loss point are included.
+    A step is an event of the replay, under the same number. Steps and diffs are as they
+    happened, accidents included, whatever the result undid.
     No call changes anything, so each is safe to repeat. Join the parts of a stream in order.
 
     Errors: NOT_FOUND or FAILED_PRECONDITION for the recovery; INVALID_ARGUMENT with the reason
@@ -73,7 +75,8 @@ class HistoryServiceAsyncStub(HistoryServiceStub):
 class HistoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Looks into a finished recovery: its steps, their diffs, and each version of a file.
 
-    A step is an event of the replay, under the same number. Steps past a loss point are included.
+    A step is an event of the replay, under the same number. Steps and diffs are as they
+    happened, accidents included, whatever the result undid.
     No call changes anything, so each is safe to repeat. Join the parts of a stream in order.
 
     Errors: NOT_FOUND or FAILED_PRECONDITION for the recovery; INVALID_ARGUMENT with the reason

@@ -2,7 +2,10 @@
 const byId = (id) => document.getElementById(id);
 const { report, touched, steps } = JSON.parse(byId("data").textContent);
 const SIGNS = { verified: "✓", replayed: "↻", doubtful: "?", missing: "✕", proven: "✓", rebuilt: "↻" };
-const END = Math.min(report.events.end, report.loss?.event ?? Infinity, report.halt?.event ?? Infinity);
+const POINTS = report.restore_points ?? []; // a stored report may have only its loss and candidates
+const UNDONE = report.undone_files ?? [];
+const ENDS_AT_LOSS = report.loss && !report.loss.undone; // as a stored result of release 0.1.0 does
+const END = Math.min(report.events.end, ENDS_AT_LOSS ? report.loss.event : Infinity, report.halt?.event ?? Infinity);
 const MAX_LISTED = 500;
 const MAX_OPEN = 5; // with more files to check, the groups start folded, so that every cause is in view
 let current = -1;
@@ -32,6 +35,44 @@ function link(number, text = `step ${number}`, classes = "") {
   return made;
 }
 
+// Restore points
+
+function judge(point) {
+  const { event, reason } = point;
+  if (point.undone) return ["loss", "✕", "missing", `An accident, undone: ${reason}. To leave it in effect, recover with --keep ${event}`, true];
+  if (ENDS_AT_LOSS && event === report.loss.event) return ["loss", "✕", "missing", `The work was lost here: ${reason}`, true];
+  const flag = point.in_effect === false ? "What went came back later" : `To get it back, recover with --undo ${event}`;
+  const open = report.loss_candidates?.some((other) => other.event === event);
+  if (open) return ["possible loss", "?", "doubtful", `Work went here, and is not back: ${reason}. ${flag}`, true];
+  return ["restore point", "○", "soft", `A restore point: ${reason}. ${flag}`, false];
+}
+
+function pointBlock(point) {
+  const [, sign, tone, text] = judge(point);
+  const line = (label, value) => value && element("p", "", `${label}: ${value}`);
+  const verdict = point.verdict === "accident" ? "Looks like an accident" : "Looks meant";
+  const title = [element("span", `chip ${tone}`, `${sign} ${point.undone ? "undone" : point.verdict}`), " ", element("span", "", `${point.event}. ${point.reason}`)];
+  const parts = [
+    entry(null, text, point.event),
+    line("When", point.time && new Date(point.time).toLocaleString()),
+    line("Command", point.command),
+    line("Request", point.request),
+    line(verdict, point.why),
+    capped(point.files ?? [], (path) => line("File", path)),
+    capped(point.commits ?? [], (commit) => line("Commit", commitText(commit))),
+  ];
+  return folded(title, parts);
+}
+
+const ACTIONS = {
+  restored: "as before the accident",
+  merged: "what was lost, merged with later work",
+  conflict: "in conflict, with both sides between markers",
+  reverted: "a repair gave way to what was lost",
+  removed: "removed with the accident",
+};
+const undoneEntry = (file) => entry(null, `${file.path}: ${ACTIONS[file.action] ?? file.action}`, file.event);
+
 // The timeline
 
 function markSteps() {
@@ -48,11 +89,11 @@ function markSteps() {
   }
   const { halt, loss } = report;
   if (halt) mark(halt.event, "halt", "▲", "doubtful", `The replay stopped here: ${halt.reason}`, true);
-  for (const other of report.loss_candidates ?? []) {
-    if (other.event === loss?.event) continue;
-    mark(other.event, "possible loss", "?", "doubtful", `Work may have been lost here: ${other.reason}`, true);
+  const points = [...(report.loss_candidates ?? []), ...POINTS, ...(loss ? [loss] : [])];
+  for (const point of new Map(points.map((one) => [one.event, one])).values()) {
+    // What a checkout lacks with no logged call is numbered past the last step.
+    mark(Math.min(point.event, steps.length - 1), ...judge(point));
   }
-  if (loss) mark(loss.event, "loss", "✕", "missing", `The work was lost here: ${loss.reason}`, true);
 }
 
 function drawTimeline() {
@@ -167,7 +208,7 @@ function showStep(step) {
   stepList.select(step);
   const { diffs = [], doubts = [], changed = 0, doubted = 0 } = step;
   const facts = [new Date((step.time ?? 0) * 1000).toLocaleString(), step.status, step.exit && `exit code ${step.exit}`];
-  const why = report.loss && step.number >= END ? "the result is the project just before the loss" : "it was not replayed";
+  const why = report.loss && step.number >= report.loss.event ? "the result is the project just before the loss" : "it was not replayed";
   const more = (number) => number > 0 && note("soft", `Clipped: ${count(number, "more file")}.`);
   show(
     `?step=${step.number}`,
@@ -213,6 +254,7 @@ function showFile(file) {
     element("h2", "", file.path),
     file.verdict && entry(file.verdict, file.reason, file.event),
     file.doubts?.length > 1 && listing("Every doubt", file.doubts, (doubt) => entry(null, doubt.reason, doubt.event)),
+    listing("Changed after the last step, to undo an accident", UNDONE.filter(({ path }) => path === file.path), undoneEntry),
     listing("Files", inside, fileEntry),
     listing("Known fragments", file.fragments, ({ line, text }) => [
       element("p", "soft", line === null ? "At an unknown place" : `From line ${line}`),
@@ -266,7 +308,7 @@ function showOverview(problem) {
     listing("Left for you to run in the project", report.next_steps, (next) => block({ text: `${next.command}  # ${next.reason}` })),
     listing("Notes", report.notes, plain(String)),
   ].filter(Boolean);
-  const clear = !matters.length && files.length > 0 && trouble.every((mark) => mark.kind === "loss");
+  const clear = !matters.length && files.length > 0 && !trouble.length;
   show(
     "",
     problem && note("doubtful", problem),
@@ -274,7 +316,10 @@ function showOverview(problem) {
     element("p", "soft", `The result holds ${Math.max(END - report.events.first, 0).toLocaleString("en")} of ${count(steps.length, "step")}.`),
     capped(trouble, markNote),
     clear ? element("p", "", "No file is doubtful or missing.") : matters,
+    listing("Restore points", POINTS, pointBlock),
     listing("Details", [
+      aside("Files changed to undo accidents", UNDONE, undoneEntry),
+      aside("Refs that hold dropped commits", report.undone_refs, (ref) => entry(null, ref.name, ref.event)),
       aside("Commits", report.commits, commitEntry),
       aside("Halts that were worked round", healed, markNote),
       aside("Programs that the sandbox lacks", report.missing_programs, plain((m) => `${m.program}: ${count(m.files.length, "file")} affected`)),
