@@ -42,7 +42,9 @@ class Recoveries:
 
     def create(self, owner: str, spec: Spec, inputs: Inputs, request_id: str = "") -> Recovery:
         encoded_inputs = msgspec.msgpack.encode(inputs)
-        fingerprint = hashlib.sha256(msgspec.msgpack.encode(spec) + encoded_inputs).hexdigest()
+        # As plain values, since the header of an encoded struct depends on its unset fields too.
+        encoded_spec = msgspec.msgpack.encode(msgspec.to_builtins(spec))
+        fingerprint = hashlib.sha256(encoded_spec + encoded_inputs).hexdigest()
         spec = msgspec.structs.replace(spec, event_kinds=sorted(ALL_KINDS))
         request_id = _tie_to_engine(request_id)
         job = self._records.requested(owner, request_id)  # a retry meets no limit
