@@ -12,7 +12,7 @@ from tests.crash.rig import Server
 
 STEPS = [bash(f"echo {n} >> count") for n in range(120)]
 COUNT = "".join(f"{n}\n" for n in range(120)).encode()
-SPIN = bash("touch spun; while :; do :; done")
+SPIN = bash("touch spun; cat /dev/zero > /dev/null")
 
 
 def skip(event):

@@ -15,7 +15,7 @@ from replaybox.store.store import open_store
 from tests.api.wire import ROOT, bash, write
 from tests.crash import rig
 
-SPIN = [bash("touch spun; while :; do :; done")]
+SPIN = [bash("touch spun; cat /dev/zero > /dev/null")]
 
 
 def finished(client, job, folder):

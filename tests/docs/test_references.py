@@ -12,7 +12,7 @@ CHECKOUT = Path(__file__).parents[2]
 PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
-OTHER_PROGRAMS_FLAGS = {"--in-place"}
+OTHER_PROGRAMS_FLAGS = {"--in-place", "--stat"}
 
 each_page = pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 
