@@ -11,7 +11,7 @@ import grpc
 from replaybox.api.calls import Calls
 from replaybox.core.errors import BadInputError
 from replaybox.core.objects import bytes_of
-from replaybox.core.tree import Tree
+from replaybox.core.tree import Entry, Tree, subtree
 from replaybox.jobs.model import sendable
 from replaybox.jobs.outputs import source_tree
 from replaybox.jobs.tarball import pieces
@@ -43,7 +43,7 @@ class RestoreService(restore_pb2_grpc.RestoreServiceServicer):
     ) -> Iterator[pb.ListRestorableResponse]:
         with self._result(context, request.id) as (past, tree):
             yield pb.ListRestorableResponse(id=past.recovery.job.id)
-            rows = _rows(past, tree)
+            rows = _rows(past, tree, self._last_tree(past) if request.with_last else tree)
             for page in rows:
                 for more in islice(rows, _PAGE - 1):
                     page.MergeFrom(more)
@@ -55,6 +55,8 @@ class RestoreService(restore_pb2_grpc.RestoreServiceServicer):
     ) -> Iterator[pb.ReadFilesResponse]:
         with self._result(context, request.id, request.offset) as (past, tree):
             held = {entry.digest for entry in tree.values() if entry.kind == "file"}
+            if not held.issuperset(request.digests):
+                held.update(e.digest for e in self._last_tree(past).values() if e.kind == "file")
             if not held.issuperset(request.digests):
                 raise BadInputError(
                     "A file that was asked for is not in the result, which may have changed. "
@@ -73,6 +75,12 @@ class RestoreService(restore_pb2_grpc.RestoreServiceServicer):
             for piece in pieces(parts, request.offset):
                 yield pb.ReadPackResponse(data=piece)
 
+    def _last_tree(self, past: "Past") -> Tree:
+        recovery = past.recovery
+        manifest, root = source_tree(self._service.store, recovery, recovery.job.checkpoints)
+        tree = Manifests(past.content).load(manifest)
+        return tree if root is None else subtree(tree, root)
+
     @contextmanager
     def _result(
         self, context: grpc.ServicerContext, id: str, offset: int = 0
@@ -87,7 +95,18 @@ class RestoreService(restore_pb2_grpc.RestoreServiceServicer):
                 yield past, Manifests(past.content).load(manifest)
 
 
-def _rows(past: "Past", tree: Tree) -> Iterator[pb.ListRestorableResponse]:
+def _described(entry: Entry | None) -> pb.RestorableFile:
+    if entry is None or entry.kind == "dir":
+        return pb.RestorableFile()
+    return pb.RestorableFile(
+        mode=entry.mode | (stat.S_IFLNK if entry.kind == "link" else stat.S_IFREG),
+        size=entry.size,
+        digest=entry.digest,
+        link_target=bytes_of(entry.target),
+    )
+
+
+def _rows(past: "Past", tree: Tree, last: Tree) -> Iterator[pb.ListRestorableResponse]:
     from replaybox.git.packs import named_tips, repository_of
 
     judged = past.report["files"]
@@ -99,13 +118,11 @@ def _rows(past: "Past", tree: Tree) -> Iterator[pb.ListRestorableResponse]:
         if ".git" in parts or (entry and entry.kind == "dir"):
             continue
         row = judged.get(path, {"verdict": "doubtful", "reason": "The report does not list it."})
-        file = pb.RestorableFile(
-            path=bytes_of(path), verdict=row["verdict"], reason=sendable(row["reason"], _TEXT)
-        )
-        if entry:
-            file.mode = entry.mode | (stat.S_IFLNK if entry.kind == "link" else stat.S_IFREG)
-            file.size, file.digest = entry.size, entry.digest
-            file.link_target = bytes_of(entry.target)
+        file = _described(entry)
+        if entry and (before := _described(last.get(path))) != file:
+            file.last.CopyFrom(before)
+        file.path, file.verdict = bytes_of(path), row["verdict"]
+        file.reason = sendable(row["reason"], _TEXT)
         yield pb.ListRestorableResponse(files=[file])
 
     repository = repository_of(tree, past.content)

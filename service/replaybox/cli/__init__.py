@@ -12,6 +12,7 @@ from replaybox.core.errors import BadInputError, LimitError, ReplayboxError
 
 # The summaries live here so that --help imports no command. It must fit in 24 lines of 80.
 _RECOVERY = {
+    "undo": "Put back what an agent destroyed in this checkout.",
     "projects": "List the projects that the logs hold.",
     "recover": "Rebuild a project from its logs.",
     "recover-file": "List the versions of one file, or get one back.",
@@ -66,10 +67,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="replaybox", message="replaybox %(version)s")
 def main() -> None:
-    """Get a lost project back, files and git history, from Claude Code's logs.
+    """Get lost work back, files and git history, from Claude Code's logs.
 
     \b
     Start with:
-      replaybox projects
+      replaybox undo
       replaybox recover --source-root ~/code/app --target ~/app-recovered
     """

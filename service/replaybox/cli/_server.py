@@ -84,9 +84,10 @@ class Server:
         return token
 
 
-def chosen() -> Server:
+def chosen(*, typed_only: bool = False) -> Server:
     given = click.get_current_context().meta
-    address = (given.get("replaybox.server") or os.environ.get("REPLAYBOX_SERVER", "")).strip()
+    usual = "" if typed_only else os.environ.get("REPLAYBOX_SERVER", "")
+    address = (given.get("replaybox.server") or usual).strip()
     token_file, ca_cert = given.get("replaybox.token_file"), given.get("replaybox.ca_cert")
     if not address:
         if token_file or ca_cert:

@@ -22,6 +22,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     HALTED = 10
     NOT_CLEAN = 11
+    CONFLICT = 12
     INTERRUPTED = 130
 
 

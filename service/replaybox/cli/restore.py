@@ -12,11 +12,16 @@ import click
 
 from replaybox.cli import _flags, _server
 from replaybox.cli._terminal import Exit, note, say, say_json, table
+from replaybox.cli._undo_text import describe_conflict, way_back
 from replaybox.client import BadInputError, Restoration
+from replaybox.local.paths import unquoted
 
+_WRITTEN = ("add", "replace", "merge", "conflict")
 _COUNTED = {
     "add": "added",
     "replace": "replaced",
+    "merge": "merged",
+    "conflict": "in conflict",
     "same": "already the same",
     "keep": "kept as they are",
     "blocked": "blocked",
@@ -30,6 +35,17 @@ _COUNTED = {
     "--into", type=_flags.path, required=True, metavar="DIR", help="What survived of the project."
 )
 @click.option("--overwrite", is_flag=True, help="Back up and replace the files that differ.")
+@click.option(
+    "--merge", is_flag=True, help="Merge what the recovery undid into the files that differ."
+)
+@click.option(
+    "--path",
+    "paths",
+    type=unquoted,
+    multiple=True,
+    metavar="PATH",
+    help="Only this file or folder, and no commits. Repeatable.",
+)
 @click.option(
     "--patch",
     type=_flags.path,
@@ -45,6 +61,8 @@ def command(
     job_id: str,
     into: Path,
     overwrite: bool,
+    merge: bool,
+    paths: tuple[str, ...],
     patch: Path | None,
     dry_run: bool,
     yes: bool,
@@ -63,20 +81,30 @@ def command(
         show(*_preview(plan))
         if dry_run:
             return False
-        if yes or not (plan.refs or any(f.action in ("add", "replace") for f in plan.files)):
+        if yes or not (plan.refs or any(f.action in _WRITTEN for f in plan.files)):
             return True
         if not sys.stdin.isatty():
             raise BadInputError("Nothing was changed: there is no terminal to ask at. Add --yes.")
         return click.confirm("Restore?", err=True)
 
     with _server.chosen().connect() as client:
-        done = client.restore(job_id, into, overwrite=overwrite, patch=patch, confirm=confirm)
+        done = client.restore(
+            job_id,
+            into,
+            overwrite=overwrite,
+            merge=merge,
+            paths=paths,
+            patch=patch,
+            confirm=confirm,
+        )
     if as_json:
         say_json(_plain(done))
     elif patch:
         say(*_preview(done), "", *_patched(done, patch))
     else:
         say("", *(_outcome(done) if done.applied else ["Nothing was changed."]))
+    if done.applied and any(file.action == "conflict" for file in done.files):
+        raise SystemExit(Exit.CONFLICT)
     git_failed = done.commits_left_out and os.path.lexists(done.into / ".git")
     blocked = any(file.action == "blocked" for file in done.files)
     if not dry_run and (blocked or git_failed or not (done.applied or patch)):
@@ -124,6 +152,11 @@ def _outcome(done: Restoration) -> Iterator[str]:
     told = ", ".join(f"{counts[key]:,} {word}" for key, word in _COUNTED.items() if counts[key])
     yield f"Files: {told or 'none'}. New commits: {len(done.commits):,}."
     yield from (f"Blocked: {f.path}: {f.obstacle}" for f in done.files if f.action == "blocked")
+    for file in done.files:
+        if file.action == "conflict":
+            yield describe_conflict(file.path, file.aside)
+    if done.save:
+        yield from way_back(done.save)
     if done.backup:
         yield f"What was replaced is in {done.backup}"
     if any(file.action == "keep" and file.verdict != "missing" for file in done.files):

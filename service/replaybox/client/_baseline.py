@@ -42,7 +42,7 @@ def check_bundle(path: Path) -> None:
             )
 
 
-def scan(folder: Path) -> LocalTree:
+def scan(folder: Path, also_skip: Callable[[str, Path], bool] = lambda *_: False) -> LocalTree:
     """The folder's content, with a self-contained `.git` if it has a repository."""
     tree = LocalTree()
     with reading(folder):
@@ -53,7 +53,7 @@ def scan(folder: Path) -> LocalTree:
         tracked = _tracked_folders(git_dir) if git_dir else set()
 
         def skip(name: str, path: Path) -> bool:
-            if name == ".git":
+            if name == ".git" or also_skip(name, path):
                 return True
             if tracked is None or name in tracked or not _is_rebuildable(path):
                 return False

@@ -7,10 +7,18 @@ from replaybox.client._history import HistoryCalls
 from replaybox.client._page import PageCalls
 from replaybox.client._restore import RestoreCalls
 from replaybox.client._sessions import SessionCalls
+from replaybox.client._undo import UndoCalls
 
 
 class Client(
-    SessionCalls, CommitCalls, AnalysisCalls, RestoreCalls, HistoryCalls, PageCalls, RecoveryCalls
+    SessionCalls,
+    CommitCalls,
+    AnalysisCalls,
+    RestoreCalls,
+    UndoCalls,
+    HistoryCalls,
+    PageCalls,
+    RecoveryCalls,
 ):
     """Talks to the server at `address` or, with none, hosts the service in this process.
 

@@ -41,12 +41,11 @@ def gather(
     source_roots: Sequence[StrPath],
     claude_dir: StrPath | None,
     logs_dirs: Sequence[StrPath],
-    baseline: StrPath | None,
+    baseline: StrPath | LocalTree | None,
 ) -> LocalInputs:
     claude, folders = log_folders(claude_dir, logs_dirs)
     with reading(claude):
-        typed = [unquoted(os.fspath(root)) for root in source_roots]
-        roots = [_root(root) for root in typed] or [_default_root(folders)]
+        roots = [root_of(root) for root in source_roots] or [default_root(folders)]
         found = find_logs(claude, roots, folders)
         if not found:
             known = known_roots(claude, folders)
@@ -57,7 +56,7 @@ def gather(
                 raise _no_logs(roots, known, claude, folders)
             roots = meant
         logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
-    return LocalInputs(roots, logs, None if baseline is None else _survivor(local_path(baseline)))
+    return LocalInputs(roots, logs, None if baseline is None else _survivor(baseline))
 
 
 def from_archive(
@@ -65,13 +64,13 @@ def from_archive(
     source_roots: Sequence[StrPath],
     claude_dir: StrPath | None,
     logs_dirs: Sequence[StrPath],
-    baseline: StrPath | None,
+    baseline: StrPath | LocalTree | None,
     on_progress: Callable[[Progress], None],
 ) -> LocalInputs:
     """Logs on this machine may be newer than the archive, so they join it first."""
     claude = claude_folder(claude_dir)
     folders = log_folders(None, logs_dirs)[1] if logs_dirs else []
-    survivor = None if baseline is None else _survivor(local_path(baseline))
+    survivor = None if baseline is None else _survivor(baseline)
 
     def select(roots: list[str]) -> LocalInputs:
         with reading(claude):
@@ -80,7 +79,7 @@ def from_archive(
             raise BadInputError(unreadable[0], reason="UNREADABLE")
         return LocalInputs(roots, _archive.select(connection, roots, on_progress), survivor)
 
-    typed = [_root(unquoted(os.fspath(root))) for root in source_roots] or [os.getcwd()]
+    typed = [root_of(root) for root in source_roots] or [os.getcwd()]
     try:
         return select(typed)
     except BadInputError as error:
@@ -135,7 +134,8 @@ def upload(
             spec.baseline.bundle.CopyFrom(uploader.file(baseline.source))
 
 
-def _root(typed: str) -> str:
+def root_of(given: StrPath) -> str:
+    typed = unquoted(os.fspath(given))
     return typed if _WINDOWS_ROOT.match(typed) else str(local_path(typed.replace("\\ ", " ")))
 
 
@@ -150,7 +150,7 @@ def _meant(root: str, known: list[str], has_logs: Callable[[str], object]) -> st
     return logged[0] if len(logged) == 1 else root
 
 
-def _default_root(folders: list[Path]) -> str:
+def default_root(folders: list[Path]) -> str:
     held = outermost([project.root for project in find_projects(Path(os.devnull), folders)])
     return held[0] if len(held) == 1 else os.getcwd()
 
@@ -178,8 +178,10 @@ def _words(root: str) -> set[str]:
     return set(re.findall(r"\w+", root.lower()))
 
 
-def _survivor(path: Path) -> LocalTree | LocalEntry:
-    with reading(path):
+def _survivor(given: StrPath | LocalTree) -> LocalTree | LocalEntry:
+    if isinstance(given, LocalTree):
+        return given
+    with reading(path := local_path(given)):
         if path.is_dir():
             return _baseline.scan(path.resolve())
         _baseline.check_bundle(path)

@@ -1,18 +1,31 @@
 """Adds a recovery's files and commits to a folder that survived."""
 
-import hashlib
-import io
 import os
-import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from replaybox.client._calls import RecoveryCalls
-from replaybox.client._download import PieceReader
-from replaybox.client._restore_files import BACKUPS, BlockedError, Survivor, git_mode
+from replaybox.client._restore_files import (
+    BACKUPS,
+    NO_FILE,
+    BlockedError,
+    Survivor,
+    git_mode,
+    git_side,
+)
 from replaybox.client._restore_git import SurvivingRepository
+from replaybox.client._restore_source import Source
+from replaybox.client._undo_edits import (
+    Edit,
+    apply_edits,
+    chosen_paths,
+    merged,
+    set_aside,
+    with_permissions,
+)
+from replaybox.client._undo_saves import Saves
 from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.local.errors import writing
 from replaybox.local.files import new_file
@@ -21,19 +34,19 @@ from replaybox.local.paths import StrPath, local_path
 if TYPE_CHECKING:
     from replaybox.v1.restore_pb2 import ListRestorableResponse, RestorableFile
 
-_DIGESTS = 20_000  # in one request
-
 
 @dataclass(frozen=True, kw_only=True)
 class RestoredFile:
     path: str
     action: str
-    """add, replace, keep (it differs), same, blocked, or lost (neither side has it)."""
+    """add, replace, merge, conflict, keep (it differs), same, blocked, or lost (nobody has it)."""
     verdict: str
     reason: str
     """Why it has that verdict."""
     obstacle: str = ""
     """Why it is blocked."""
+    aside: str = ""
+    """Where the recovered side of a conflict goes, if one file cannot hold both."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +69,8 @@ class Restoration:
     """Folders whose files are restored, but not their commits."""
     backup: Path | None = None
     """Holds the files that were replaced."""
+    save: str = ""
+    """After a merge, what `Client.revert` takes to reverse the changes to files."""
 
 
 class RestoreCalls(RecoveryCalls):
@@ -65,6 +80,8 @@ class RestoreCalls(RecoveryCalls):
         into: StrPath,
         *,
         overwrite: bool = False,
+        merge: bool = False,
+        paths: Sequence[StrPath] = (),
         patch: StrPath | None = None,
         confirm: Callable[[Restoration], bool] = lambda _: True,
     ) -> Restoration:
@@ -72,7 +89,11 @@ class RestoreCalls(RecoveryCalls):
 
         With `overwrite`, files that differ are backed up and replaced. With `patch`, nothing is
         done but to write that new file, which covers both the absent and the differing files.
+        With `merge`, what the recovery undid is merged into the files that differ. With `paths`,
+        only those files and folders are restored, and no commit.
         """
+        if merge and overwrite:
+            raise BadInputError("--merge keeps later work, and --overwrite does not. Give one.")
         folder = local_path(into).resolve()
         if not os.path.isdir(folder):
             raise BadInputError(
@@ -80,31 +101,41 @@ class RestoreCalls(RecoveryCalls):
                 "use `replaybox download ID --target DIR`.",
                 reason="NO_FOLDER",
             )
-        source, survivor = _Source(self, id), Survivor(folder)
+        source, survivor = Source(self, id, with_last=merge), Survivor(folder)
         listing = source.listing
-        files = [_judge(survivor, file, overwrite or patch is not None) for file in listing.files]
+        wanted = chosen_paths(paths, folder, [os.fsdecode(file.path) for file in listing.files])
+        listed = [file for file in listing.files if wanted(os.fsdecode(file.path))]
+        replacing = overwrite or (patch is not None and not merge)
+        files = [_judge(survivor, file, replacing) for file in listed]
+        edits = _merge(source, survivor, listed, files) if merge else {}
         plan = Restoration(id=listing.id, into=folder, files=tuple(files))
-        due = [n for n, file in enumerate(files) if file.action in ("add", "replace")]
-        contents = zip(due, source.contents([listing.files[n] for n in due]), strict=True)
+        due = [n for n, file in enumerate(files) if file.action in ("add", "replace") and not merge]
+        contents = zip(due, source.contents([listed[n] for n in due]), strict=True)
         if patch is not None:
             from replaybox.core.patches import file_patch  # slow to import
 
             with new_file(local_path(patch), replace=False) as out, writing(patch):
                 for n, data in contents:
                     path = files[n].path
-                    old = survivor.read(path) if files[n].action == "replace" else (0, b"")
-                    out.write(file_patch(path, old, (git_mode(listing.files[n].mode), data)))
+                    old = git_side(survivor.side(path)) if files[n].action == "replace" else NO_FILE
+                    out.write(file_patch(path, old, (git_mode(listed[n].mode), data)))
+                for edit in edits.values():
+                    out.write(file_patch(edit.path, git_side(edit.old), git_side(edit.new)))
             return plan
 
-        plan, have = _with_commits(plan, listing)
+        plan, have = (plan, []) if paths else _with_commits(plan, listing)
         if not confirm(plan):
             return plan
+        if edits:
+            save, obstacles = apply_edits(Saves(), folder, list(edits.values()))
+            plan = replace(plan, save=save)
+            for n, edit in edits.items():
+                if edit.path in obstacles:
+                    files[n] = replace(files[n], action="blocked", obstacle=obstacles[edit.path])
         for n, data in contents:
             file = files[n]
             try:
-                survivor.write(
-                    file.path, listing.files[n].mode, data, replace=file.action == "replace"
-                )
+                survivor.write(file.path, listed[n].mode, data, replace=file.action == "replace")
             except (BlockedError, OSError) as error:
                 why = (
                     f"cannot be written: {error.strerror}" if isinstance(error, OSError) else error
@@ -117,51 +148,6 @@ class RestoreCalls(RecoveryCalls):
                 plan = replace(plan, commits=(), refs=(), head=None, commits_left_out=str(error))
         backup = folder / BACKUPS / survivor.backup if survivor.backup else None
         return replace(plan, applied=True, files=tuple(files), backup=backup)
-
-
-class _Source:
-    """The server's side, which is checked as it arrives."""
-
-    def __init__(self, client: RecoveryCalls, id: str) -> None:
-        from replaybox.v1 import restore_pb2, restore_pb2_grpc
-
-        self._pb, self._connection = restore_pb2, client._connection
-        self._stub = client._stub(restore_pb2_grpc.RestoreServiceStub)
-
-        def fetch() -> "ListRestorableResponse":
-            whole = restore_pb2.ListRestorableResponse()
-            for page in self._stub.ListRestorable(restore_pb2.ListRestorableRequest(id=id)):
-                whole.MergeFrom(page)
-            return whole
-
-        self.listing = self._connection.retry(fetch)
-
-    def contents(self, files: Sequence["RestorableFile"]) -> Iterator[bytes]:
-        for start in range(0, len(files), _DIGESTS):
-            batch = files[start : start + _DIGESTS]
-            digests = [file.digest for file in batch if not stat.S_ISLNK(file.mode)]
-            request = self._pb.ReadFilesRequest(id=self.listing.id, digests=digests)
-            stream = io.BufferedReader(PieceReader(self._pieces(self._stub.ReadFiles, request)))
-            for file in batch:
-                if stat.S_ISLNK(file.mode):
-                    yield file.link_target
-                elif hashlib.sha256(data := stream.read(file.size)).hexdigest() == file.digest:
-                    yield data
-                else:
-                    raise ReplayboxError(
-                        f"{os.fsdecode(file.path)} arrived damaged. Restore again.",
-                        reason="BAD_ARCHIVE",
-                    )
-            stream.read()  # the call's status comes last
-
-    def pack(self, have: Sequence[str]) -> Iterator[bytes]:
-        request = self._pb.ReadPackRequest(id=self.listing.id, have_ids=have)
-        return self._pieces(self._stub.ReadPack, request)
-
-    def _pieces(self, method: Callable[[Any], Any], request: Any) -> Iterator[bytes]:
-        for piece in self._connection.stream(lambda: method(request)):
-            request.offset += len(piece.data)
-            yield piece.data
 
 
 def _judge(survivor: Survivor, file: "RestorableFile", overwrite: bool) -> RestoredFile:
@@ -179,6 +165,48 @@ def _judge(survivor: Survivor, file: "RestorableFile", overwrite: bool) -> Resto
         reason=file.reason,
         obstacle=obstacle,
     )
+
+
+def _merge(
+    source: Source, survivor: Survivor, listed: list["RestorableFile"], files: list[RestoredFile]
+) -> dict[int, Edit]:
+    """The edits, by their place in `files`, whose actions this brings up to date."""
+    due = [
+        n
+        for n, (file, entry) in enumerate(zip(files, listed, strict=True))
+        if file.action == "add" or (file.action == "keep" and entry.HasField("last"))
+    ]
+    earlier = {
+        (path, point)
+        for save in Saves().standing(survivor.root)
+        for path, file in save.files.items()
+        for point in file.points
+        if file.written
+    }
+    sides = [side for n in due for side in (listed[n], listed[n].last) if side.mode]
+    contents, edits = source.contents(sides), {}
+    for n in due:
+        file, entry = files[n], listed[n]
+        theirs, base = (
+            (s.mode, next(contents)) if s.mode else NO_FILE for s in (entry, entry.last)
+        )
+        point = f"{entry.last.digest[:16]}-{entry.digest[:16]}"
+        if file.action == "add":
+            edits[n] = Edit(file.path, NO_FILE, theirs)
+        elif (file.path, point) not in earlier:  # or a conflict would be merged into itself
+            try:
+                side, conflict = merged(base, ours := survivor.side(file.path), theirs)
+                if side is None:
+                    edit = set_aside(survivor, file.path, theirs)
+                else:
+                    edit = Edit(file.path, ours, with_permissions(ours, side), [point])
+            except BlockedError as error:
+                files[n] = replace(file, action="blocked", obstacle=str(error))
+                continue
+            if edit.old != edit.new:
+                edits[n], aside = edit, "" if side else edit.path
+                files[n] = replace(file, action="conflict" if conflict else "merge", aside=aside)
+    return edits
 
 
 def _with_commits(

@@ -1,5 +1,6 @@
 """Reads and writes the files of a surviving folder, never through a link."""
 
+import errno
 import hashlib
 import itertools
 import os
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from replaybox.v1.restore_pb2 import RestorableFile
 
 BACKUPS = ".replaybox-backups"
+NO_FILE = (0, b"")
 # What some disk would take for `.git`, where a file could make git run something.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _GIT = re.compile(r"(?:\.git|git~1)[. ]*(?:[:\\].*)?", re.IGNORECASE | re.DOTALL)
@@ -58,14 +60,43 @@ class Survivor:
             raise BlockedError(f"cannot be read: {error.strerror}") from error
         return "same" if same else "different"
 
-    def read(self, path: str) -> tuple[int, bytes]:
-        """Its git mode and content."""
-        with self._parent(path) as (folder, name):
-            mode = git_mode(os.lstat(name, dir_fd=folder).st_mode)
-            if stat.S_ISLNK(mode):
-                return mode, os.fsencode(os.readlink(name, dir_fd=folder))
-            with _open(name, folder, "rb") as file:
-                return mode, file.read()
+    def side(self, path: str) -> tuple[int, bytes]:
+        """Its st_mode and content, or `NO_FILE`."""
+        try:
+            with self._parent(path) as (folder, name):
+                return _side(name, folder)
+        except FileNotFoundError:
+            return NO_FILE
+        except OSError as error:
+            raise BlockedError(f"cannot be read: {error.strerror}") from error
+
+    def exchange(
+        self, path: str, old: tuple[int, bytes], new: tuple[int, bytes], scratch: Path
+    ) -> None:
+        """Make the file `new`, at one stroke, if it is still `old`.
+
+        It is prepared in `scratch`, so that a kill leaves nothing here. If that is on another
+        disk, it is prepared here, under a name that `sweep` knows.
+        """
+        try:
+            with self._parent(path, create=bool(new[0])) as (folder, name):
+                try:
+                    _exchange(name, folder, old, new, str(scratch / "partial"))
+                except OSError as error:
+                    if error.errno != errno.EXDEV:
+                        raise
+                    _exchange(name, folder, old, new, f".replaybox-{scratch.name}")
+        except OSError as error:
+            raise BlockedError(f"cannot be written: {error.strerror}") from error
+
+    def sweep(self, parts: Sequence[str], scratch: Path) -> None:
+        """Remove from a folder what a killed `exchange` left."""
+        with suppress(OSError, BlockedError), self._folder(parts, False) as folder:
+            os.unlink(f".replaybox-{scratch.name}", dir_fd=folder)
+
+    def remove_if_empty(self, path: str) -> None:
+        with suppress(OSError, BlockedError), self._parent(path) as (folder, name):
+            os.rmdir(name, dir_fd=folder)
 
     def write(self, path: str, mode: int, data: bytes, *, replace: bool) -> None:
         """The file appears whole or not at all, and what it replaces is in the backup by then."""
@@ -144,6 +175,51 @@ def git_mode(mode: int) -> int:
     if stat.S_ISLNK(mode):
         return stat.S_IFLNK
     return 0o100755 if mode & 0o100 else 0o100644
+
+
+def git_side(side: tuple[int, bytes]) -> tuple[int, bytes]:
+    return side[0] and git_mode(side[0]), side[1]
+
+
+def _side(name: str, folder: int) -> tuple[int, bytes]:
+    try:
+        mode = os.lstat(name, dir_fd=folder).st_mode
+    except FileNotFoundError:
+        return NO_FILE
+    if stat.S_ISLNK(mode):
+        return mode, os.fsencode(os.readlink(name, dir_fd=folder))
+    if not stat.S_ISREG(mode):
+        raise BlockedError("a folder or special file has its name")
+    with _open(name, folder, "rb") as file:
+        return mode, file.read()
+
+
+def _exchange(
+    name: str, folder: int, old: tuple[int, bytes], new: tuple[int, bytes], partial: str
+) -> None:
+    mode, data = new
+    try:
+        if stat.S_ISLNK(mode):
+            os.symlink(data, partial, dir_fd=folder)
+        elif mode:
+            with _open(partial, folder, "xb", mode & 0o777) as file:
+                file.write(data)
+                file.flush()
+                with suppress(OSError):  # only root may give a file away
+                    like = os.lstat(name, dir_fd=folder) if old[0] else os.fstat(folder)
+                    os.fchown(file.fileno(), like.st_uid, like.st_gid)
+                if stat.S_ISREG(old[0]):  # whatever the umask
+                    os.fchmod(file.fileno(), mode & 0o777)
+                os.fsync(file.fileno())
+        if _side(name, folder) != old:
+            raise BlockedError("it changed while replaybox was working")
+        if mode:
+            os.rename(partial, name, src_dir_fd=folder, dst_dir_fd=folder)
+        else:
+            os.unlink(name, dir_fd=folder)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(partial, dir_fd=folder)
 
 
 def _open(name: str, folder: int, how: str, mode: int = 0o666) -> IO[bytes]:

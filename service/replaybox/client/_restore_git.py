@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # Inherited from a hook or a shell, these would send git to another repository.
 _ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
+_NO_REF = "0" * 40
 
 
 class SurvivingRepository:
@@ -43,6 +44,23 @@ class SurvivingRepository:
 
     def receive(self, pack: Iterable[bytes], refs: Mapping[str, str]) -> None:
         """The refs all appear at once, and only when all that they lead to is here."""
+        self.take(pack, refs)
+        updates = (os.fsencode(f"update {name}\0{value}\0\0") for name, value in refs.items())
+        self._git("update-ref", "--no-deref", "--create-reflog", "-z", "--stdin", given=updates)
+
+    def exchange(self, refs: Mapping[str, tuple[str, str]]) -> None:
+        """Change each ref from its first value to its second, or none. "" stands for no ref."""
+        updates = (
+            os.fsencode(f"update {name}\0{new or _NO_REF}\0{old or _NO_REF}\0")
+            for name, (old, new) in refs.items()
+        )
+        self._git("update-ref", "--no-deref", "-z", "--stdin", given=updates)
+
+    def create(self) -> None:
+        self._git("init", "--quiet", "--template=")
+
+    def take(self, pack: Iterable[bytes], refs: Mapping[str, str]) -> None:
+        """Add the objects, and check that all that `refs` would lead to is then here."""
         self._git("index-pack", "--stdin", "--strict", given=pack)
         self._git(
             "rev-list",
@@ -53,8 +71,6 @@ class SurvivingRepository:
             "--all",
             given=_lines(list(refs.values())),
         )
-        updates = (os.fsencode(f"update {name}\0{value}\0\0") for name, value in refs.items())
-        self._git("update-ref", "--no-deref", "--create-reflog", "-z", "--stdin", given=updates)
 
     def _git(self, *words: str, given: Iterable[bytes] = ()) -> str:
         env = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE}

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1areplaybox/v1/restore.proto\x12\x0creplaybox.v1\"#\n\x15ListRestorableRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\xca\x01\n\x16ListRestorableResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12+\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x1c.replaybox.v1.RestorableFile\x12)\n\x04refs\x18\x03 \x03(\x0b\x32\x1b.replaybox.v1.RestorableRef\x12/\n\x07\x63ommits\x18\x04 \x03(\x0b\x32\x1e.replaybox.v1.RestorableCommit\x12\x1b\n\x13nested_repositories\x18\x05 \x03(\x0c\"\x80\x01\n\x0eRestorableFile\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0c\n\x04mode\x18\x02 \x01(\r\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\x12\x13\n\x0blink_target\x18\x05 \x01(\x0c\x12\x0f\n\x07verdict\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\"T\n\rRestorableRef\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x11\n\tobject_id\x18\x02 \x01(\t\x12\x11\n\tcommit_id\x18\x03 \x01(\t\x12\x0f\n\x07\x63urrent\x18\x04 \x01(\x08\"T\n\x10RestorableCommit\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nparent_ids\x18\x02 \x03(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x0f\n\x07verdict\x18\x04 \x01(\t\"?\n\x10ReadFilesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x64igests\x18\x02 \x03(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\"!\n\x11ReadFilesResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"?\n\x0fReadPackRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08have_ids\x18\x02 \x03(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\" \n\x10ReadPackResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\x8c\x02\n\x0eRestoreService\x12]\n\x0eListRestorable\x12#.replaybox.v1.ListRestorableRequest\x1a$.replaybox.v1.ListRestorableResponse0\x01\x12N\n\tReadFiles\x12\x1e.replaybox.v1.ReadFilesRequest\x1a\x1f.replaybox.v1.ReadFilesResponse0\x01\x12K\n\x08ReadPack\x12\x1d.replaybox.v1.ReadPackRequest\x1a\x1e.replaybox.v1.ReadPackResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1areplaybox/v1/restore.proto\x12\x0creplaybox.v1\"6\n\x15ListRestorableRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\twith_last\x18\x02 \x01(\x08\"\xca\x01\n\x16ListRestorableResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12+\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x1c.replaybox.v1.RestorableFile\x12)\n\x04refs\x18\x03 \x03(\x0b\x32\x1b.replaybox.v1.RestorableRef\x12/\n\x07\x63ommits\x18\x04 \x03(\x0b\x32\x1e.replaybox.v1.RestorableCommit\x12\x1b\n\x13nested_repositories\x18\x05 \x03(\x0c\"\xac\x01\n\x0eRestorableFile\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0c\n\x04mode\x18\x02 \x01(\r\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\x12\x13\n\x0blink_target\x18\x05 \x01(\x0c\x12\x0f\n\x07verdict\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12*\n\x04last\x18\x08 \x01(\x0b\x32\x1c.replaybox.v1.RestorableFile\"T\n\rRestorableRef\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x11\n\tobject_id\x18\x02 \x01(\t\x12\x11\n\tcommit_id\x18\x03 \x01(\t\x12\x0f\n\x07\x63urrent\x18\x04 \x01(\x08\"T\n\x10RestorableCommit\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nparent_ids\x18\x02 \x03(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x0f\n\x07verdict\x18\x04 \x01(\t\"?\n\x10ReadFilesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x64igests\x18\x02 \x03(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\"!\n\x11ReadFilesResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"?\n\x0fReadPackRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08have_ids\x18\x02 \x03(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\" \n\x10ReadPackResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\x8c\x02\n\x0eRestoreService\x12]\n\x0eListRestorable\x12#.replaybox.v1.ListRestorableRequest\x1a$.replaybox.v1.ListRestorableResponse0\x01\x12N\n\tReadFiles\x12\x1e.replaybox.v1.ReadFilesRequest\x1a\x1f.replaybox.v1.ReadFilesResponse0\x01\x12K\n\x08ReadPack\x12\x1d.replaybox.v1.ReadPackRequest\x1a\x1e.replaybox.v1.ReadPackResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,23 +32,23 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'replaybox.v1.restore_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_LISTRESTORABLEREQUEST']._serialized_start=44
-  _globals['_LISTRESTORABLEREQUEST']._serialized_end=79
-  _globals['_LISTRESTORABLERESPONSE']._serialized_start=82
-  _globals['_LISTRESTORABLERESPONSE']._serialized_end=284
-  _globals['_RESTORABLEFILE']._serialized_start=287
-  _globals['_RESTORABLEFILE']._serialized_end=415
-  _globals['_RESTORABLEREF']._serialized_start=417
-  _globals['_RESTORABLEREF']._serialized_end=501
-  _globals['_RESTORABLECOMMIT']._serialized_start=503
-  _globals['_RESTORABLECOMMIT']._serialized_end=587
-  _globals['_READFILESREQUEST']._serialized_start=589
-  _globals['_READFILESREQUEST']._serialized_end=652
-  _globals['_READFILESRESPONSE']._serialized_start=654
-  _globals['_READFILESRESPONSE']._serialized_end=687
-  _globals['_READPACKREQUEST']._serialized_start=689
-  _globals['_READPACKREQUEST']._serialized_end=752
-  _globals['_READPACKRESPONSE']._serialized_start=754
-  _globals['_READPACKRESPONSE']._serialized_end=786
-  _globals['_RESTORESERVICE']._serialized_start=789
-  _globals['_RESTORESERVICE']._serialized_end=1057
+  _globals['_LISTRESTORABLEREQUEST']._serialized_end=98
+  _globals['_LISTRESTORABLERESPONSE']._serialized_start=101
+  _globals['_LISTRESTORABLERESPONSE']._serialized_end=303
+  _globals['_RESTORABLEFILE']._serialized_start=306
+  _globals['_RESTORABLEFILE']._serialized_end=478
+  _globals['_RESTORABLEREF']._serialized_start=480
+  _globals['_RESTORABLEREF']._serialized_end=564
+  _globals['_RESTORABLECOMMIT']._serialized_start=566
+  _globals['_RESTORABLECOMMIT']._serialized_end=650
+  _globals['_READFILESREQUEST']._serialized_start=652
+  _globals['_READFILESREQUEST']._serialized_end=715
+  _globals['_READFILESRESPONSE']._serialized_start=717
+  _globals['_READFILESRESPONSE']._serialized_end=750
+  _globals['_READPACKREQUEST']._serialized_start=752
+  _globals['_READPACKREQUEST']._serialized_end=815
+  _globals['_READPACKRESPONSE']._serialized_start=817
+  _globals['_READPACKRESPONSE']._serialized_end=849
+  _globals['_RESTORESERVICE']._serialized_start=852
+  _globals['_RESTORESERVICE']._serialized_end=1120
 # @@protoc_insertion_point(module_scope)

@@ -25,16 +25,20 @@ class ListRestorableRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
+    WITH_LAST_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its id, or a unique prefix."""
+    with_last: _builtins.bool
+    """Also give each file's `last`, the base for a three-way merge."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
+        with_last: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "with_last", b"with_last"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -99,6 +103,7 @@ class RestorableFile(_message.Message):
     LINK_TARGET_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     path: _builtins.bytes
     """Relative to the project."""
     mode: _builtins.int
@@ -113,6 +118,12 @@ class RestorableFile(_message.Message):
     """As in the report: verified, replayed, doubtful or missing."""
     reason: _builtins.str
     """Why it has that verdict."""
+    @_builtins.property
+    def last(self) -> Global___RestorableFile:
+        """On request, and only if it differs: the file as the replay ended, before anything was undone.
+        Its mode is 0 if it was absent. ReadFiles takes its digest too.
+        """
+
     def __init__(
         self,
         *,
@@ -123,10 +134,11 @@ class RestorableFile(_message.Message):
         link_target: _builtins.bytes = ...,
         verdict: _builtins.str = ...,
         reason: _builtins.str = ...,
+        last: Global___RestorableFile | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last", b"last"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "link_target", b"link_target", "mode", b"mode", "path", b"path", "reason", b"reason", "size", b"size", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "last", b"last", "link_target", b"link_target", "mode", b"mode", "path", b"path", "reason", b"reason", "size", b"size", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
