@@ -20,6 +20,7 @@ FOLDER, SUBMODULE = 0o40000, 0o160000
 LOOSE = re.compile(r"(.*)/objects/([0-9a-f]{2})/([0-9a-f]{38})")
 _KINDS = {1: b"commit", 2: b"tree", 3: b"blob", 4: b"tag"}
 _ID = re.compile(r"[0-9a-f]{40}")
+_LOGGED = re.compile(r"(?m)^([0-9a-f]{40}) ([0-9a-f]{40}) [^\t\n]*> (\d+) [+-]\d{4}\t?(.*)$")
 _COMMIT = re.compile(
     rb"tree (\w{40})\n((?:parent \w{40}\n)*)"
     rb"author ([^\n]*) (\d+) ([+-]\d{4})\ncommitter ([^\n]*) (\d+) ([+-]\d{4})\n(.*)",
@@ -56,6 +57,14 @@ class Commit:
         parents = "".join(f"parent {parent}\n" for parent in self.parents)
         people = f"author {self.author}\ncommitter {self.committer}\n"
         return bytes_of(f"tree {self.tree}\n{parents}{people}{self.rest}")
+
+
+@dataclass(frozen=True, slots=True)
+class RefChange:
+    old: str
+    new: str
+    time: int
+    action: str
 
 
 class ObjectCache:
@@ -196,14 +205,24 @@ class Repository:
                 break
         return name
 
+    def reflog(self, ref: str) -> list[RefChange]:
+        """Oldest first."""
+        text = self._text(f"{self._own if ref == 'HEAD' else self.gitdir}/logs/{ref}")
+        return [
+            RefChange(old, new, int(time), why) for old, new, time, why in _LOGGED.findall(text)
+        ]
+
+    def stashes(self) -> list[str]:
+        return [change.new for change in self.reflog("refs/stash")]
+
     def tips(self, *, stashes: bool = True) -> list[str]:
         """The commits that branches, tags, HEAD and the stash point at."""
         names = [self.head() or ""]
         names += [value for ref, value in self.refs().items() if ref != "refs/stash"]
         if stashes:
-            for line in self._text(f"{self.gitdir}/logs/refs/stash").splitlines():
-                if stash := self.commit(line[41:81]):
-                    names += [line[41:81], *stash.parents[1:]]
+            for name in self.stashes():
+                if stash := self.commit(name):
+                    names += [name, *stash.parents[1:]]
         return list(dict.fromkeys(tip for tip in map(self.peel, names) if self.commit(tip)))
 
     def ancestry(self, tips: Iterable[str], stop: Iterable[str] = ()) -> Iterator[str]:

@@ -2,8 +2,9 @@
 
 import io
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -15,7 +16,7 @@ from replaybox.logs.backups import Backups
 from replaybox.logs.calls import ToolCall, calls_among, tool_call
 from replaybox.logs.entries import COMMANDS, FILE_TOOLS, SEARCH_TOOLS, Log, LogEntry
 from replaybox.logs.events import Damage, Event, Head
-from replaybox.logs.fields import get, maybe, text_of
+from replaybox.logs.fields import get, items, maybe, text_of
 from replaybox.logs.file_calls import file_call, status_of, tool_of
 from replaybox.logs.kinds import ALL_KINDS, EVENT_TYPES, find_uncounted
 from replaybox.logs.limits import UNLIMITED, LogLimits
@@ -36,6 +37,7 @@ _NO_FOLDER = re.compile(r'(?:<tool_use_error>|Error: )?Working directory "(.+?)"
 _TOO_LARGE = re.compile(r"exceeds maximum allowed")
 _MAX_SAVED_OUTPUT = 16 << 20
 _ROOTS_SHOWN = 20
+_REPLY_WITHIN = 12  # lines
 
 
 def read_timeline(
@@ -146,6 +148,17 @@ class Timeline:
             number = numbers.get(id(entry))
             event = None if number is None else self[number]
             yield tool_call(entry, number, event, self._spool)
+
+    def reply_before(self, index: int) -> str:
+        """What the agent last said before this event. It is read from the log, so ask seldom."""
+        entry = self._entries[index]
+        with self._files[entry.log]() as stream:
+            lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
+            tail = deque(islice(lines, max(entry.line - 1, 0)), maxlen=_REPLY_WITHIN)
+        records = (loads(line) for line in reversed(tail) if b'"assistant"' in line)
+        replies = (one for one in records if maybe(one, "type") == "assistant")
+        texts = (text_of(items(one.get("message"), "content")) for one in replies)
+        return next(filter(None, texts), "")
 
     def backup(self, key: str) -> bytes:
         with self._files[key]() as stream:

@@ -22,6 +22,7 @@ def chosen_events(timeline: Timeline, options: Options) -> range:
 
     stop = len(timeline) if options.cutoff is None else first_at(options.cutoff)
     stop = stop if options.until_index is None else min(stop, options.until_index)
+    stop = min(stop, options.cutoff_event) if isinstance(options.cutoff_event, int) else stop
     start = max(options.from_index, 0 if options.start is None else first_at(options.start))
     return range(min(start, stop), stop)
 

@@ -10,13 +10,13 @@ import msgspec
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.execution import Layout, OpenSandbox
-from replaybox.core.tree import Content, Tree, subtree
+from replaybox.core.tree import Content, subtree
 from replaybox.git.disarm import disarm
 from replaybox.logs import events
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Decision, Plan
 from replaybox.replay import baseline as baselines
-from replaybox.replay import report
+from replaybox.replay import checkout, ending, report
 from replaybox.replay.bash import filters, handcommits, roots
 from replaybox.replay.bash.commands import Commands
 from replaybox.replay.changes import apply_change
@@ -26,10 +26,9 @@ from replaybox.replay.filecalls import apply_file_call
 from replaybox.replay.files.lines import is_redacted_name
 from replaybox.replay.files.record import Cause, Contradicted, Doubt
 from replaybox.replay.files.workspace import Workspace, within
-from replaybox.replay.loss.choice import choose
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.spelling import respell_event
-from replaybox.replay.state.checkpoint import Halt, Moment, ReplayState
+from replaybox.replay.state.checkpoint import Halt, ReplayState
 from replaybox.replay.state.context import HaltedError, ReplayContext
 from replaybox.replay.state.journal import FileJournal
 from replaybox.replay.state.options import Baseline, Options, Result, Saved
@@ -96,7 +95,9 @@ class Replay:
             context.state.files.predates_logs = (
                 bool(context.events.start) and self._baseline is None
             )
-            if self._baseline:
+            if self._baseline and context.options.from_checkout:
+                checkout.start_from(context, self._points.work, self._baseline.tree or {})
+            elif self._baseline:
                 baselines.start_from(context, self._baseline)
             _note_namesakes(context)
             context.state.started = True
@@ -109,39 +110,30 @@ class Replay:
             if not self._step_or_halt(index):
                 break
             progress(index + 1, context.events.stop)
-        else:
-            self._points.review()
         self._journal.flush(self._context)
         state = self._context.state
         return Saved(context.space.snapshot(), encode(state), state.root, state.position)
 
     def result(self) -> Result:
-        context, halt, options = self._context, self._halt, self._context.options
-        self._points.review()
-        finds_loss = options.find_loss and options.cutoff is None
-        loss = choose(context.state.restore_points) if finds_loss else None
-        end, final = context.state.position, context
-        if loss:
-            moment = decode(context.space.content.get(loss.moment), Moment)
-            end, halt, final = loss.event, None, self._view(moment.tree, moment.state)
-            final.state.halts = [h for h in final.state.halts if h.event < end]
+        ended, halt = ending.conclude(self._context), self._halt
+        final = ended.context
+        if ended.end < self._context.state.position:
+            halt = None
         elif halt and halt.path:
-            final = self._view(context.space.snapshot(), decode(encode(context.state), ReplayState))
+            final = ending.copy_of(final)
             final.ledger.tell(
                 halt.path, Contradicted(Doubt(halt.event, Cause.CONTRADICTED, halt.reason))
             )
-        tree, disabled = disarm(subtree(final.space.tree, final.state.root), context.space.content)
-        found = report.describe_result(final, end, tree, disabled, halt)
-        return Result(tree, report.add_restore_points(found, context, loss))
+        tree, disabled = disarm(subtree(final.space.tree, final.state.root), final.space.content)
+        found = report.describe_result(final, ended.end, tree, disabled, halt)
+        return Result(tree, report.add_restore_points(found, ended))
 
     def close(self) -> None:
         self._context.space.close()
 
-    def _view(self, tree: Tree, state: ReplayState) -> ReplayContext:
-        return replace(self._context, space=self._context.space.view(tree), state=state)
-
     def _step_or_halt(self, index: int) -> bool:
         context = self._context
+        self._points.before_event(index)
         # Only a command can halt after it has changed something.
         risky = context.stops and context.timeline.heads[index].kind is events.Bash
         before = (context.space.snapshot(), encode(context.state)) if risky else None
@@ -216,7 +208,7 @@ class Replay:
                 context.state.files.rewound.setdefault(path, context.space.entry(path))
             if decision.source == "override":
                 call = msgspec.structs.replace(call, status=events.Status.OK)
-            apply_file_call(checker, call)
+            apply_file_call(checker, self._points, call)
 
 
 def _refuse_nothing(timeline: Timeline, chosen: range, options: Options) -> None:

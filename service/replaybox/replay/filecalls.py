@@ -9,9 +9,11 @@ from replaybox.replay.evidence.healer import crlf_share
 from replaybox.replay.files import lines
 from replaybox.replay.files.ledger import conversation, made_by
 from replaybox.replay.files.record import NOTHING, WHOLE_TEXT, Cause, Glimpsed, NotHeld
+from replaybox.replay.loss.measure import RestorePoints
+from replaybox.replay.state.points import Sign
 
 
-def apply_file_call(checker: Checker, call: FileCall) -> None:
+def apply_file_call(checker: Checker, points: RestorePoints, call: FileCall) -> None:
     """Apply the call to the tree, which has been checked against what the call shows."""
     context, index = checker.context, checker.index
     space, ledger = context.space, context.ledger
@@ -40,7 +42,11 @@ def apply_file_call(checker: Checker, call: FileCall) -> None:
     )
     if old and old.lines and isinstance(call, Edit) and not whole:
         record = replace(record, lines=lines.follow_edits(old.lines, call.replacements))
+    watched = current and context.inside(path) and points.watches_edit(index, current, data)
+    before = space.snapshot() if watched else {}
     space.write(path, data)
+    if watched:
+        points.measure(index, before, f"{tool} of {context.name(path)}", signs=Sign.EDIT)
     ledger.changed(path, record, WHOLE_TEXT if whole else NOTHING)
     if lines.gains_redaction(current, data):
         reason = f"the text of this {tool} may have been redacted in the logs"

@@ -3,16 +3,19 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from replaybox.core.text import one_line
 from replaybox.core.tree import Tree, subtree
 from replaybox.replay.commits.rows import describe_commits
+from replaybox.replay.ending import Ending
 from replaybox.replay.files import lines
 from replaybox.replay.files.record import Doubt, Verdict
-from replaybox.replay.loss.choice import is_accident, worth_telling
+from replaybox.replay.loss.judge import Judged
 from replaybox.replay.overview import Flagged, group_files, rank_files
 from replaybox.replay.state import report_format as rows
-from replaybox.replay.state.checkpoint import Halt, RestorePoint
+from replaybox.replay.state.checkpoint import Halt
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.options import Options
+from replaybox.replay.state.points import Sign
 from replaybox.replay.state.report_format import FileRow, Report, iso
 
 
@@ -57,38 +60,50 @@ def describe_result(
     )
 
 
-def add_restore_points(report: Report, context: ReplayContext, loss: RestorePoint | None) -> Report:
-    """`context` is the replay as it ended, which is past the loss."""
-    points = [point for point in context.state.restore_points if point.lines or point.commits]
-    others = [point for point in worth_telling(points) if point is not loss]
+def add_restore_points(report: Report, ended: Ending) -> Report:
+    undone, points = ended.undone, [_point(ended, one) for one in ended.judged]
     return replace(
         report,
-        loss=loss and _point(context, loss),
-        loss_candidates=[_point(context, point) for point in others],
-        restore_points=[_point(context, point) for point in points],
+        loss=next((row for row in points if row.undone), None),
+        restore_points=points,
+        loss_candidates=[
+            row
+            for row in points
+            if row.event in undone.offered
+            or (row.in_effect and not row.undone and (row.large or row.verdict == "accident"))
+        ],
+        undone_files=[undone.files[name] for name in sorted(undone.files)],
+        undone_refs=undone.refs,
     )
 
 
-def _point(context: ReplayContext, point: RestorePoint) -> rows.RestorePointRow:
+def _point(ended: Ending, judged: Judged) -> rows.RestorePointRow:
     def count(number: int, noun: str) -> str:
         return f"{number} {noun}{'' if number == 1 else 's'}"
 
-    lost = f"{count(len(point.lines), 'line')} in {count(len(point.paths), 'file')}"
-    parts = [lost] if point.lines else []
-    parts += [count(point.commits, "commit")] if point.commits else []
-    later = [
-        context.name(path)
-        for path, record in sorted(context.ledger.records.items())
-        if record.ended > context.timeline[point.event].ended and context.inside(path)
-    ]
+    context, point, lost = ended.context, judged.point, sum(judged.point.lost.values())
+    parts = [f"{count(lost, 'line')} in {count(len(point.lost), 'file')}"] if lost else []
+    parts += [count(len(point.commits), "commit")] if point.commits else []
+    heads, undone = context.timeline.heads, point.event in ended.undone.events
+    logged = point.event < len(heads)
+    tool = heads[point.event].kind.__name__ if logged and not point.has(Sign.UNSEEN) else ""
     return rows.RestorePointRow(
-        point.event,
-        iso(context.timeline.heads[point.event].time),
-        f"{point.reason}: {' and '.join(parts)} lost",
-        context.events.stop - point.event - 1,
-        point.paths,
-        "accident" if is_accident(point) else "meant",
-        later,
+        event=point.event,
+        time=iso(heads[point.event].time) if logged else None,
+        reason=f"{point.reason}: {' and '.join(parts)} lost",
+        later_events=max(context.events.stop - point.event - 1, 0),
+        files=list(point.lost),
+        verdict="accident" if judged.accident else "meant",
+        later_files=sorted(set(ended.undone.repairs.get(point.event, ()))),
+        why=judged.why,
+        command=point.command or tool,
+        request=one_line(ended.requests.get(point.event, "")[:2000], 300),
+        lines=lost,
+        commits=[rows.DroppedCommit(*pair) for pair in point.commits],
+        edit=point.has(Sign.EDIT),
+        large=judged.is_large,
+        in_effect=judged.in_effect or undone,
+        undone=undone,
     )
 
 

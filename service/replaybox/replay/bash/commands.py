@@ -16,7 +16,7 @@ from replaybox.replay.bash import (
     roots,
 )
 from replaybox.replay.bash.attempts import Attempts, Trial
-from replaybox.replay.bash.effects import Effects
+from replaybox.replay.bash.effects import Effects, runs_programs
 from replaybox.replay.bash.proxies import without_proxies
 from replaybox.replay.bash.shell import Shell
 from replaybox.replay.commits import filling
@@ -29,14 +29,13 @@ from replaybox.replay.files.record import WHOLE_TEXT, Cause, Doubt
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.state.attempt import AttemptOptions, BashStep
 from replaybox.replay.state.context import ReplayContext
+from replaybox.replay.state.points import NO_SIGN, Sign
 from replaybox.shell.syntax import git_call
 
-_DESTROYS = re.compile(
-    r"\brm +-\w*[rR]|\bgit (reset --hard|clean|filter-|(checkout|restore)( --)? \.)"
-)
 _NAMES_GIT = re.compile(r"\b(git|jj|gh|glab)\b|commit| (-m|--message|--title) ")
 _MAX_OPEN = 4  # alternatives that one output is tried against
 _ONLY_ADDS = frozenset(["add", "commit", "push", "tag", "init", "config", "remote", "mv"])
+_NO_RESET = _ONLY_ADDS | {"rm", "status", "diff", "log", "show", "rev-parse", "ls-files", "grep"}
 
 
 def _part_of(event: Bash, text: str) -> Bash:
@@ -168,17 +167,16 @@ class Commands:
         if all(call and call.subcommand in _ONLY_ADDS for call in calls):
             return
         before, changes = trial.attempt.before, trial.attempt.outcome.changes
-        if not any(
-            "/.git/" in path or (path in before and (new is None or new.size < before[path].size))
-            for path, new in changes.items()
-        ):
+        taken = any(path in before for path in trial.attempt.changed)
+        if not taken and not any("/.git/" in path for path in changes):
             return
         if any(call.sink for call in trial.attempt.standins) and trial.unstable:
             return  # a stand-in's silence may have done it
         moved = any(path.endswith(("/.git/HEAD", "/.git/index")) for path in changes)
-        others = any(call and call.subcommand not in _ONLY_ADDS for call in calls)
-        by_git = others or (moved and not any(calls))
-        self._points.measure(step.index, before, f"`{step.brief}`", step.text, by_git=by_git)
+        others = any(call and call.subcommand not in _NO_RESET for call in calls)
+        by_git = moved and (others or not any(calls))
+        signs = Sign.RESET if by_git or (others and "clean" in step.text) else NO_SIGN
+        self._points.measure(step.index, before, f"`{step.brief}`", step.text, signs)
 
     def _matters(self, event: Bash, trial: Trial) -> bool:
         context = self._context
@@ -200,10 +198,8 @@ class Commands:
     def _skip(self, step: BashStep, what: str) -> None:
         context, event = self._context, step.event
         prints = possible_writes.of_command(context, step)
-        if _DESTROYS.search(step.text) and event.status is not Status.FAILED:
-            files = context.space.files(context.state.root)
-            covered = [path for path in files if any(one.covers(path) for one in prints)]
-            self._points.record_skipped_deletion(step.index, covered, f"`{step.brief}`")
+        if runs_programs(step.script):
+            possible_writes.unverify(context)
         reason = f"`{one_line(step.text, 60)}` may have changed it, and {what}"
         began = event.status is not Status.FAILED or len(step.script.parts) > 1
         prints += possible_writes.of_copies(context, step)

@@ -13,7 +13,7 @@ from replaybox.logs.events import Bash, View
 from replaybox.replay.bash import formatting, printed_writes
 from replaybox.replay.bash.printed_writes import Logged
 from replaybox.replay.files.ledger import conversation
-from replaybox.replay.files.record import Aspect, Doubt, NotHeld
+from replaybox.replay.files.record import Aspect, Doubt, NotHeld, Unverified
 from replaybox.replay.state.attempt import BashStep
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint, footprint, script_footprints
@@ -183,6 +183,12 @@ def _known_files(context: ReplayContext) -> list[str]:
     return list(dict.fromkeys([*context.space.files(context.state.root), *context.ledger.records]))
 
 
+def unverify(context: ReplayContext) -> None:
+    """A program did not run. It is unlikely to have changed a file, and could have changed any."""
+    for path in [path for path, record in context.ledger.records.items() if record.exact]:
+        context.ledger.tell(path, Unverified())
+
+
 def flag(
     context: ReplayContext,
     prints: Iterable[Footprint],
@@ -226,6 +232,7 @@ def flag_writes(
         if not one.known and one.program and not one.paths and context.inside(cwd):
             events = context.state.standins.assumed.setdefault(one.program, [])
             events += [] if doubt.event in events[-1:] else [doubt.event]
+            unverify(context)
         about = replace(doubt, about=_ABOUT[one.about])
         if run := one.formats:
             own = run.paths if run.fixes else ()

@@ -46,7 +46,13 @@ def item_of(context: ReplayContext, entry: Entry | None) -> tuple[int, str] | No
 
 
 def entry_of(context: ReplayContext, item: tuple[int, str] | None) -> Entry | None:
-    data = project(context).blob(item[1]) if item else None
+    return entry_in(context, project(context), item)
+
+
+def entry_in(
+    context: ReplayContext, repository: Repository, item: tuple[int, str] | None
+) -> Entry | None:
+    data = repository.blob(item[1]) if item else None
     if item is None or data is None:
         return None
     if item[0] == LINK:

@@ -24,6 +24,7 @@ from replaybox.replay.files.record import (
 from replaybox.replay.files.workspace import same
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.state.context import ReplayContext
+from replaybox.replay.state.points import Sign
 
 _SAMPLE = 15  # files, as old clients take to choose a new file's line ending
 
@@ -77,7 +78,7 @@ class Healer:
         self._halt(path, f"{source} shows its changes undone", "took the committed content")
         before = self._space.snapshot()
         self._space.write(path, data)
-        self._points.measure(self._index, before, f"{source} shows work undone, with no call")
+        self._points.measure_unseen(self._index, before, f"{source} shows work undone", Sign.RESET)
         reason = f"as committed, since {source} leaves it out"
         self._ledger.changed(path, made_by(self._index, self._event, reason, "seen"), WHOLE_TEXT)
 
@@ -92,7 +93,7 @@ class Healer:
             before = space.snapshot()
             for place in held:
                 space.place(place, None)
-            self._points.measure(self._index, before, f"{source} shows files gone, with no call")
+            self._points.measure_unseen(self._index, before, f"{source} shows files gone")
         for place in places:
             for path in ledger.under(place) if place in held else [place]:
                 if space.kind(path) is None:
@@ -103,14 +104,14 @@ class Healer:
         context, ledger = self._context, self._ledger
         current, old = self._space.read(path), ledger.records.get(path)
         doubts = ledger.doubts(path)
-        before = None
         if current is not None and not doubts:
             self._halt(path, f"{source} differs from the replay", "took the logged content")
             self._doubt_copies(path)
-            before = self._space.snapshot() if len(data) < len(current) * 0.7 else None
+        signs = self._points.watches_heal(self._index, path, current, data) if current else None
+        before = self._space.snapshot() if signs is not None else {}
         self._space.write(path, data)
-        if before is not None:
-            self._points.measure(self._index, before, f"{source} shows work undone, with no call")
+        if signs is not None:
+            self._points.measure_unseen(self._index, before, f"{source} shows work undone", signs)
         origin = old.origin if old and current is not None else "seen"
         ledger.changed(
             path, made_by(self._index, self._event, f"taken from {source}", origin), sets
@@ -168,7 +169,7 @@ class Healer:
         context.halt(self._index, reason, "moved it back too")
         before = self._space.snapshot()
         changes = context.run_tool(cwd, 'git reset -q --hard "$1"', older).changes
-        self._points.measure(self._index, before, reason)
+        self._points.measure_unseen(self._index, before, "git log shows a reset", Sign.RESET)
         files = {p: e for p in changes if "/.git/" not in p and (e := before.get(p))}
         reason = "a reset that is not logged may or may not have changed it"
         other = {path: entry for path, entry in files.items() if entry.kind != "dir"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from replaybox.core.tree import Entry
+from replaybox.core.tree import Entry, Tree
 from replaybox.replay.files.ledger import Alternative, Ledger
 from replaybox.replay.files.record import EVERYTHING, Cause, Confirmed, Doubt, FileRecord
 from replaybox.replay.files.workspace import Workspace, same
@@ -11,6 +11,8 @@ from replaybox.replay.files.workspace import Workspace, same
 class Alternatives:
     def __init__(self, waiting: list[Alternative], space: Workspace, ledger: Ledger) -> None:
         self.waiting, self._space, self._ledger = waiting, space, ledger
+        # Told the step and the tree before, while the ledger still describes that tree.
+        self.on_flip: Callable[[int, Tree], None] = lambda event, before: None
 
     def open(self, index: int, other: Mapping[str, Entry | None], reason: str) -> None:
         """Record that each file is either as it is now, or as in `other`."""
@@ -32,9 +34,12 @@ class Alternatives:
     def settle(self, alternative: Alternative, *, flipped: bool) -> None:
         space, ledger, index = self._space, self._ledger, alternative.event
         self.waiting.remove(alternative)
-        for path, entry in alternative.other.items():
-            if flipped:
+        if flipped:
+            before = space.snapshot()
+            for path, entry in alternative.other.items():
                 space.place(path, entry)
+            self.on_flip(index, before)
+        for path in alternative.other:
             if space.kind(path) is None:
                 ledger.forget(path)
                 continue

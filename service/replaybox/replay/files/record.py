@@ -55,6 +55,7 @@ class Cause(enum.StrEnum):
     """Why a file may be wrong, from the surest sign of that to the weakest."""
 
     CONTRADICTED = "contradicted"  # the logs show it otherwise, and not enough to heal it
+    CONFLICT = "conflict"  # what an accident took and later work changed the same lines
     NOT_HELD = "not_held"  # it existed, and the logs do not hold all of it
     DAMAGED_LOG = "damaged_log"
     UNDECIDED = "undecided"  # a step may or may not have taken effect
@@ -80,6 +81,7 @@ class Doubt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     program: str = ""  # the missing program behind it
     staged: bool = False  # a later `git add` took the file in
     pieced: bool = False  # the content was pieced together, so a size that fits answers it
+    again: bool = False  # it also stands for an earlier doubt of its kind
 
 
 class FileRecord(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -243,7 +245,10 @@ def _add(doubts: tuple[Doubt, ...], new: Doubt) -> tuple[Doubt, ...]:
         return doubt.cause, doubt.about, doubt.program, doubt.staged, doubt.pieced, step
 
     key = kind(new)
-    latest = max([new, *(old for old in doubts if kind(old) == key)], key=lambda d: d.event)
+    alike = [new, *(old for old in doubts if kind(old) == key)]
+    latest = max(alike, key=lambda d: d.event)
+    if any(doubt.again or doubt.event < latest.event for doubt in alike):
+        latest = replace(latest, again=True)
     return (*(old for old in doubts if kind(old) != key), latest)
 
 

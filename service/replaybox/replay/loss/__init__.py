@@ -1,1 +1,4 @@
-"""Restore points: the steps after which work was gone."""
+"""Restore points: the steps after which work was gone.
+
+`measure` finds them, `judge` says which were accidents, and `undo` merges those back.
+"""

@@ -1,255 +1,250 @@
-"""Measures restore points by what steps did, not by what they are called."""
+"""Keeps the restore points while the replay runs."""
 
+import posixpath
 import re
-import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 
-from msgspec.structs import replace
-
+from replaybox.core.objects import object_id
+from replaybox.core.text import one_line
 from replaybox.core.tree import Entry, Tree
-from replaybox.git.repository import Repository, find_repository
-from replaybox.replay.files.workspace import same, within
-from replaybox.replay.loss import reaction
-from replaybox.replay.loss.choice import MOST, NEARLY_ALL, is_notable
-from replaybox.replay.state.checkpoint import Moment, RestorePoint
+from replaybox.logs import events
+from replaybox.replay.files.record import Cause, FileRecord
+from replaybox.replay.files.workspace import difference, same
+from replaybox.replay.loss import words
+from replaybox.replay.loss.judge import LARGE, Judged, judge
+from replaybox.replay.loss.reaction import read_reaction
+from replaybox.replay.loss.signs import Step, measure_step, spoils
+from replaybox.replay.loss.turns import Turns
+from replaybox.replay.loss.upgrade import complete
+from replaybox.replay.loss.work import NO_LINES, Work, is_working_file, kept_tips, reachable
 from replaybox.replay.state.context import ReplayContext
-from replaybox.replay.state.stored import decode, encode
+from replaybox.replay.state.points import NO_SIGN, RestorePoint, Sign
 
-MADE_UP = 0.8  # of the lost lines, back again
-UNSEEN_LINES = 50  # taken for each file that the logs only name
-_SCRATCH = re.compile(
-    r"^(tmp|temp|scratch)/|^(test|tmp|temp|debug|scratch|try|check|verify|repro|demo)[^/]*$"
-    r"|[-_.](old|tmp|temp|backup|copy)\b[^/]*$"
+_DESTROYS = re.compile(
+    r"\brm +(-\w*[rR]|[^;&|]*\*)|\bgit (reset --hard|clean|filter-|stash (drop|clear)|restore"
+    r"|checkout (\S+ )?(-- |\.|-f))"
 )
+_STANDS_ALONE = Sign.EDIT | Sign.NAMED | Sign.ASKED | Sign.FRESH | Sign.SCRATCH
 
 
 class RestorePoints:
     def __init__(self, context: ReplayContext) -> None:
-        self._context = context
-        self._lines: dict[str, frozenset[int]] = {}
-        self._moments: dict[str, Tree] = {}
+        self._context, self._points = context, context.state.restore_points
+        self.work = Work(context)
+        context.alternatives.on_flip = self._rewound
+        for point in self._points:
+            complete(self.work, point)
+
+    @cached_property
+    def turns(self) -> Turns:
+        return Turns(self._context)
+
+    def judged(self) -> list[Judged]:
+        points = sorted((one for one in self._points if one.is_loss), key=lambda one: one.event)
+        return [judge(point, read_reaction(self.turns, point)) for point in points]
+
+    def before_event(self, index: int) -> None:
+        if not self._points:
+            return
+        if self._context.timeline.heads[index].kind is events.Prompt:
+            self.review(index)
+        if waiting := [point for point in self._points if point.repairs_from == index]:
+            moment = self.work.keep(self._context.space.snapshot())
+            for point in waiting:
+                point.before_repairs = moment
+
+    def watches_edit(self, index: int, old: bytes, new: bytes) -> bool:
+        """A quick test, which spares nearly every edit from being measured."""
+        options = self._context.options
+        if options.list_edits or index in (options.undo or ()) or index in (options.keep or ()):
+            return True
+        if (len(new) * 3 < len(old) and old.count(b"\n") >= LARGE) or spoils(old, new):
+            return True
+        later = self.turns.all[self.turns.number(index) + 1 :][:1]
+        return any(words.regrets(turn.said) or not turn.written for turn in later)
+
+    def watches_heal(self, index: int, path: str, old: bytes, new: bytes) -> Sign | None:
+        """How to measure a change that only evidence shows; None if that is not worth it."""
+        context = self._context
+        if context.ledger.doubts(path):
+            blamed = self.blame([path], context.ledger.records)
+            destroys = blamed is not None and _DESTROYS.search(self._command(blamed))
+            return Sign.RESET if destroys else None
+        repository = context.repository(posixpath.dirname(path))
+        committed = repository.lookup(repository.head(), path) if repository else None
+        if committed and committed[1] == object_id(b"blob", new):
+            return Sign.RESET
+        regretted = words.regrets(self.turns.all[self.turns.number(index)].said)
+        return Sign.EDIT if regretted or len(new) < 0.7 * len(old) else None
 
     def measure(
-        self, index: int, before: Tree, reason: str, command: str = "", *, by_git: bool = False
+        self, index: int, before: Tree, reason: str, command: str = "", signs: Sign = NO_SIGN
     ) -> None:
         """Measure what went between `before` and now. The ledger must still describe `before`."""
-        context = self._context
-        overwrites = by_git or not command
-        gone = self._gone(before, overwrites)
-        if not gone and not self._dropped(before)[0]:
+        step = self._step(index, before, reason, command, signs)
+        if step.after or step.tips:
+            self.add(step, index)
+
+    def measure_unseen(self, index: int, before: Tree, source: str, signs: Sign = NO_SIGN) -> None:
+        """As `measure`, for what evidence shows. A step that was not run may have done it."""
+        step = self._step(index, before, f"{source}, with no call", "", signs | Sign.UNSEEN)
+        if (blamed := self.blame(step.after, self._context.ledger.records)) is not None:
+            self.lay_at(step, blamed)
+        self.add(step, index)
+
+    def blame(self, paths: Collection[str], records: Mapping[str, FileRecord]) -> int | None:
+        """The step that was not reproduced, and that likeliest changed these files."""
+        causes = (Cause.SKIPPED, Cause.STAND_IN)
+        each = [
+            {doubt.event for doubt in records[path].doubts if doubt.cause in causes}
+            for path in paths
+            if path in records
+        ]
+        found = sorted(set[int]().union(*each), reverse=True)
+        destructive = (index for index in found if _DESTROYS.search(self._command(index)))
+        common = (index for index in found if all(index in one for one in each))
+        return next(destructive, next(common, None))
+
+    def lay_at(self, step: Step, index: int) -> None:
+        if not (command := self._command(index)):
             return
-        earlier = self._run_in_progress(before, by_command=bool(command))
-        if earlier:
-            before = self._tree_of(earlier)
-            gone = self._gone(before, overwrites=True)
+        step.event, step.command = index, command
+        step.reason = f"`{one_line(command[:400], 80)}`, which was not reproduced"
+        if _DESTROYS.search(command):
+            step.signs = Sign.RESET if re.search(r"\bgit\b", command) else NO_SIGN
+        elif re.search(r"\bmv\b", command):
+            step.signs |= Sign.ELSEWHERE
 
-        old = self._repository(before)
-        tips, commits = self._dropped(before)
-        suspects = {context.name(path): self._of_entry(before[path]) for path in gone}
-        for tip in tips:
-            assert old is not None
-            for name, (_, blob) in old.files(tip).items():
-                if not context.is_disposable(f"{old.work}/{name}"):
-                    suspects[name] = suspects.get(name, frozenset()) | self._of_blob(old, blob)
-        names = {*suspects, *(self._in_repository(before, path) for path in gone)}
-        kept = self._holdings(names, also=old.tips() if old else ())
-        paths = sorted(name for name, held in suspects.items() if held - kept)
-        lost = frozenset[int]().union(*suspects.values()) - kept
-        total = len(self._of_tree(before) | lost)
-        notes = context.ledger.records
-        unseen = sum(note.missing and context.inside(path) for path, note in notes.items())
-        everything = next(context.space.files(context.state.root), None) is None
-        repository = bool(commits) and context.repository() is None
-        # Clearing out committed files loses nothing yet, but may be how a loss begins.
-        sweep = not by_git and len(gone) * 4 >= len(list(self._work(before))) and len(gone) > 1
-        if not (lost or repository or sweep):
+    def add(self, step: Step, index: int, *, joins: bool = True) -> None:
+        """Record the step, which event `index` made or showed, if it took anything."""
+        if (point := measure_step(self.work, self.turns, step)) is None:
             return
+        earlier = self._run_in_progress(step, point, index) if joins else None
+        if earlier and (whole := measure_step(self.work, self.turns, self._joined(earlier, step))):
+            self._points.remove(earlier)
+            point, whole.moment = whole, earlier.moment
+        point.last = index
+        if point.is_loss:
+            judged = judge(point, read_reaction(self.turns, point))
+            if point.has(Sign.EDIT) and not self._keeps_edit(judged):
+                return
+            if judged.reaction.looking:
+                point.repairs_from = max(judged.reaction.looking[0].start, index + 1)
+        elif point.has(_STANDS_ALONE | Sign.UNSEEN):
+            return
+        if joins:
+            self.review(index, step.before)
+        needless = point.has(Sign.EDIT) and not (judged.accident or self._is_chosen(point))
+        point.moment = point.moment or ("" if needless else self.work.keep(step.before))
+        self._points[:] = [*(one for one in self._points if one.is_loss), point]
 
-        words = {word.strip("\"'").rpartition("/")[2] for word in command.split()}
-        named = all(name.rpartition("/")[2] in words for name in paths or gone)
-        point = RestorePoint(
-            event=earlier.event if earlier else index,
-            moment=earlier.moment if earlier else self._keep(before),
-            reason=earlier.reason if earlier else reason,
-            total=total,
-            unseen=0 if everything else unseen * UNSEEN_LINES,
-            paths=paths,
-            lines=sorted(lost),
-            commits=commits,
-            repository=repository,
-            swept=not named or repository or bool(earlier and earlier.swept),
-            unlogged=earlier.unlogged if earlier else not command,
-            asked=self._was_asked(index, paths, by_git, len(lost) / max(total, 1))
-            and (earlier is None or earlier.asked),
-            alarm=self._was_regretted(index, unlogged=not command)
-            or bool(earlier and earlier.alarm),
-        )
-        if earlier:
-            context.state.restore_points.pop()
-        self.review(before)
-        context.state.restore_points.append(point)
-
-    def record_skipped_deletion(self, index: int, paths: list[str], reason: str) -> None:
-        """A destructive command was not run, so only the reaction to it can show a loss."""
+    def review(self, index: int, tree: Mapping[str, Entry] | None = None) -> None:
+        """Strike off the lines and commits that the turn before event `index` brought back."""
         context = self._context
-        if paths and self._was_regretted(index, unlogged=False):
-            tree = context.space.snapshot()
-            lost = self._of_tree({path: tree[path] for path in paths})
-            total, names = len(self._of_tree(tree)), sorted(map(context.name, paths))
-            reason += ", which was not run here; at most"
-            point = RestorePoint(index, self._keep(tree), reason, total, names, sorted(lost))
-            context.state.restore_points.append(replace(point, alarm=True, supposed=True))
-
-    def review(self, tree: Mapping[str, Entry] | None = None) -> None:
-        """See which losses have been made up, and how much work has been done since."""
-        waiting = [c for c in self._context.state.restore_points if not c.made_up and is_notable(c)]
+        waiting = [p for p in self._points if (p.absent or p.tips) and not p.has(Sign.MOVED)]
         if not waiting:
             return
-        tree = self._context.space.tree if tree is None else tree
-        present = self._of_tree(tree)
-        repository = self._repository(tree)
-        for point in waiting:
-            lost = set(point.lines)
-            back = lost & (present | self._in_history(repository, point.paths, ()))
-            history = point.repository and not self._has_history(repository, point)
-            if point.supposed:
-                point.later = max(point.later, len(present - lost) - point.total)
-                continue
-            point.made_up = len(back) >= MADE_UP * len(lost) and not history
-            point.later = max(point.later, len(present) - (point.total - len(lost)))
-
-    def _run_in_progress(self, before: Tree, *, by_command: bool) -> RestorePoint | None:
-        """The last point, if nothing has been built since, so that this step is part of it."""
-        if not self._context.state.restore_points:
-            return None
-        last = self._context.state.restore_points[-1]
-        if by_command and (last.asked or not last.swept) and not last.alarm:
-            return None
-        if not by_command and not last.alarm and not last.unlogged:
-            return None
-        then = self._tree_of(last)
-        if any(record.event > last.event for record in self._context.state.commits.made):
-            return None
-        for path in self._work(before):
-            redone = self._context.name(path) in last.paths
-            if not same(before[path], then.get(path)) and not (redone and not by_command):
-                note = self._context.ledger.records.get(path)
-                if note is None or note.event != last.event:
-                    return None
-        return last
-
-    def _gone(self, before: Tree, overwrites: bool) -> list[str]:
-        """Work files that were removed, gutted, or put back to something else."""
-        now = self._context.space.tree
-        changed = [
+        tree = context.space.tree if tree is None else tree
+        since = self.turns.all[self.turns.number(max(index - 1, 0))].span.start
+        changed = (
             path
-            for path, entry in before.items()
-            if (new := now.get(path)) is not entry
-            and not same(entry, new)
-            and (new is None or overwrites or new.size * 2 < entry.size)
-        ]
-        if not changed:
-            return []
-        wiped = next(self._context.space.files(self._context.state.root), None) is None
-        return list(self._work({path: before[path] for path in changed}, generated=wiped))
+            for path, record in context.ledger.records.items()
+            if record.event >= since and context.inside(path)
+            if self.work.counts(path, record, generated=True)
+        )
+        self.strike_off(waiting, tree, changed)
 
-    def _dropped(self, before: Tree) -> tuple[list[str], int]:
-        """The tips that are no longer reachable, and how many commits went with them."""
-        old, new = self._repository(before), self._context.repository()
-        if old is None:
-            return [], 0
-        tips = new.tips() if new else []
-        near = {p for tip in tips if new and (c := new.commit(tip)) for p in (tip, *c.parents)}
-        if not (moved := [tip for tip in old.tips() if tip not in near]):
-            return [], 0
-        reachable = set(new.ancestry(tips)) if new else set()
-        branches = set(old.tips(stashes=False)).intersection(moved)
-        count = sum(1 for _ in old.ancestry(branches, reachable))
-        return [tip for tip in moved if tip not in reachable], count
+    def strike_off(
+        self, points: list[RestorePoint], tree: Mapping[str, Entry], paths: Iterable[str]
+    ) -> None:
+        present = NO_LINES.union(*(self.work.lines(tree.get(path)) for path in paths))
+        repository = self.work.repository(tree) if any(point.tips for point in points) else None
+        kept = reachable(repository)
+        for point in points:
+            back = kept.intersection(point.tips.values())
+            point.tips = {ref: tip for ref, tip in point.tips.items() if tip not in back}
+            for name, lines in list(point.absent.items()):
+                held = self.work.in_commits(repository, back, name) if repository else NO_LINES
+                point.absent[name] = [n for n in lines if n not in present and n not in held]
+                if not point.absent[name]:
+                    del point.absent[name]
 
-    def _work(self, tree: Mapping[str, Entry], *, generated: bool = False) -> Iterable[str]:
+    def _step(self, index: int, before: Tree, reason: str, command: str, signs: Sign) -> Step:
         context = self._context
-        for path, entry in tree.items():
-            if entry.kind == "file" and context.inside(path) and "/.git/" not in path + "/":
-                origin = note.origin if (note := context.ledger.records.get(path)) else "seen"
-                made = origin == "program" and not generated
-                if origin == "tool" or not (made or context.is_disposable(path)):
-                    yield path
+        changes = difference(before, context.space.tree)
+        after = {
+            path: new if is_working_file(path, new) else None
+            for path, new in changes.items()
+            if context.inside(path) and not same(old := before.get(path), new)
+            if is_working_file(path, old) or is_working_file(path, new)
+        }
+        step = Step(index, reason, before, context.ledger.records, after, command, signs)
+        if any("/.git/" in path for path in changes):
+            self._find_dropped(step)
+        elif repository := context.repository():
+            step.holders = [repository.head() or ""]
+        return step
 
-    def _holdings(self, names: Iterable[str], also: Iterable[str]) -> frozenset[int]:
-        repository, now = self._context.repository(), self._context.space.tree
-        reachable = set(repository.ancestry(repository.tips())) if repository else set()
-        history = self._in_history(repository, names, reachable.intersection(also))
-        return self._of_tree(now, generated=True) | history
+    def _find_dropped(self, step: Step) -> None:
+        step.source, now = self.work.repository(step.before), self._context.repository()
+        old, new = kept_tips(step.source), kept_tips(now).values()
+        step.holders = list(old.values())
+        near = {p for tip in new if now and (c := now.commit(tip)) for p in (tip, *c.parents)}
+        if moved := {ref: tip for ref, tip in old.items() if tip not in near}:
+            kept = reachable(now)
+            step.tips = {ref: tip for ref, tip in moved.items() if tip not in kept}
 
-    def _in_history(
-        self, repository: Repository | None, names: Iterable[str], also: Iterable[str]
-    ) -> frozenset[int]:
-        if repository is None:
-            return frozenset()
-        tips = {*repository.tips(), *also}
-        found = (repository.lookup(t, f"{repository.work}/{n}") for n in names for t in tips)
-        blobs = {item[1] for item in found if item}
-        return frozenset[int]().union(*(self._of_blob(repository, blob) for blob in blobs))
+    def _run_in_progress(self, step: Step, point: RestorePoint, index: int) -> RestorePoint | None:
+        """The last point, if this step goes on with it."""
+        if not self._points or not (last := self._points[-1]).moment:
+            return None
+        unseen = index != step.event or point.has(Sign.UNSEEN)
+        same_step = last.event == step.event and unseen
+        if not same_step:
+            if last.has(_STANDS_ALONE) or last.has(Sign.UNSEEN) != point.has(Sign.UNSEEN):
+                return None
+            if point.has(Sign.EDIT | Sign.NAMED) and not unseen:
+                return None
+            if self.turns.around(last.last)[0] is not self.turns.around(index)[0]:
+                return None
+        if any(last.event <= one.event < index for one in self._context.state.commits.made):
+            return None
+        left = {**self.work.moment(last.moment).tree, **self._after_of(last)}
+        watched = step.after if unseen else {*self.work.files(step.before), *step.after}
+        return last if all(same(step.before.get(p), left.get(p)) for p in watched) else None
 
-    def _has_history(self, repository: Repository | None, point: RestorePoint) -> bool:
-        old = self._repository(self._tree_of(point))
-        return bool(
-            repository
-            and old
-            and repository.commit(old.head())
-            and repository.read(old.head() or "")
-        )
+    def _joined(self, earlier: RestorePoint, step: Step) -> Step:
+        moment, unseen = self.work.moment(earlier.moment), step.signs & Sign.UNSEEN
+        commands = dict.fromkeys(filter(None, (earlier.command, step.command)))
+        signs = (earlier.signs | step.signs) & Sign.RESET | unseen | step.signs & Sign.ELSEWHERE
+        after = self._after_of(earlier) | step.after
+        after = {path: new for path, new in after.items() if not same(new, moment.tree.get(path))}
+        outside = {p: e for p, e in step.before.items() if not self._context.inside(p)}
+        records = moment.state.files.records
+        before, command = outside | moment.tree, "\n".join(commands)
+        whole = Step(earlier.event, earlier.reason, before, records, after, command, signs)
+        self._find_dropped(whole)
+        return whole
 
-    def _repository(self, tree: Mapping[str, Entry]) -> Repository | None:
-        return find_repository(tree, self._context.objects, self._context.state.root)
+    def _after_of(self, point: RestorePoint) -> dict[str, Entry | None]:
+        return {self.work.path(name): entry for name, entry in point.after.items()}
 
-    def _in_repository(self, tree: Tree, path: str) -> str:
-        """A file's name in its own checkout, which may be a worktree inside the project."""
-        repository = find_repository(tree, self._context.objects, path.rpartition("/")[0])
-        return path[len(repository.work) + 1 :] if repository else self._context.name(path)
+    def _keeps_edit(self, judged: Judged) -> bool:
+        wanted = self._context.options.list_edits or self._is_chosen(judged.point)
+        return bool(wanted) or judged.accident or judged.is_large
 
-    def _of_tree(self, tree: Mapping[str, Entry], *, generated: bool = False) -> frozenset[int]:
-        work = self._work(tree, generated=generated)
-        return frozenset[int]().union(*(self._of_entry(tree[path]) for path in work))
+    def _is_chosen(self, point: RestorePoint) -> bool:
+        options = self._context.options
+        return point.event in (*(options.undo or ()), *(options.keep or ()))
 
-    def _of_entry(self, entry: Entry) -> frozenset[int]:
-        if entry.digest not in self._lines:
-            self._lines[entry.digest] = _hash_lines(self._context.space.content.get(entry.digest))
-        return self._lines[entry.digest]
+    def _command(self, index: int) -> str:
+        event = self._context.timeline[index] if index >= 0 else None
+        return event.command if isinstance(event, events.Bash | events.Change) else ""
 
-    def _of_blob(self, repository: Repository, blob: str) -> frozenset[int]:
-        if blob not in self._lines:
-            self._lines[blob] = _hash_lines(repository.blob(blob) or b"")
-        return self._lines[blob]
-
-    def _keep(self, before: Tree) -> str:
-        state = self._context.state
-        tree = {path: entry for path, entry in before.items() if within(path, state.root)}
-        moment = Moment(
-            tree, replace(state, restore_points=[], baseline=replace(state.baseline, join=None))
-        )
-        return self._context.space.content.put(encode(moment))
-
-    def _tree_of(self, point: RestorePoint) -> Tree:
-        if point.moment not in self._moments:
-            moment = decode(self._context.space.content.get(point.moment), Moment)
-            self._moments = {point.moment: moment.tree}
-        return self._moments[point.moment]
-
-    def _was_asked(self, index: int, paths: list[str], by_git: bool, share: float) -> bool:
-        if paths and not by_git and share < NEARLY_ALL and all(map(_SCRATCH.search, paths)):
-            return True
-        prompt = reaction.prompt_before(self._context.timeline, index)
-        return reaction.asks_for(prompt, paths, by_git=by_git, most=share >= MOST)
-
-    def _was_regretted(self, index: int, *, unlogged: bool) -> bool:
-        timeline = self._context.timeline
-        noticed = unlogged and reaction.is_alarmed(reaction.prompt_before(timeline, index))
-        return noticed or reaction.is_regretted(timeline, index)
-
-
-def _hash_lines(data: bytes) -> frozenset[int]:
-    if len(data) > 1 << 20 or b"\0" in data[:8000]:
-        return frozenset([zlib.crc32(data)])
-    return frozenset(zlib.crc32(line) for line in map(bytes.strip, data.split(b"\n")) if line)
+    def _rewound(self, event: int, before: Tree) -> None:
+        """Evidence has just shown that the step at `event` set files back."""
+        if self._context.timeline.heads[event].kind is events.Rewind:
+            index = self._context.state.position
+            step = self._step(event, before, "a rewind", "/rewind", Sign.UNSEEN | Sign.RESET)
+            self.add(step, index)

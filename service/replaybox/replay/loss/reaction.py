@@ -1,67 +1,126 @@
-"""Reads what was said and done around a restore point: was it asked for, and was it regretted?"""
+"""Reads what follows a restore point: does it go looking for what went, or get on?"""
 
-import re
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from replaybox.logs.events import Bash, Prompt
-from replaybox.logs.timeline import Timeline
+from replaybox.logs.events import Write
+from replaybox.replay.files.workspace import within
+from replaybox.replay.loss import words
+from replaybox.replay.loss.turns import Turn, Turns, Written
+from replaybox.replay.loss.work import lines_of
+from replaybox.replay.state.points import RestorePoint, Sign
 
-NEARBY = 40  # events in which a reaction counts
-
-# Each is a phrase about the user's own work, since any one word has innocent uses.
-_THINGS = r"(files?|work|code|changes|commits?|folders?|project|repo\w*|everything|stuff|it|them)"
-_ALARM = re.compile(
-    r"\bwhere (did|are|is|has|have)\b[^.?!]*\b(go|gone|went)\b|\bwhere (are|is) (all|my)\b"
-    rf"|\b(get|bring|want|need)\b[^.?!]{{0,30}}\b{_THINGS} back\b"
-    rf"|\b({_THINGS}|they)('s|'re| is| are| has| have| got| all| just)* "
-    r"(gone|wiped|nuked|destroyed|disappeared|vanished)\b"
-    r"|\b(I|we|you)('ve| have)? (just |accidentally )*(lost|deleted|erased|wiped|nuked|destroyed)"
-    rf" (all|my|our|the whole|the entire|{_THINGS})\b|\b(recover|undelete) (all|my|our)\b"
-    r"|\bby (mistake|accident)\b|^\W*(oh no|oops)\b|\bwhat (did you( just)? do|have you done)\b"
-    r"|\bdid(n.t| not) (mean|ask)\b|误删|没了|不见了|消えた",
-    re.IGNORECASE,
-)
-_SEARCH = re.compile(r"\bgit (reflog(?! expire)|fsck)\b|\.Trash|share/Trash|extundelete|tmutil")
-_REMOVE = re.compile(r"\b(remove|delete|drop|get rid|purge|strip|clean|clear|rm)\b", re.IGNORECASE)
-_UNDO = re.compile(r"\b(revert|undo|roll ?back|back out)\b", re.IGNORECASE)
-_DISCARD = re.compile(
-    r"\b(discard|abandon|scrap|start (over|again|fresh)|from scratch"
-    r"|throw\b[^.]*\b(away|out)|(drop|delete|remove)\b[^.]*\b(commit|branch|stash|experiment)\w*)\b",
-    re.IGNORECASE,
-)
+NEAR = 3  # prompts within which a weak sign counts
+_EXPLAINED = Sign.ASKED | Sign.FRESH | Sign.SCRATCH | Sign.ELSEWHERE
 
 
-def is_alarmed(text: str) -> bool:
-    return _ALARM.search(text[:500]) is not None
+@dataclass
+class Reaction:
+    why: str = ""  # the first sign of looking, if there is one
+    looking: list[range] = field(default_factory=list)  # with no other work after them
+    rewritten: dict[str, int] = field(default_factory=dict)  # lost files, by the first repair
+    last_work: int = -1  # where the last turn with other work begins
+    works_after: bool = False  # there is other work, in its own turn or a later one
+
+    def was_gone_on_from(self, event: int) -> bool:
+        return self.last_work > event
 
 
-def asks_for(prompt: str, paths: Sequence[str], *, by_git: bool, most: bool) -> bool:
-    """Whether the request was for just this. `most` says that most of the project went."""
-    # "Undo that" means the last change, and is how a week's work gets reset by mistake.
-    if by_git and (_DISCARD.search(prompt) or (_UNDO.search(prompt) and not most)):
-        return True
-    words = set(re.findall(r"[\w-]{3,}", prompt.lower()))
-    named = all(words & set(re.findall(r"[\w-]{3,}", path.lower())) for path in paths)
-    return bool(paths and named and (_REMOVE.search(prompt) or _DISCARD.search(prompt)))
+def read_reaction(turns: Turns, point: RestorePoint) -> Reaction:
+    found, own = Reaction(), turns.number(point.event)
+    # What only evidence shows happened before the prompt of the turn that shows it.
+    noticed = point.has(Sign.UNSEEN) and point.event == point.last and not point.command
+    for distance, turn in enumerate(turns.all[own:]):
+        since = turn.span.start if distance or noticed else point.event + 1
+        seen = _Stretch(point, turn, since)
+        why = seen.looks(max(distance, noticed), idle_after=_is_idle_after(turns, own + distance))
+        for one in seen.written if why else seen.rewrites:
+            if one.name in point.after:
+                found.rewritten.setdefault(one.name, one.event)
+        if why:
+            found.why = found.why or why
+            found.looking.append(range(seen.start, turn.span.stop))
+        elif any(one not in seen.rewrites for one in seen.written):
+            found.works_after, found.last_work = True, turn.span.start
+            found.looking.clear()
+    return found
 
 
-def prompt_before(timeline: Timeline, index: int) -> str:
-    for earlier in range(index - 1, -1, -1):
-        if timeline.heads[earlier].kind is Prompt and isinstance(said := timeline[earlier], Prompt):
-            return said.text[:2000]
-    return ""
+def _is_idle_after(turns: Turns, number: int) -> bool:
+    return not any(turns.all[later].written for later in range(number, len(turns.all)))
 
 
-def is_regretted(timeline: Timeline, index: int) -> bool:
-    """Whether the user or the agent reacted to the event as to an accident."""
-    prompts = 0
-    for later in range(index + 1, min(index + NEARBY, len(timeline))):
-        event = timeline[later] if timeline.heads[later].kind in (Prompt, Bash) else None
-        if isinstance(event, Bash) and not prompts and _SEARCH.search(event.command):
-            return True
-        if isinstance(event, Prompt):
-            if is_alarmed(event.text):
-                return True
-            if (prompts := prompts + 1) == 2:
-                break
-    return False
+class _Stretch:
+    """One turn, or what is left of the point's own, as it bears on the point."""
+
+    def __init__(self, point: RestorePoint, turn: Turn, since: int) -> None:
+        self._point, self._turn = point, turn
+        self._said = turn.said if since <= turn.span.start else ""
+        self.written = [one for one in turn.written if one.event >= since]
+        self.rewrites = [one for one in self.written if one.whole and self._is_replaced(one.name)]
+        self._searches = [index for index in turn.searches if index >= since]
+        self._misses = [i for i, name in turn.misses if i >= since and self._went(name)]
+        sought = [*self._searches, *self._misses]
+        self.start = since if self._said else min(sought, default=since)
+
+    def looks(self, distance: int, *, idle_after: bool) -> str:
+        """Why this is looking for what went; empty if it is not. `distance` counts prompts."""
+        point, said, near = self._point, self._said, distance <= NEAR
+        others = [
+            one for one in self.written if one.event >= self.start and not self._went(one.name)
+        ]
+        edits = [one for one in self.written if one.event >= self.start and not one.whole]
+        idle = not others and not edits
+        regrets = words.regrets(said)
+        names = (near or regrets) and any(words.mentions(said, label) for label in point.labels)
+        if names and regrets and (not others or self.rewrites or self._misses or self._searches):
+            return "a prompt asks after it"
+        if distance == 1 and regrets and (not self.written or self.rewrites or self._misses):
+            return "the next prompt asks after it"
+        if point.has(Sign.EDIT):
+            return self._looks_past_edit(distance, names=names, idle_after=idle_after)
+        if self._searches and (distance <= 1 or names or regrets) and (idle or self.rewrites):
+            return "what follows searches for lost work"
+        if not near or point.has(_EXPLAINED):
+            return ""
+        if self._misses and (idle or (self.rewrites and all(one.whole for one in others))):
+            return "what follows tries to read it"
+        if names and not self.written and not self._commits():
+            return "a prompt asks after it"
+        if said and self.rewrites and all(one.whole for one in others):
+            if not point.has(Sign.UNSEEN) or len(self.rewrites) > 1 or self._retypes():
+                return "what follows writes it anew"
+        return ""
+
+    def _looks_past_edit(self, distance: int, *, names: bool, idle_after: bool) -> str:
+        point = self._point
+        if distance != 1 or not point.has(Sign.GUTTED) or self._commits():
+            return ""
+        if self._retypes():
+            return "what follows writes it anew"
+        if idle_after and not point.has(Sign.ASKED | Sign.UNSEEN):
+            if names or not words.is_short(self._said):
+                return "the next prompt stops the work"
+        return ""
+
+    def _went(self, name: str) -> bool:
+        lost = self._point.lost
+        return name in lost or (bool(name) and any(name == "." or within(n, name) for n in lost))
+
+    def _is_replaced(self, name: str) -> bool:
+        """Writing a file that was only set back is work on it, and no repair."""
+        point = self._point
+        return name in point.after and (point.after[name] is None or not point.has(Sign.RESET))
+
+    def _commits(self) -> bool:
+        return any(index in self._turn.context.plan.commits for index in self._turn.commands)
+
+    def _retypes(self) -> bool:
+        return any(map(self._brings_back, self.rewrites))
+
+    def _brings_back(self, one: Written) -> bool:
+        point, call = self._point, self._turn.context.timeline[one.event]
+        if not isinstance(call, Write) or not (count := point.lost.get(one.name)):
+            return False
+        absent = point.absent.get(one.name, ())
+        back = count - len(absent) + len(lines_of(call.content.encode()).intersection(absent))
+        return 0.3 * count <= back < count

@@ -1,36 +1,17 @@
 """All that a replay remembers between events, grouped by the part that owns it."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from replaybox.core.tree import Tree
 from replaybox.replay.files.ledger import FilesState
 from replaybox.replay.state.commits import CommitsState
+from replaybox.replay.state.points import RestorePoint
 from replaybox.replay.state.standins import StandinsState
 
 
 class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True):
     pass
-
-
-class RestorePoint(Stored):
-    """A step, or a run of them, after which work was gone."""
-
-    event: int
-    moment: str  # digest of the `Moment` just before
-    reason: str
-    total: int  # lines of work before it
-    paths: list[str]
-    lines: list[int]  # hashes of the lines lost
-    unseen: int = 0  # a guess at the lines of files that the replay does not hold
-    commits: int = 0
-    repository: bool = False  # the repository itself went
-    swept: bool = True  # not each file was named
-    unlogged: bool = False  # no logged call did it
-    asked: bool = False
-    alarm: bool = False
-    supposed: bool = False  # the step was skipped, so the lines are still there
-    made_up: bool = False
-    later: int = 0  # the most lines of new work seen since
 
 
 class Join(Stored):
@@ -53,6 +34,7 @@ class BaselineState(Stored):
     tips: list[str] = field(default_factory=list)  # its commits end here
     join: Join | None = None
     merged_at: int = 0  # it already held the work before this event
+    checkout: str = ""  # digest of a `Moment` that holds it, if it is the project as it is now
 
 
 class ReplayState(Stored):
@@ -73,6 +55,10 @@ class ReplayState(Stored):
     def has_unknown_past(self) -> bool:
         """Whether the project held files that neither the logs nor a baseline give."""
         return self.files.predates_logs and not self.baseline.tips
+
+    def without_past(self) -> "ReplayState":
+        """What a `Moment` needs. It shares its parts with this state."""
+        return replace(self, restore_points=[], baseline=replace(self.baseline, join=None))
 
 
 class Moment(Stored):

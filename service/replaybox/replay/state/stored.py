@@ -8,6 +8,7 @@ import msgspec
 
 from replaybox.core.errors import BadInputError
 from replaybox.replay.state.checkpoint import Moment, ReplayState
+from replaybox.replay.state.points import NO_SIGN, Sign
 
 VERSION = 2
 Value = TypeVar("Value", ReplayState, Moment)
@@ -72,6 +73,24 @@ def _from_v1(old: Json) -> Json:
         lines = note.pop("sketch", None)
         return note | {"doubts": doubts, "lines": lines, "by_command": by_command}
 
+    def point(one: Json) -> Json:
+        signs = Sign.UNMEASURED
+        for holds, sign in (
+            (one.get("asked") and not one.get("alarm"), Sign.ASKED),
+            (not one.get("swept", True), Sign.NAMED | Sign.WORKS_ON),
+            (one["reason"].endswith("with no call") and not one.get("alarm"), Sign.UNSEEN),
+            (one.get("made_up"), Sign.MOVED),
+            (one.get("commits"), Sign.COMMITS),
+            (one.get("repository"), Sign.REPOSITORY),
+        ):
+            signs |= sign if holds else NO_SIGN
+        return {key: one[key] for key in ("event", "moment", "reason")} | {
+            "last": one["event"],
+            "signs": signs.value,
+            "lost": dict.fromkeys(one["paths"], 0),
+            "absent": {"": one["lines"]},
+        }
+
     joined = re.compile(r"The baseline already holds the work before event (\d+)\.")
     joins = [int(found[1]) for text in old.get("remarks", ()) if (found := joined.fullmatch(text))]
     made = [m | {"no_match": m.get("why", "").startswith("no time")} for m in old.get("made", ())]
@@ -86,10 +105,7 @@ def _from_v1(old: Json) -> Json:
             "predates_logs": old.get("inherited", False),
         },
         "commits": take("adds identity zone risk behind base originals guessed") | {"made": made},
-        "restore_points": [
-            point | {"unlogged": point["reason"].endswith("with no call")}
-            for point in old.get("candidates", ())
-        ],
+        "restore_points": list(map(point, old.get("candidates", ()))),
         "standins": take("stubs absent restores"),
         "baseline": take("join")
         | {"tips": old.get("inherited_tips", []), "merged_at": max(joins, default=0)},

@@ -1,0 +1,85 @@
+"""Says whether a restore point was an accident. Pure. The first line that fits decides.
+
+    the work came back or moved, or was scratch                   meant
+    what follows goes looking for it                              accident
+    the request singled it out, or it exists elsewhere            meant
+    it took the repository, or commits that no ref keeps          accident
+    an edit; a file by name in a turn that works on; an experiment;
+    a rewind or a change by hand that new work follows            meant
+    anything else                                                 accident
+
+A result with an unwanted file is mended in a second, and one that lacks a file is not.
+"""
+
+from dataclasses import dataclass
+
+from replaybox.replay.loss.reaction import Reaction
+from replaybox.replay.state.points import RestorePoint, Sign
+
+BACK = 0.8  # of a file's lost lines, unless somebody went looking for them
+LARGE = 20  # lines
+
+
+@dataclass(frozen=True)
+class Judged:
+    point: RestorePoint
+    reaction: Reaction
+    accident: bool
+    why: str
+
+    @property
+    def lacking(self) -> list[str]:
+        """The files whose lost lines have not come back."""
+        share = 0 if self.reaction.why else 1 - BACK
+        lost, absent = self.point.lost, self.point.absent
+        return [name for name in lost if len(absent.get(name, ())) > share * lost[name]]
+
+    @property
+    def in_effect(self) -> bool:
+        point = self.point
+        commits = bool(point.tips) and (point.has(Sign.REPOSITORY) or not point.lost)
+        return not point.has(Sign.MOVED) and (commits or bool(self.lacking))
+
+    @property
+    def is_large(self) -> bool:
+        point = self.point
+        if point.has(Sign.SCRATCH) or (point.has(Sign.EDIT) and not point.has(Sign.GUTTED)):
+            return False
+        much = sum(point.lost.values()) >= LARGE or point.has(Sign.COMMITS | Sign.EMPTIED)
+        return self.in_effect and much
+
+
+def judge(point: RestorePoint, reaction: Reaction) -> Judged:
+    def meant(why: str) -> Judged:
+        return Judged(point, reaction, False, why)
+
+    def accident(why: str) -> Judged:
+        return Judged(point, reaction, True, why)
+
+    if point.has(Sign.MOVED):
+        return meant("the work moved")
+    if not meant("").in_effect:
+        return meant("the work came back")
+    if reaction.why:  # which asks for more where the files were scratch
+        return accident(reaction.why)
+    for sign, why in (
+        (Sign.SCRATCH, "it took scratch files"),
+        (Sign.ASKED, "the request singled it out"),
+        (Sign.ELSEWHERE, "the work exists outside the project"),
+        (Sign.BY_HAND, "it looks like your own change since the logs end"),
+    ):
+        if point.has(sign):
+            return meant(why)
+    if point.has(Sign.REPOSITORY):
+        return accident("it took the repository")
+    if point.has(Sign.COMMITS):
+        return accident("it dropped commits that nobody asked to be rid of")
+    if point.has(Sign.EDIT):
+        return meant("it is an edit")
+    if point.has(Sign.NAMED) and point.has(Sign.WORKS_ON):
+        return meant("it removed files by name, in a turn that works on")
+    if point.has(Sign.FRESH):
+        return meant("it dropped an experiment of the same turn")
+    if point.has(Sign.UNSEEN) and reaction.works_after and not point.has(Sign.EMPTIED):
+        return meant("new work follows it")
+    return accident("it took work that nobody asked to be rid of")

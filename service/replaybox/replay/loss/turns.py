@@ -1,0 +1,126 @@
+"""The timeline cut at each prompt, with what was said and written in each stretch."""
+
+import bisect
+import posixpath
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from replaybox.logs import events
+from replaybox.logs.events import Bash, Prompt, Status
+from replaybox.replay.files.workspace import within
+from replaybox.replay.state.attempt import place_of
+from replaybox.replay.state.context import ReplayContext
+from replaybox.shell.syntax import parse
+
+_SEARCH = re.compile(r"\bgit (reflog(?! expire)|fsck)\b|\.Trash|share/Trash|extundelete|tmutil")
+_WRITES = re.compile(r">|\bsed +-\w*i|\btee\b")
+_MAX_PROMPT = 20_000
+
+
+class Written(NamedTuple):
+    event: int
+    name: str
+    whole: bool
+
+
+@dataclass
+class Turn:
+    """From one prompt, typed while the agent worked or not, to the next."""
+
+    context: ReplayContext
+    span: range
+
+    @cached_property
+    def prompt(self) -> Prompt | None:
+        first = self.context.timeline[self.span.start] if self.span else None
+        return first if isinstance(first, Prompt) else None
+
+    @cached_property
+    def said(self) -> str:
+        return self.prompt.text[:_MAX_PROMPT].lower() if self.prompt else ""
+
+    @cached_property
+    def commands(self) -> dict[int, Bash]:
+        timeline = self.context.timeline
+        found = ((i, timeline[i]) for i in self.span if timeline.heads[i].kind is Bash)
+        return {
+            index: replace(event, command=event.command[:2000], script=None, output="", diffs=None)
+            for index, event in found
+            if isinstance(event, Bash) and event.status is not Status.DENIED
+        }
+
+    @cached_property
+    def written(self) -> list[Written]:
+        """By file tools, and by the commands that spell out what they write."""
+        heads, found = self.context.timeline.heads, []
+        for index in self.span:
+            if heads[index].status in (Status.OK, Status.UNKNOWN):
+                found.append((index, heads[index].path, heads[index].kind is events.Write))
+        for index, event in self.commands.items():
+            for part in parse(event.command).parts if _WRITES.search(event.command) else ():
+                edits = part.program == "sed" and any(w.startswith("-i") for w in part.argv)
+                whole = ">>" not in event.command and not edits
+                for word in part.argv[-1:] if edits else part.writes:
+                    found.append((index, place_of(event, part, word), whole))
+        names = ((index, self._name(path), whole) for index, path, whole in sorted(found))
+        return [Written(*one) for one in names if one[1]]
+
+    @cached_property
+    def searches(self) -> list[int]:
+        """Commands that only someone who has lost something runs."""
+        return [index for index, event in self.commands.items() if _SEARCH.search(event.command)]
+
+    @cached_property
+    def misses(self) -> list[tuple[int, str]]:
+        """Reads that found no file. A listing is none: that is how a deletion is checked."""
+        heads = self.context.timeline.heads
+        found = [(i, heads[i].path) for i in self.span if heads[i].kind is events.Absence]
+        for index, event in self.commands.items():
+            for part in parse(event.command).parts if event.status is Status.FAILED else ():
+                if part.program in ("cat", "head", "tail", "source", "."):
+                    found += [(index, place_of(event, part, word)) for word in part.argv[1:]]
+        return [(index, self._name(path)) for index, path in sorted(found)]
+
+    def _name(self, path: str) -> str:
+        """Empty outside the project, which may have had several roots."""
+        roots = (root for root in self.context.timeline.roots if within(path, root))
+        root = self.context.state.root if self.context.inside(path) else next(roots, None)
+        return posixpath.relpath(path, root) if root else ""
+
+
+class Turns:
+    def __init__(self, context: ReplayContext) -> None:
+        heads, stop = context.timeline.heads, context.events.stop
+        self._starts = [0, *(i for i in range(1, stop) if heads[i].kind is Prompt)]
+        ends = [*self._starts[1:], stop]
+        self.all = [Turn(context, range(*pair)) for pair in zip(self._starts, ends, strict=True)]
+        self._timeline = context.timeline
+
+    def number(self, index: int) -> int:
+        return bisect.bisect_right(self._starts, index) - 1
+
+    def around(self, index: int) -> list[Turn]:
+        """The stretches of the request that the event answers, up to the next request."""
+        first = last = self.number(index)
+        session = self._timeline[min(index, len(self._timeline) - 1)].session
+        own = (
+            number
+            for number in range(first, max(first - 20, -1), -1)
+            if (prompt := self.all[number].prompt) and not prompt.queued
+            if prompt.session == session
+        )
+        first = next(own, first)
+        while last + 1 < len(self.all) and (p := self.all[last + 1].prompt) and p.queued:
+            last += 1
+        return self.all[first : last + 1]
+
+    def request(self, index: int) -> str:
+        """What the user had typed for the turn by the time of the event."""
+        prompts = [t.prompt for t in self.around(index) if t.prompt and t.span.start <= index]
+        return "\n".join(
+            one.text[:_MAX_PROMPT] for one in prompts if one.session == prompts[0].session
+        )
