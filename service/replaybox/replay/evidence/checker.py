@@ -124,5 +124,7 @@ class Checker:
         visible = [p for p in children if one.hidden or not posixpath.basename(p).startswith(".")]
         absent = [p for p in visible if posixpath.basename(p).casefold() not in shown]
         # With no name in common, it more likely lists another folder.
-        if not (shown and len(absent) == len(visible) > 1):
+        held = [path for child in absent for path in self._space.files(child)]
+        explained = all(self._ledger.doubts(path) for path in held)
+        if explained or not (shown and len(absent) == len(visible) > 1):
             self.healer.remove([path for path in absent if path.isascii()], one.source)

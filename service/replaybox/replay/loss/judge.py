@@ -1,4 +1,4 @@
-"""Says whether a restore point was an accident. Pure. The first line that fits decides.
+"""Says whether a restore point was an accident. The first line that fits decides.
 
     the work came back or moved, or was scratch                   meant
     what follows goes looking for it                              accident
@@ -13,7 +13,8 @@ A result with an unwanted file is mended in a second, and one that lacks a file 
 
 from dataclasses import dataclass
 
-from replaybox.replay.loss.reaction import Reaction
+from replaybox.replay.loss.reaction import NEAR, Reaction, read_reaction
+from replaybox.replay.loss.turns import Turns
 from replaybox.replay.state.points import RestorePoint, Sign
 
 BACK = 0.8  # of a file's lost lines, unless somebody went looking for them
@@ -47,6 +48,29 @@ class Judged:
             return False
         much = sum(point.lost.values()) >= LARGE or point.has(Sign.COMMITS | Sign.EMPTIED)
         return self.in_effect and much
+
+
+def judge_all(turns: Turns, points: list[RestorePoint]) -> list[Judged]:
+    """A sign that names no loss is about the likeliest one before it."""
+    plain = [judge(point, read_reaction(turns, point, vague=False)) for point in points]
+
+    def rank(one: Judged) -> int:
+        signs = (Sign.ASKED | Sign.FRESH | Sign.SCRATCH, Sign.EDIT)
+        mild = one.point.has(Sign.EDIT) and not one.point.has(Sign.GUTTED)
+        return 0 if one.accident else 1 + sum(map(one.point.has, signs)) + mild
+
+    def is_outranked(one: Judged) -> bool:
+        turn = turns.number(one.point.event)
+        return any(
+            rank(other) < rank(one) and (gap == 0 or (other.accident and 0 < gap <= NEAR))
+            for other in plain
+            if other.in_effect and (gap := turn - turns.number(other.point.event)) >= 0
+        )
+
+    return [
+        one if is_outranked(one) else judge(one.point, read_reaction(turns, one.point))
+        for one in plain
+    ]
 
 
 def judge(point: RestorePoint, reaction: Reaction) -> Judged:

@@ -12,7 +12,7 @@ from replaybox.logs import events
 from replaybox.replay.files.record import Cause, FileRecord
 from replaybox.replay.files.workspace import difference, same
 from replaybox.replay.loss import words
-from replaybox.replay.loss.judge import LARGE, Judged, judge
+from replaybox.replay.loss.judge import LARGE, Judged, judge, judge_all
 from replaybox.replay.loss.reaction import read_reaction
 from replaybox.replay.loss.signs import Step, measure_step, spoils
 from replaybox.replay.loss.turns import Turns
@@ -42,7 +42,8 @@ class RestorePoints:
 
     def judged(self) -> list[Judged]:
         points = sorted((one for one in self._points if one.is_loss), key=lambda one: one.event)
-        return [judge(point, read_reaction(self.turns, point)) for point in points]
+        found = judge_all(self.turns, points)
+        return [one for one in found if not one.point.has(Sign.EDIT) or self._keeps_edit(one)]
 
     def before_event(self, index: int) -> None:
         if not self._points:

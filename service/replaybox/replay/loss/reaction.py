@@ -25,14 +25,16 @@ class Reaction:
         return self.last_work > event
 
 
-def read_reaction(turns: Turns, point: RestorePoint) -> Reaction:
+def read_reaction(turns: Turns, point: RestorePoint, *, vague: bool = True) -> Reaction:
+    """A `vague` sign does not say which loss it is about."""
     found, own = Reaction(), turns.number(point.event)
     # What only evidence shows happened before the prompt of the turn that shows it.
     noticed = point.has(Sign.UNSEEN) and point.event == point.last and not point.command
     for distance, turn in enumerate(turns.all[own:]):
         since = turn.span.start if distance or noticed else point.event + 1
-        seen = _Stretch(point, turn, since)
-        why = seen.looks(max(distance, noticed), idle_after=_is_idle_after(turns, own + distance))
+        seen = _Stretch(point, turn, since, vague=vague)
+        idle_after = distance == 1 and not any(later.written for later in turns.all[own + 1 :])
+        why = seen.looks(max(distance, noticed), idle_after=idle_after)
         for one in seen.written if why else seen.rewrites:
             if one.name in point.after:
                 found.rewritten.setdefault(one.name, one.event)
@@ -45,15 +47,11 @@ def read_reaction(turns: Turns, point: RestorePoint) -> Reaction:
     return found
 
 
-def _is_idle_after(turns: Turns, number: int) -> bool:
-    return not any(turns.all[later].written for later in range(number, len(turns.all)))
-
-
 class _Stretch:
     """One turn, or what is left of the point's own, as it bears on the point."""
 
-    def __init__(self, point: RestorePoint, turn: Turn, since: int) -> None:
-        self._point, self._turn = point, turn
+    def __init__(self, point: RestorePoint, turn: Turn, since: int, *, vague: bool) -> None:
+        self._point, self._turn, self._vague = point, turn, vague
         self._said = turn.said if since <= turn.span.start else ""
         self.written = [one for one in turn.written if one.event >= since]
         self.rewrites = [one for one in self.written if one.whole and self._is_replaced(one.name)]
@@ -70,15 +68,20 @@ class _Stretch:
         ]
         edits = [one for one in self.written if one.event >= self.start and not one.whole]
         idle = not others and not edits
+        if point.has(Sign.EDIT) and not point.has(Sign.GUTTED):
+            if not point.has(Sign.CUT) or any(self._went(one.name) for one in self.written):
+                return ""  # edits are changed back all the time
         regrets = words.regrets(said)
         names = (near or regrets) and any(words.mentions(said, label) for label in point.labels)
         if names and regrets and (not others or self.rewrites or self._misses or self._searches):
             return "a prompt asks after it"
-        if distance == 1 and regrets and (not self.written or self.rewrites or self._misses):
+        stops = self._vague and (not self.written or self.rewrites or self._misses)
+        if distance == 1 and regrets and stops:
             return "the next prompt asks after it"
         if point.has(Sign.EDIT):
             return self._looks_past_edit(distance, names=names, idle_after=idle_after)
-        if self._searches and (distance <= 1 or names or regrets) and (idle or self.rewrites):
+        about = names or (self._vague and (distance <= 1 or regrets))
+        if self._searches and about and (idle or self.rewrites):
             return "what follows searches for lost work"
         if not near or point.has(_EXPLAINED):
             return ""
@@ -98,7 +101,7 @@ class _Stretch:
         if self._retypes():
             return "what follows writes it anew"
         if idle_after and not point.has(Sign.ASKED | Sign.UNSEEN):
-            if names or not words.is_short(self._said):
+            if names or (self._vague and not words.is_short(self._said)):
                 return "the next prompt stops the work"
         return ""
 

@@ -34,6 +34,7 @@ _SCRATCH = re.compile(
 _TRUNCATES = ("", ":", "true", "truncate", "echo", "printf")
 _FROM_REMOTE = re.compile(r"\bgit (pull|fetch|branch -d )|\b(origin|upstream)/|@\{u|\bpr merge\b")
 _MAX_LABELS = 200
+_CUT = 3  # lines
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
 
 
@@ -120,6 +121,8 @@ class _Measure:
         left = len(old_words & new_words) / len(old_words) if old_words else 1
         if is_gutted(old, new) or left < 0.3 or spoils(was, now):
             self._signs |= Sign.GUTTED
+        if was.count(b"\n") - now.count(b"\n") >= _CUT:
+            self._signs |= Sign.CUT
         if left >= 0.2 or step.signs & Sign.EDIT:
             return True
         if self._feeds_on(path):

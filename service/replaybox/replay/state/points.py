@@ -25,7 +25,8 @@ class Sign(enum.Flag):
     REPOSITORY = 4096
     EMPTIED = 8192  # nearly nothing of the project was left
     BY_HAND = 16384  # it came after the logs, and looks like someone's own change
-    UNMEASURED = 32768  # the first release stored it; see `loss/upgrade.py`
+    CUT = 32768  # an edit that took out more than it put in
+    UNMEASURED = 65536  # the first release stored it; see `loss/upgrade.py`
 
 
 NO_SIGN = Sign(0)
