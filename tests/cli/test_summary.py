@@ -96,6 +96,7 @@ def test_conflicts_and_repairs_that_gave_way_are_named():
     assert "Back, with later work kept: a, c" in lines
     assert "Gave way to what was lost: d" in lines
     assert "In conflict, with both sides between markers: b" in lines
+    assert "restore abc --into . --merge" in lines[-1]
 
 
 def test_a_stored_result_that_ends_before_its_loss_says_so():

@@ -135,14 +135,15 @@ def _notes(report: Report) -> Iterator[str]:
 def _commands(report: Report, rerun: Rerun) -> Iterator[str]:
     job = report["id"]
     commands = [["report", job, "--html", str(rerun.choose_page(job))]]
+    merge = ["--merge"] if report.get("undone_files") else []  # or each damaged file would stay
     if report["status"] != "complete":
         yield "To see every file and step:"
     elif survivor := rerun.find_survivor():
         yield "To see every file and step, and to add the work to what survived (it asks first):"
-        commands.append(["restore", job, "--into", str(survivor)])
+        commands.append(["restore", job, "--into", str(survivor), *merge])
     else:
         yield "To see every file and step, and (run in a surviving copy) what it would gain:"
-        commands.append(["restore", job, "--into", ".", "--dry-run"])
+        commands.append(["restore", job, "--into", ".", *merge, "--dry-run"])
     yield from (f"  {write_command(rerun.server, words)}" for words in commands)
     if packages := _find_packages(report):
         where = " on the server" if rerun.server.address else ""
