@@ -153,8 +153,8 @@ def _left_alone(points: list[Report], event: int | None) -> Iterator[str]:
         yield f"Left as it is: event {point['event']}, {shorten(point['reason'])}"
         yield f"  To undo it, add its number: replaybox undo {point['event']}"
     if event is None and len(others) > len(named):
-        count = plural(len(others) - len(named), "restore point")
-        yield from ("", f"`replaybox undo --list` shows {count} more, which looked meant.")
+        count = plural(len(others) - len(named), "other restore point")
+        yield from ("", f"`replaybox undo --list` shows {count}, which looked meant.")
 
 
 def _left_out(plan: Undo) -> Iterator[str]:

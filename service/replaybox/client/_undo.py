@@ -16,7 +16,6 @@ from replaybox.client._undo_edits import (
     apply_edits,
     chosen_paths,
     merged,
-    set_aside,
     with_permissions,
 )
 from replaybox.client._undo_memory import Memory, point_key
@@ -78,7 +77,7 @@ class UndoCalls(RecoveryCalls):
             commands_left_out=no_commands,
             notes=tuple(report["advice"]),
         )
-        due = [(row, keys) for row, keys in _due(report, memory) if wanted(row["path"])]
+        due = [(row, keys) for row, keys in _due(report, memory) if wanted(_subject(row))]
         lost = tuple(file for file in _lost(report, folder, event) if wanted(file.path))
         if not (due or report["undone_refs"] or any(point["undone"] for point in points)):
             return _carry_out(saves, replace(plan, files=lost), [], confirm, on_saved)
@@ -170,6 +169,12 @@ class UndoCalls(RecoveryCalls):
         return checkout, self.report(job.id)
 
 
+def _subject(row: Row) -> str:
+    """The file that a row is about. A side that cannot be merged into it is put beside it."""
+    path: str = row["path"]
+    return path.removesuffix(f".before-{row['event']}") if row["action"] == "conflict" else path
+
+
 def _causes(report: Row) -> Iterator[tuple[Row, list[Row]]]:
     """Each undone file, and the restore points that have a part in it."""
     numbered = {point["event"]: point for point in report["restore_points"]}
@@ -239,20 +244,16 @@ def _plan_files(
             new = (entry.mode, next(contents)) if entry.mode else NO_FILE
         try:
             old = survivor.side(file.path)
-            if git_side(old) == git_side(new) and file.action != "conflict":
+            if git_side(old) == git_side(new):
                 continue
             checkout.require_unchanged(file.path)
-            edit = Edit(file.path, old, with_permissions(old, new), keys)
-            if file.action == "conflict" and old[0] and new[0] and b"<<<<<<< " not in new[1]:
-                if git_side(old) == git_side(new):
-                    raise BlockedError("both sides changed it, and it cannot be merged")
-                edit = replace(set_aside(survivor, file.path, new), points=keys)
-                file = replace(file, aside=edit.path)
         except BlockedError as error:
             yield replace(file, action="skipped", reason=str(error)), None
-        else:
-            if edit.old != edit.new:
-                yield _with_edit(file, edit)
+            continue
+        edit = Edit(file.path, old, with_permissions(old, new), keys)
+        if _subject(row) != file.path:
+            file = replace(file, path=_subject(row), aside=file.path)
+        yield _with_edit(file, edit)
 
 
 def _with_edit(file: UndoneFile, edit: Edit) -> tuple[UndoneFile, Edit]:

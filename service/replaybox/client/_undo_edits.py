@@ -13,7 +13,7 @@ from replaybox.client._undo_saves import Save, SavedFile, Saves, Side, saved_sid
 from replaybox.core.errors import BadInputError
 from replaybox.local.paths import StrPath, local_path
 
-ASIDE = ".restored"  # ends the name of the other side of a conflict that markers cannot hold
+_ASIDE = ".restored"  # ends the name of the other side of a conflict that markers cannot hold
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ def with_permissions(old: Side, new: Side) -> Side:
 
 def set_aside(survivor: Survivor, path: str, side: Side) -> Edit:
     """The edit that puts `side` beside `path`. It changes nothing if that is there already."""
-    name = path + ASIDE
+    name = path + _ASIDE
     while (found := survivor.side(name)) != NO_FILE and git_side(found) != git_side(side):
-        name += ASIDE
+        name += _ASIDE
     return Edit(name, found, found if found[0] else side)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from replaybox.client._restore_files import BlockedError, Survivor, git_mode
-from replaybox.client._undo_edits import ASIDE
 from replaybox.client._undo_saves import SavedSide, Saves, saved_side
 
 
@@ -40,7 +39,7 @@ class Memory:
                 elif not file.written or (again and now == _compared(file.old)):
                     continue
                 self.points |= dict.fromkeys(file.points, save.id)
-                self.done.update((point, path.removesuffix(ASIDE)) for point in file.points)
+                self.done.update((point, path) for point in file.points)
 
 
 def _compared(side: SavedSide) -> SavedSide:
