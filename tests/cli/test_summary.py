@@ -92,11 +92,20 @@ def test_a_command_says_so_when_the_first_flags_are_unknown(tmp_path, monkeypatc
 def test_conflicts_and_repairs_that_gave_way_are_named():
     actions = {"a": "restored", "b": "conflict", "c": "merged", "d": "reverted"}
     files = [{"path": path, "action": action} for path, action in actions.items()]
-    lines = summary(report(restore_points=[UNDONE], undone_files=files), RERUN)
-    assert "Back, with later work kept: a, c" in lines
-    assert "Gave way to what was lost: d" in lines
+    lines = summary(
+        report(restore_points=[UNDONE | {"later_files": ["c"]}], undone_files=files), RERUN
+    )
+    assert "Back: a, c" in lines
+    assert "Later changes gave way in: c, d" in lines
     assert "In conflict, with both sides between markers: b" in lines
     assert "restore abc --into . --merge" in lines[-1]
+
+
+def test_an_accident_that_was_undone_only_in_part_gets_both_flags():
+    found = report(loss=UNDONE, restore_points=[UNDONE], loss_candidates=[UNDONE])
+    text = "\n".join(summary(found, RERUN))
+    assert "[--keep 240]" in text
+    assert "[--undo 240]" in text
 
 
 def test_a_stored_result_that_ends_before_its_loss_says_so():

@@ -1,13 +1,12 @@
 """The summary's lines on the accidents that were undone, and the losses that were left alone."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
 from replaybox.cli._pasting import Rerun
-from replaybox.cli._wording import COLUMNS, Report, fill, plural
+from replaybox.cli._wording import COLUMNS, Report, fill, local_time, plural
 from replaybox.core.text import one_line
 
-_DESCRIBED = 4  # points with a line of their own; the others are named by number
+_DESCRIBED = 4  # lines for the points; those that get none are named by number
 
 
 def has_losses(report: Report) -> bool:
@@ -16,7 +15,7 @@ def has_losses(report: Report) -> bool:
 
 def describe_losses(report: Report, rerun: Rerun) -> Iterator[str]:
     undone, left = _undone(report), _left_alone(report)
-    room = max(_DESCRIBED - len(left), _DESCRIBED // 2)
+    room = max(_DESCRIBED - 2 * len(left), _DESCRIBED // 2)
     if (loss := report.get("loss")) and not undone:  # a stored report of release 0.1.0
         later = plural(loss["later_events"], "later event")
         yield from ("", f"This is the project just before a loss, without {later}:")
@@ -24,7 +23,7 @@ def describe_losses(report: Report, rerun: Rerun) -> Iterator[str]:
     elif undone:
         yield from ("", f"Undid {plural(len(undone), 'accident')}:")
     yield from _rows(undone, "--keep", room)
-    yield from _files(report.get("undone_files", []))
+    yield from _files(report.get("undone_files", []), undone)
     if refs := [ref["name"] for ref in report.get("undone_refs", [])]:
         yield from fill("Dropped commits are on:", refs)
     if left:
@@ -34,7 +33,7 @@ def describe_losses(report: Report, rerun: Rerun) -> Iterator[str]:
             if undone
             else "Work went here, and is not back:"
         )
-        yield from _rows(left, "--undo", _DESCRIBED - min(len(undone), room))
+        yield from _rows(left, "--undo", _DESCRIBED - min(2 * len(undone), room))
     if left or undone:
         flag, point = ("--undo", left[0]) if left else ("--keep", undone[0])
         unknown = ", with any others that `recover` was given" if rerun.flags is None else ""
@@ -52,18 +51,23 @@ def _undone(report: Report) -> list[Report]:
 
 
 def _left_alone(report: Report) -> list[Report]:
-    """Accidents first, then the largest."""
+    """Accidents first, then the largest. One that was undone only in part is among them."""
     points = report.get("loss_candidates", [])
-    left = [point for point in points if point != report.get("loss") and not point.get("undone")]
+    left = [point for point in points if point != report.get("loss") or point.get("undone")]
     return sorted(left, key=lambda p: (p.get("verdict") != "accident", -p.get("lines", 0)))
 
 
 def _rows(points: Sequence[Report], flag: str, room: int) -> Iterator[str]:
     for point in points[:room]:
         start, end = f"  event {point['event']}", f"  [{flag} {point['event']}]"
+        if len(points) * 2 > room:
+            yield f"{start}: {_shorten(point['reason'], COLUMNS - len(start + end) - 2)}{end}"
+            continue
         if point.get("time"):
-            start += f" ({datetime.fromisoformat(point['time']).astimezone():%Y-%m-%d %H:%M})"
-        yield f"{start}: {_shorten(point['reason'], COLUMNS - len(start + end) - 2)}{end}"
+            start += f" ({local_time(point['time'])})"
+        step, _, went = point["reason"].rpartition(": ")
+        yield f"{start}: {one_line(step, COLUMNS - len(start) - 2)}" if step else start
+        yield f"    {one_line(went, COLUMNS - len(end) - 4)}{end}"
     if rest := [str(point["event"]) for point in points[room:]]:
         yield from fill(f"  and [{flag} N] at events", rest, len(rest) + 1, 4)
 
@@ -74,11 +78,15 @@ def _shorten(reason: str, room: int) -> str:
     return one_line(one_line(step, max(room - len(colon + went), 20)) + colon + went, room)
 
 
-def _files(files: Sequence[Report]) -> Iterator[str]:
-    for start, actions in (
-        ("Back, with later work kept:", ("restored", "merged")),
-        ("Gave way to what was lost:", ("reverted", "removed")),
-        ("In conflict, with both sides between markers:", ("conflict",)),
+def _files(files: Sequence[Report], undone: Sequence[Report]) -> Iterator[str]:
+    def having(*actions: str) -> list[str]:
+        return [file["path"] for file in files if file["action"] in actions]
+
+    repairs = [name for point in undone for name in point.get("later_files", [])]
+    for start, names in (
+        ("Back:", having("restored", "merged")),
+        ("Later changes gave way in:", [*repairs, *having("reverted", "removed")]),
+        ("In conflict, with both sides between markers:", having("conflict")),
     ):
-        if names := dict.fromkeys(file["path"] for file in files if file["action"] in actions):
-            yield from fill(start, list(names))
+        if names:
+            yield from fill(start, list(dict.fromkeys(names)))

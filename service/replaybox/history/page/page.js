@@ -39,10 +39,11 @@ function link(number, text = `step ${number}`, classes = "") {
 
 function judge(point) {
   const { event, reason } = point;
+  const open = report.loss_candidates?.some((other) => other.event === event);
+  if (point.undone && open) return ["loss", "✕", "missing", `An accident, undone in part: ${reason}. To get the rest back, recover with --undo ${event}`, true];
   if (point.undone) return ["loss", "✕", "missing", `An accident, undone: ${reason}. To leave it in effect, recover with --keep ${event}`, true];
   if (ENDS_AT_LOSS && event === report.loss.event) return ["loss", "✕", "missing", `The work was lost here: ${reason}`, true];
   const flag = point.in_effect === false ? "What went came back later" : `To get it back, recover with --undo ${event}`;
-  const open = report.loss_candidates?.some((other) => other.event === event);
   if (open) return ["possible loss", "?", "doubtful", `Work went here, and is not back: ${reason}. ${flag}`, true];
   return ["restore point", "○", "soft", `A restore point: ${reason}. ${flag}`, false];
 }
