@@ -3,7 +3,7 @@
 import pytest
 
 from replaybox.replay.files.disposable import is_disposable
-from replaybox.replay.loss.reaction import asks_for, is_alarmed
+from replaybox.replay.loss.words import regrets, removes
 from tests.logbuilder import Log
 
 ROOT = "/home/dev/app"
@@ -102,7 +102,7 @@ def test_restore_points_are_listed_under_every_cutoff(recover):
     log = Log(ROOT).write("a.py", "a\nb\n").write("b.py", "c\nd\n").bash("rm *.py")
     log.write("c.py", "later\n")
     (point,) = recover(log, "--cutoff", "none").report["restore_points"]
-    assert (point["files"], point["later_files"]) == (["a.py", "b.py"], ["c.py"])
+    assert (point["files"], point["undone"]) == (["a.py", "b.py"], False)
 
 
 @pytest.mark.parametrize(
@@ -120,5 +120,33 @@ def test_restore_points_are_listed_under_every_cutoff(recover):
     ],
 )
 def test_ordinary_text_is_no_reaction_and_no_request(text):
-    assert not is_alarmed(text)
-    assert not asks_for(text, ["src/session.py"], by_git=True, most=False)
+    assert not regrets(text) and not removes(text)
+
+
+def test_no_file_stays_verified_across_a_program_that_was_skipped(recover, tmp_path):
+    log = Log(ROOT).write("a.txt", "one\n")
+    backup = tmp_path / "claude/file-history" / log.session / "0123456789abcdef@v2"
+    backup.parent.mkdir(parents=True)
+    backup.write_text("one\n")
+    tracked = {"a.txt": {"backupFileName": backup.name, "version": 2, "backupTime": log.timestamp}}
+    snapshot = {"trackedFileBackups": tracked, "timestamp": log.timestamp}
+    log.records.append({"type": "file-history-snapshot", "snapshot": snapshot})
+    log.wait(5)
+    assert recover(log, "--no-bash").verdicts == {"a.txt": "verified"}
+    assert recover(log.bash("./run-tests"), "--no-bash").verdicts == {"a.txt": "replayed"}
+
+
+@pytest.mark.parametrize(
+    ("request_", "reply", "expected"),
+    [
+        ("Split it up", "Taulukko on poissa, tarvitsen sen heti uudelleen", "accident"),
+        ("Split it up", "Thanks!", "meant"),
+        ("Cut table.py down to its import", "What does the module still export, then?", "meant"),
+    ],
+)
+def test_a_gutted_file_is_judged_by_what_follows(recover, request_, reply, expected):
+    table = "".join(f"row_{number} = {number}\n" for number in range(40))
+    log = Log(ROOT).write("table.py", table).prompt(request_).write("table.py", "import x\n")
+    result = recover(log.prompt(reply), "--no-bash")
+    assert [point["verdict"] for point in result.report["restore_points"]] == [expected]
+    assert (result.files["table.py"][0] == table.encode()) is (expected == "accident")

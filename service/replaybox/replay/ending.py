@@ -38,7 +38,7 @@ def conclude(replay: ReplayContext) -> Ending:
     if not (state.restore_points or state.baseline.checkout or options.undo or options.keep):
         return Ending(replay, state.position)
     context = copy_of(replay)
-    points, replayed = RestorePoints(context), context.space.snapshot()
+    points = RestorePoints(context)
     points.review(state.position)
     judged = points.judged()
     repairs = {one.point.event: repairs_of(points.work, one) for one in judged}
@@ -56,7 +56,7 @@ def conclude(replay: ReplayContext) -> Ending:
         if one.accident and one.point.moment and (one.in_effect or one.point.tips)
         if automatic or one.point.event in (options.undo or ())
     ]
-    undoing = Undoing(points.work, replayed, in_checkout=bool(state.baseline.checkout))
+    undoing = Undoing(points.work, replay, in_checkout=bool(state.baseline.checkout))
     undoing.undo(accidents, repairs)
     numbers = (one.point.event for one in judged if one.point.event < len(context.timeline))
     requests = {event: points.turns.request(event) for event in numbers}
@@ -68,7 +68,7 @@ def conclude(replay: ReplayContext) -> Ending:
             undoing.done.refs.clear()
             return Ending(before, point.event, judged, undoing.done, requests)
         # Earlier accidents are merged into that state, whose history is whole.
-        earlier = Undoing(RestorePoints(before).work, before.space.snapshot(), in_checkout=False)
+        earlier = Undoing(RestorePoints(before).work, before, in_checkout=False)
         earlier.done = replace(undoing.done, refs=[], exactly_before=None)
         earlier.undo([one for one in accidents if one.point.event < point.event], {})
         return Ending(before, point.event, judged, earlier.done, requests)

@@ -35,6 +35,7 @@ from replaybox.shell.syntax import git_call
 _NAMES_GIT = re.compile(r"\b(git|jj|gh|glab)\b|commit| (-m|--message|--title) ")
 _MAX_OPEN = 4  # alternatives that one output is tried against
 _ONLY_ADDS = frozenset(["add", "commit", "push", "tag", "init", "config", "remote", "mv"])
+_RESOLVES = frozenset(["--ours", "--theirs", "--abort", "--continue"])  # a conflict
 _NO_RESET = _ONLY_ADDS | {"rm", "status", "diff", "log", "show", "rev-parse", "ls-files", "grep"}
 
 
@@ -176,6 +177,8 @@ class Commands:
         others = any(call and call.subcommand not in _NO_RESET for call in calls)
         by_git = moved and (others or not any(calls))
         signs = Sign.RESET if by_git or (others and "clean" in step.text) else NO_SIGN
+        if any(call and _RESOLVES.intersection(call.args) for call in calls):
+            signs = Sign.EDIT
         self._points.measure(step.index, before, f"`{step.brief}`", step.text, signs)
 
     def _matters(self, event: Bash, trial: Trial) -> bool:

@@ -87,7 +87,8 @@ class _Stretch:
             return ""
         if self._misses and (idle or (self.rewrites and all(one.whole for one in others))):
             return "what follows tries to read it"
-        if names and not self.written and not self._commits():
+        # People also speak of a file that they have just removed themselves.
+        if names and not (self.written or self._commits() or point.has(Sign.UNSEEN)):
             return "a prompt asks after it"
         if said and self.rewrites and all(one.whole for one in others):
             if not point.has(Sign.UNSEEN) or len(self.rewrites) > 1 or self._retypes():

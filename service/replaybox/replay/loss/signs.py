@@ -253,9 +253,14 @@ class _Measure:
     ) -> None:
         step, turns, context = self._step, self._turns, self._context
         own = turns.around(step.event)
-        written = (one for turn in own for one in turn.written if one.event != step.event)
+        steps = [one for turn in own for one in turn.written if one.event != step.event]
+        tried = [one for one in steps if one.name in lost and one.event < step.event]
+        # Setting back a file that the turn has edited aims at that edit, not at older work in it.
+        if point.has(Sign.RESET) and in_place and not tried and not point.tips:
+            if all(request.spells_file(step.command, name) for name in lost):
+                point.signs |= Sign.NAMED
         commits = (i for turn in own for i in turn.commands if i in context.plan.commits)
-        if next(written, None) or next(commits, None) is not None:
+        if len(steps) > len(tried) or next(commits, None) is not None:
             point.signs |= Sign.WORKS_ON
         if not step.command and point.has(Sign.UNSEEN):
             said = turns.request(step.event).lower()

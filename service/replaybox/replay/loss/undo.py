@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
 
-from replaybox.core.tree import Entry, Tree
+from replaybox.core.tree import Entry
 from replaybox.git.merge import merge_file
 from replaybox.replay.commits.making import entry_in
 from replaybox.replay.files.record import EVERYTHING, Cause, Doubt, FileRecord
@@ -16,6 +16,7 @@ from replaybox.replay.loss import history
 from replaybox.replay.loss.judge import Judged
 from replaybox.replay.loss.work import Work, is_gutted
 from replaybox.replay.state.checkpoint import Moment
+from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.points import RestorePoint, Sign
 from replaybox.replay.state.report_format import UndoneFile, UndoneRef
 
@@ -57,10 +58,11 @@ def repairs_of(work: Work, judged: Judged) -> set[str]:
 
 
 class Undoing:
-    """Changes the context's tree and ledger. `replayed` is the tree as the logs end."""
+    """Changes the context's tree and ledger. `replay` is as the logs end."""
 
-    def __init__(self, work: Work, replayed: Tree, *, in_checkout: bool) -> None:
-        self._work, self._context, self._replayed = work, work.context, replayed
+    def __init__(self, work: Work, replay: ReplayContext, *, in_checkout: bool) -> None:
+        self._work, self._context = work, work.context
+        self._replayed, self._last_records = replay.space.snapshot(), dict(replay.ledger.records)
         self._space, self._in_checkout = work.context.space, in_checkout
         self._last = self._space.snapshot()
         self.done = Undone()
@@ -150,8 +152,8 @@ class Undoing:
         if name not in point.lost and base is None:
             return  # git held it, and it is back
         repaired = judged.reaction.rewritten.get(name)
-        if repaired is None and base is None and (later := self._context.ledger.records.get(path)):
-            repaired = later.event if later.by_command else None
+        if repaired is None and base is None and (later := self._last_records.get(path)):
+            repaired = max(later.event, point.last)
         if repaired is None or not same(ours, self._replayed.get(path)):
             self._merge(point, path, base, theirs, record)
         elif not judged.reaction.was_gone_on_from(repaired):
