@@ -86,9 +86,9 @@ def test_a_store_on_another_disk_works_and_modes_stay(tmp_path, monkeypatch):
     (path := tmp_path / os.fsdecode(b"caf\xe9")).write_bytes(b"old")
     path.chmod(0o660)
     edit = Edit(path.name, (0o100660, b"old"), (0o100660, b"new"))
-    save, obstacles = apply_edits(Saves(), tmp_path, [edit])
-    assert (files(tmp_path), obstacles) == ({path.name: b"new"}, {})
-    reversal = Client().revert(save)
+    applied = apply_edits(Saves(), tmp_path, [edit])
+    assert (files(tmp_path), applied.obstacles) == ({path.name: b"new"}, {})
+    reversal = Client().revert(applied.save)
     assert (path.read_bytes(), path.stat().st_mode) == (b"old", 0o100660)
     Client().revert(reversal.save)
     assert path.read_bytes() == b"new"
@@ -101,7 +101,7 @@ def test_a_save_of_version_1_is_reversed(tmp_path, home):
     row = {"old": [FILE, old], "new": [FILE, new], "points": ["p"], "written": True}
     save = {"version": 1, "id": place.name, "folder": str(tmp_path), "time": 1.0, "refs": {}}
     save |= {"files": {"a": row, "b": row}, "contents": {old: [0, 3], new: [3, 3]}}
-    save |= {"new_folders": [], "reverts": "", "finished": True}
+    save |= {"ref_points": [], "new_folders": [], "reverts": "", "finished": True}
     (place / "save.json").write_text(json.dumps(save))
     (tmp_path / "a").write_bytes(b"new")
     (tmp_path / "b").write_bytes(b"edited since")

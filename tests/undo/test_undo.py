@@ -101,15 +101,6 @@ def test_one_command_brings_the_work_back_and_another_reverses_it(reset, app, cl
     assert (files(app), git(app, "show-ref")) == (before, refs)
 
 
-def test_commits_that_git_has_pruned_come_back(reset, app, undo):
-    git(app, "reflog", "expire", "--expire=now", "--all")
-    git(app, "gc", "-q", "--prune=now")
-    [(name, _)] = undo().refs
-    assert git(app, "rev-parse", name) == reset[2]
-    assert git(app, "fsck", "--strict", "--no-progress", "--no-dangling") == ""
-    assert not undo().save
-
-
 def test_a_conflict_keeps_both_sides_and_happens_once(reset, app, undo, cli):
     change(app / "a.txt", "a 3\n", "a 3\nmine\n")
     said = cli("undo", "-y", "--claude-dir", reset[1], "--source-root", ROOT, cwd=app, expect=12)
@@ -129,20 +120,20 @@ def test_a_file_that_changes_meanwhile_is_left_alone_until_the_next_run(app, und
     assert {"just now", "lost one"} <= set((app / "a.txt").read_text().splitlines())
 
 
-def test_a_change_during_the_replay_is_noticed_too(app, undo):
+def test_a_change_during_the_replay_and_a_link_stop_only_their_files(reset, app, undo, tmp_path):
     def meddle(progress):
         if progress.phase != "uploading":
             (app / "a.txt").write_text("the agent is still at it\n")
 
-    assert actions(undo(on_progress=meddle))["a.txt"] == "skipped"
-    assert (app / "a.txt").read_text() == "the agent is still at it\n"
-
-
-def test_nothing_is_written_through_a_link(app, undo, tmp_path):
+    git(app, "reflog", "expire", "--expire=now", "--all")
+    git(app, "gc", "-q", "--prune=now")
     (outside := tmp_path / "outside").mkdir()
-    done = undo(confirm=lambda _: not (app / "lib").symlink_to(outside))
-    assert actions(done) == {"a.txt": "merged", "lib/new.txt": "skipped"}
+    done = undo(on_progress=meddle, confirm=lambda _: not (app / "lib").symlink_to(outside))
+    assert actions(done) == {"a.txt": "skipped", "lib/new.txt": "skipped"}
+    assert (app / "a.txt").read_text() == "the agent is still at it\n"
     assert not os.listdir(outside)
+    assert git(app, "rev-parse", done.refs[0][0]) == reset[2]  # although git had pruned it
+    assert git(app, "fsck", "--strict", "--no-progress", "--no-dangling") == ""
 
 
 def test_a_path_limits_it_and_the_rest_can_follow(app, undo, client):
@@ -192,6 +183,14 @@ def test_it_needs_no_flag_no_git_and_no_docker(cli, home, tmp_path):
         "src": False,
         "src/kept.txt": b"kept\n",
     }
+
+
+def test_what_goes_twice_with_no_logged_call_comes_back_twice(client, home, tmp_path):
+    Log(str(tmp_path)).write("src/a", numbered("a")).write("src/b", numbered("b")).save(home)
+    for _ in range(2):
+        done = client.undo(repo=tmp_path, claude_dir=home, no_bash=True)
+        assert actions(done) == {"src/a": "restored", "src/b": "restored"}
+        shutil.rmtree(tmp_path / "src")
 
 
 ACCIDENTS = ("git reset --hard", "git checkout -- .", "rm -f src/*", "sort {0} > {0}")

@@ -38,7 +38,7 @@ def preview(plan: Undo, event: int | None, *, reverting: bool) -> Iterator[str]:
     else:
         yield f"{'Reversing an undo' if reverting else 'Undoing'} in {plan.folder}"
     for point in due:
-        yield from ("", *_describe(point))
+        yield from ("", *_describe(point, named=point["event"] == event))
     for file in plan.files:
         if file.patch:
             yield from ("", *_diff(file.patch))
@@ -103,12 +103,12 @@ def plain(done: Undo) -> dict[str, object]:
     }
 
 
-def _describe(point: Report) -> Iterator[str]:
+def _describe(point: Report, *, named: bool = False) -> Iterator[str]:
     when = f"  {local_time(point['time'])}" if point["time"] else ""
     state = "" if point["in_effect"] else ", no longer in effect"
     state = ", undone here" if point["save"] else state
     looks = "looks like an accident" if point["verdict"] == "accident" else "looks meant"
-    yield f"Event {point['event']}{when}  {looks}{state}"
+    yield f"Event {point['event']}{when}" + ("" if named else f"  {looks}{state}")
     files, commits = point["files"], point["commits"]
     size = f"{plural(point['lines'], 'line')} in {plural(len(files), 'file')}"
     rows = {
@@ -116,7 +116,7 @@ def _describe(point: Report) -> Iterator[str]:
         "Request": shorten(point["request"]),
         "Went": files and f"{size}: {name_a_few(files)}",
         "Commits": name_a_few([f"{commit['id'][:7]} {commit['subject']}" for commit in commits]),
-        "Why": shorten(point["why"]),
+        "Why": "" if named else shorten(point["why"]),
     }
     yield from (f"  {label:8} {text}" for label, text in rows.items() if text)
 
@@ -143,9 +143,8 @@ def _problems(plan: Undo) -> Iterator[str]:
 
 
 def _left_alone(points: list[Report], event: int | None) -> Iterator[str]:
-    for point in points:
-        if point["save"] and event in (None, point["event"]):
-            yield f"Event {point['event']} was undone here before."
+    if before := [str(p["event"]) for p in points if p["save"] and event in (None, p["event"])]:
+        yield from ("", f"Undone here before: event {name_a_few(before)}.")
     others = [p for p in points if p["in_effect"] and not p["save"] and p["event"] != event]
     named = [point for point in others if point["large"] or point["verdict"] == "accident"]
     for point in named:

@@ -127,8 +127,8 @@ class RestoreCalls(RecoveryCalls):
         if not confirm(plan):
             return plan
         if edits:
-            save, obstacles = apply_edits(Saves(), folder, list(edits.values()))
-            plan = replace(plan, save=save)
+            applied = apply_edits(Saves(), folder, list(edits.values()))
+            plan, obstacles = replace(plan, save=applied.save), applied.obstacles
             for n, edit in edits.items():
                 if edit.path in obstacles:
                     files[n] = replace(files[n], action="blocked", obstacle=obstacles[edit.path])

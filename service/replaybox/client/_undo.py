@@ -13,6 +13,7 @@ from replaybox.client._restore_source import Source
 from replaybox.client._undo_checkout import Checkout, locate
 from replaybox.client._undo_edits import (
     Edit,
+    RefEdits,
     apply_edits,
     chosen_paths,
     merged,
@@ -72,6 +73,7 @@ class UndoCalls(RecoveryCalls):
             restore_points=tuple(
                 point | {"save": memory.points.get(point_key(point), "")}
                 for point in points
+                if not _is_own(point, point["files"], report, memory)
                 if not paths or point["event"] == event or any(map(wanted, point["files"]))
             ),
             commands_left_out=no_commands,
@@ -88,14 +90,14 @@ class UndoCalls(RecoveryCalls):
         if not paths:
             plan = _with_refs(plan, report, source.listing)
 
-        def make_refs(repository: SurvivingRepository) -> None:
+        def bring_commits(repository: SurvivingRepository) -> None:
             if plan.new_repository:
                 repository.create()
             repository.take(source.pack(repository.lacking(source.listing)[1]), dict(plan.refs))
-            repository.exchange({name: ("", id) for name, id in plan.refs})
 
-        refs = {name: ("", id) for name, id in plan.refs}
-        return _carry_out(saves, plan, planned, confirm, on_saved, refs, make_refs)
+        dropped = [point_key(point) for point in points if point["undone"] and point["commits"]]
+        refs = RefEdits({name: ("", id) for name, id in plan.refs}, dropped, bring_commits)
+        return _carry_out(saves, plan, planned, confirm, on_saved, refs)
 
     def revert(
         self,
@@ -134,9 +136,7 @@ class UndoCalls(RecoveryCalls):
         except ReplayboxError as error:
             plan = replace(plan, commits_left_out=str(error))
         plan = replace(plan, refs=tuple((name, new) for name, (_, new) in refs.items()))
-        done = _carry_out(
-            saves, plan, planned, confirm, on_saved, refs, lambda r: r.exchange(refs), saved.id
-        )
+        done = _carry_out(saves, plan, planned, confirm, on_saved, RefEdits(refs), saved.id)
         if done.applied:
             for name in reversed(saved.new_folders):
                 survivor.remove_if_empty(name)
@@ -189,14 +189,17 @@ def _causes(report: Row) -> Iterator[tuple[Row, list[Row]]]:
 def _due(report: Row, memory: Memory) -> Iterator[tuple[Row, list[str]]]:
     for row, points in _causes(report):
         path, keys = row["path"], list(map(point_key, points))
-        # To the replay, an earlier undo looks like one more change that no logged call made.
-        own = path in memory.as_written
         if any(
-            (key, path) not in memory.done
-            and not (own and point["event"] == report["events"]["total"])
+            (key, path) not in memory.done and not _is_own(point, [path], report, memory)
             for key, point in zip(keys, points, strict=True)
         ):
             yield row, keys
+
+
+def _is_own(point: Row, paths: Sequence[str], report: Row, memory: Memory) -> bool:
+    """To the replay, an earlier undo looks like one more change that no logged call made."""
+    unlogged = point["event"] == report["events"]["total"]
+    return bool(unlogged and paths and memory.as_written.issuperset(paths))
 
 
 def _undone_twice(report: Row, memory: Memory) -> list[int]:
@@ -287,8 +290,7 @@ def _carry_out(
     planned: Planned,
     confirm: Callable[[Undo], bool],
     on_saved: Callable[[str], object],
-    refs: Mapping[str, tuple[str, str]] | None = None,
-    change_refs: Callable[[SurvivingRepository], None] = lambda _: None,
+    refs: RefEdits | None = None,
     reverts: str = "",
 ) -> Undo:
     unplanned = plan.files
@@ -298,18 +300,14 @@ def _carry_out(
     if not plan.has_changes:
         return replace(plan, applied=True)
     edits = [edit for _, edit in planned if edit]
-    save, obstacles = apply_edits(
-        saves, plan.folder, edits, refs=refs, reverts=reverts, on_saved=on_saved
-    )
-    if refs:
-        try:
-            change_refs(SurvivingRepository(plan.folder))
-        except ReplayboxError as error:
-            plan = replace(plan, refs=(), commits_left_out=str(error))
+    applied = apply_edits(saves, plan.folder, edits, refs=refs, reverts=reverts, on_saved=on_saved)
+    obstacles = applied.obstacles
+    if applied.refs_left_out:
+        plan = replace(plan, refs=(), commits_left_out=applied.refs_left_out)
     files = (
         replace(file, action="skipped", reason=obstacles[edit.path], aside="", patch=b"")
         if edit and edit.path in obstacles
         else file
         for file, edit in planned
     )
-    return replace(plan, applied=True, save=save, files=(*files, *unplanned))
+    return replace(plan, applied=True, save=applied.save, files=(*files, *unplanned))

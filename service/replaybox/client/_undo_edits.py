@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from replaybox.client._restore_files import NO_FILE, BlockedError, Survivor, git_side
+from replaybox.client._restore_git import SurvivingRepository
 from replaybox.client._undo_saves import Save, SavedFile, Saves, Side, saved_side
-from replaybox.core.errors import BadInputError
+from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.local.paths import StrPath, local_path
 
 _ASIDE = ".restored"  # ends the name of the other side of a conflict that markers cannot hold
@@ -22,6 +23,20 @@ class Edit:
     old: Side
     new: Side
     points: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RefEdits:
+    values: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # old and new; "" for none
+    points: Sequence[str] = ()
+    prepare: Callable[[SurvivingRepository], None] = lambda _: None  # brings in the objects
+
+
+@dataclass(frozen=True)
+class Applied:
+    save: str
+    obstacles: dict[str, str]  # why a path was left alone
+    refs_left_out: str = ""
 
 
 def merged(base: Side, ours: Side, theirs: Side) -> tuple[Side | None, bool]:
@@ -63,11 +78,11 @@ def apply_edits(
     folder: Path,
     edits: Sequence[Edit],
     *,
-    refs: Mapping[str, tuple[str, str]] | None = None,
+    refs: RefEdits | None = None,
     reverts: str = "",
     on_saved: Callable[[str], object] = lambda _: None,
-) -> tuple[str, dict[str, str]]:
-    """Save, tell `on_saved`, and write. Returns the save's id, and why any path was left alone."""
+) -> Applied:
+    """Save, tell `on_saved`, and write."""
     survivor = Survivor(folder)
     parents = {str(p) for edit in edits if edit.new[0] for p in PurePosixPath(edit.path).parents}
     save = Save(
@@ -75,7 +90,7 @@ def apply_edits(
         folder=str(folder),
         time=time.time(),
         files={e.path: SavedFile(saved_side(e.old), saved_side(e.new), e.points) for e in edits},
-        refs=dict(refs or {}),
+        refs=dict(refs.values) if refs else {},
         new_folders=sorted(name for name in parents if not os.path.lexists(folder / name)),
         reverts=reverts,
     )
@@ -88,9 +103,17 @@ def apply_edits(
             save.files[edit.path].written = True
         except BlockedError as error:
             obstacles[edit.path] = str(error)
+    refs_left_out = ""
+    if refs and refs.values:
+        try:
+            refs.prepare(repository := SurvivingRepository(folder))
+            repository.exchange(refs.values)
+            save.ref_points = list(refs.points)
+        except ReplayboxError as error:
+            refs_left_out = str(error)
     save.finished = True
     saves.update(save)
-    return save.id, obstacles
+    return Applied(save.id, obstacles, refs_left_out)
 
 
 def chosen_paths(
@@ -109,8 +132,7 @@ def chosen_paths(
         if not found:
             why = "is neither there nor among what can come back" if names else "is outside it"
             raise BadInputError(f"The project is {folder}, and {given} {why}. Check --path.")
-        here = names[0] if os.path.lexists(folder / names[0]) else found[0]
-        chosen.append(here)
+        chosen.append(names[0] if names[0] in found else found[0])
     return lambda path: not chosen or any(_under(path, name) for name in chosen)
 
 

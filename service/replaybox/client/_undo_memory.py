@@ -17,6 +17,9 @@ def point_key(point: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps([point["time"], command]).encode()).hexdigest()[:16]
 
 
+_UNLOGGED = point_key({"time": None})  # whatever has gone since the logs end, each time anew
+
+
 class Memory:
     def __init__(self, saves: Saves, folder: Path, *, again: bool) -> None:
         """With `again`, a file that is back as it was before an undo counts as not undone."""
@@ -30,13 +33,16 @@ class Memory:
                     survivor.sweep(parent.parts, saves.scratch(save))
             if save.reverts:
                 continue
+            self.points |= dict.fromkeys(save.ref_points, save.id)
             for path, file in save.files.items():
                 now = None
                 with suppress(BlockedError):
                     now = _compared(saved_side(survivor.side(path)))
                 if now == _compared(file.new):
                     self.as_written.add(path)
-                elif not file.written or (again and now == _compared(file.old)):
+                elif not file.written or (
+                    (again or file.points == [_UNLOGGED]) and now == _compared(file.old)
+                ):
                     continue
                 self.points |= dict.fromkeys(file.points, save.id)
                 self.done.update((point, path) for point in file.points)

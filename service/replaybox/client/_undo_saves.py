@@ -37,6 +37,7 @@ class Save:
     time: float
     files: dict[str, SavedFile] = field(default_factory=dict)
     refs: dict[str, tuple[str, str]] = field(default_factory=dict)  # old and new; "" for none
+    ref_points: list[str] = field(default_factory=list)  # the restore points that they undo
     new_folders: list[str] = field(default_factory=list)
     contents: dict[str, tuple[int, int]] = field(default_factory=dict)  # start and length
     reverts: str = ""  # the save that this one reverses
