@@ -130,7 +130,9 @@ def test_no_file_stays_verified_across_a_program_that_was_skipped(recover, tmp_p
     backup.write_text("one\n")
     tracked = {"a.txt": {"backupFileName": backup.name, "version": 2, "backupTime": log.timestamp}}
     snapshot = {"trackedFileBackups": tracked, "timestamp": log.timestamp}
-    log.records.append({"type": "file-history-snapshot", "snapshot": snapshot})
+    log.prompt("Next").records.append(
+        {"type": "file-history-snapshot", "messageId": log.leaf, "snapshot": snapshot}
+    )
     log.wait(5)
     assert recover(log, "--no-bash").verdicts == {"a.txt": "verified"}
     assert recover(log.bash("./run-tests"), "--no-bash").verdicts == {"a.txt": "replayed"}

@@ -188,3 +188,9 @@ def test_a_loss_that_is_made_up_is_none(project, recover):
 def test_a_number_that_is_no_restore_point_is_refused(project, recover, cli):
     done = cli("recover", *project.flags(), "--no-bash", "--undo", 2, "--target", "t", expect=2)
     assert "no restore point" in done.stderr
+
+
+def test_a_wildcard_is_not_excused_by_new_files_or_by_a_long_reply(project, recover):
+    project.commit("Drafts").log.reply("I would extend core.py and api.py.\n\nShall I go on?")
+    truth = project.prompt("y").write("src/new.py", module("new")).truth()
+    assert recover(project.bash("rm src/*.py")).is_exactly(truth)

@@ -4,12 +4,12 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable
 
-from replaybox.replay.files.workspace import within
 from replaybox.replay.loss import words
 from replaybox.replay.loss.turns import Turns
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.points import RestorePoint, Sign
 
+_LONG = 500  # characters
 _PART = re.compile(r"[^\W_]{4,}")
 
 
@@ -72,6 +72,8 @@ def singles_out(
         said = f"{context.timeline.reply_before(start.span.start)[-2000:].lower()}\n{said}"
     if len(command) > 8 and command.lower().strip() in said:
         return True
+    if agreed or len(said) > _LONG:  # a plan names every file, so only its removals count
+        said = "\n".join(filter(words.removes, re.split(r"(?<!:)\n\n+", said)))
     if point.has(Sign.REPOSITORY):
         return words.removes(said) and bool(re.search(r"\.git\b|histor|历史|履歴|истори", said))
     wishes = words.removes(said)
@@ -92,11 +94,12 @@ def _covers(said: str, point: RestorePoint, labels: Labels) -> bool:
 
     if point.tips and all(any_of(labels.of_ref(ref)) for ref in point.tips):
         return True
-    suffixes = {s for s in re.findall(r"\*\.(\w+)\b", point.command) if words.mentions(said, s)}
+    loose = re.sub(r"(?<=\w)\.\w+", "", said)  # without the endings of other files' names
+    suffixes = {s for s in re.findall(r"\*\.(\w+)\b", point.command) if words.mentions(loose, s)}
     for name in point.lost:
         folders = spelt_folders(point.command, name)
         own = labels.of_file(posixpath.basename(name))
-        own.update(posixpath.basename(folder).lower() for folder in folders if within(name, folder))
+        own.update(posixpath.basename(folder).lower() for folder in folders)
         if not any_of(own) and name.rpartition(".")[2] not in suffixes:
             return False
     return bool(point.lost)

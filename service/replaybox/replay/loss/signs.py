@@ -79,7 +79,7 @@ class _Measure:
         kept = reachable(self._now)
         dropped, commits = self._dropped(kept)
         lost = self._lost(taken, dropped, kept)
-        if not lost and not commits and self._is_sweep(taken):
+        if not commits and lost != taken and self._is_sweep(taken):
             lost = taken
         point = RestorePoint(
             step.event, step.event, step.reason, NO_SIGN, step.command[:2000],
