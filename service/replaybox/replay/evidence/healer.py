@@ -87,6 +87,13 @@ class Healer:
         context, space, ledger = self._context, self._space, self._ledger
         for place in places:
             context.alternatives.weigh(place, lambda data: data is None)
+        survivors = {
+            path for place in places for path in space.files(place) if self._is_newer(path)
+        }
+        for path in survivors:
+            reason = f"the baseline has it, though {source} shows that it was gone"
+            ledger.doubt(path, self.doubt(Cause.UNDECIDED, reason))
+        places = [p for p in places if survivors.isdisjoint(space.files(p))]
         if held := [p for p in places if space.kind(p) is not None and not self.is_overtaken(p)]:
             if sure := [p for p in held if not (ledger.doubts(p) or context.is_disposable(p))]:
                 self._halt(sure[0], f"{source} shows that it was gone", "removed it")
@@ -174,6 +181,15 @@ class Healer:
         reason = "a reset that is not logged may or may not have changed it"
         other = {path: entry for path, entry in files.items() if entry.kind != "dir"}
         context.alternatives.open(self._index, other, reason)
+
+    def _is_newer(self, path: str) -> bool:
+        """Whether only the baseline has the file, and it was written after this event."""
+        record, entry = self._ledger.records.get(path), self._space.entry(path)
+        if not (record and entry and record.origin == "baseline"):
+            return False
+        repository = self._context.repository()
+        committed = repository and repository.lookup(repository.head(), path)
+        return not committed and entry.mtime_ns / 1e9 > self._event.time
 
     def _doubt_copies(self, path: str) -> None:
         """A file changed unseen, perhaps before a command copied it."""

@@ -15,14 +15,17 @@ UNDONE = "refs/replaybox/undo"
 
 
 def work_of_tips(
-    work: Work, point: RestorePoint, moment: Moment, *, stashes: bool
+    work: Work, point: RestorePoint, moment: Moment, stashes: bool, *, branches: bool
 ) -> dict[str, tuple[Entry | None, Entry | None]]:
-    """Each file without and with the dropped commits of the branch that was checked out."""
+    """Each file without and with the dropped commits of the branch that was checked out.
+
+    `stashes` and `branches` ask for the work of those too.
+    """
     source = work.repository({**moment.tree, **_objects(work)}) if point.tips else None
     sides, kept = {}, reachable(work.context.repository()) if source else set()
     for ref, tip in point.tips.items() if source else ():
         assert source is not None
-        if ref == (source.branch() or "HEAD") or (stashes and ref.startswith(STASH)):
+        if ref == (source.branch() or "HEAD") or (stashes if ref.startswith(STASH) else branches):
             commit = source.commit(tip)
             fork = commit.parents[0] if commit and ref.startswith(STASH) else None
             base = source.files(fork or fork_point(source, tip, kept))

@@ -224,7 +224,10 @@ class RestorePoints:
         outside = {p: e for p, e in step.before.items() if not self._context.inside(p)}
         records = moment.state.files.records
         before, command = outside | moment.tree, "\n".join(commands)
-        whole = Step(earlier.event, earlier.reason, before, records, after, command, signs)
+        reason = earlier.reason
+        if not unseen and earlier.event != step.event:
+            reason = f"{reason.partition(' and then ')[0]} and then {step.reason}"
+        whole = Step(earlier.event, reason, before, records, after, command, signs)
         self._find_dropped(whole)
         return whole
 

@@ -100,10 +100,10 @@ class Undoing:
         point, work, records = judged.point, self._work, moment.state.files.records
         back = point.lost.keys() - judged.lacking
         sides = {n: (new, moment.tree.get(work.path(n))) for n, new in point.after.items()}
-        sides = (
-            history.work_of_tips(work, point, moment, stashes=self._wants_stashes(point, moment))
-            | sides
-        )
+        # A stash comes back as a stash if the whole state before does.
+        stashes = self._in_checkout or not self._is_as_before(point, moment, but=point.after)
+        tips = history.work_of_tips(work, point, moment, stashes, branches=self._in_checkout)
+        sides = tips | sides
         # Removals first, since a file may have taken the place of a folder.
         for name, (base, theirs) in sorted(sides.items(), key=lambda item: item[1][1] is not None):
             path = work.path(name)
@@ -121,10 +121,6 @@ class Undoing:
             if record.missing and posixpath.dirname(path) in folders:
                 if path not in self._context.ledger.records and not self._space.kind(path):
                     self._context.ledger.changed(path, record, EVERYTHING)
-
-    def _wants_stashes(self, point: RestorePoint, moment: Moment) -> bool:
-        """A dropped stash comes back as a stash if the whole state before does."""
-        return self._in_checkout or not self._is_as_before(point, moment, but=point.after)
 
     def _merge_changed(
         self,
@@ -147,7 +143,9 @@ class Undoing:
                 self._put(point, path, theirs, record, "restored")
             return
         if base is None and (committed := self._checked_out_again(moment, path, ours)):
-            self._merge(point, path, committed, theirs, record)
+            gained = self._work.lines(theirs) - self._work.lines(committed)
+            if len(gained & self._work.lines(ours)) * 2 < len(gained):
+                self._merge(point, path, committed, theirs, record)
             return
         if name not in point.lost and base is None:
             return  # git held it, and it is back
