@@ -9,7 +9,7 @@ RUN printf '%s\n' force-unsafe-io 'path-exclude=/usr/share/man/*' \
     && apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
         bash bc bzip2 file gawk git git-filter-repo jq make nodejs patch perl \
-        procps python-is-python3 python3 rsync tree tzdata unzip xxd xz-utils zip zsh \
+        procps python-is-python3 python3 ripgrep rsync tree tzdata unzip xxd xz-utils zip zsh \
         gcc libc6-dev \
     && gcc -O2 -Wall -shared -fPIC -o /usr/local/lib/replaybox-clock.so /tmp/clock.c \
     && apt-get purge --yes --auto-remove gcc libc6-dev \
