@@ -104,6 +104,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         discard(path)
         path.touch(0o600)
     connection = sqlite3.connect(path)
+    connection.execute("PRAGMA fullfsync=ON")
     connection.executescript("PRAGMA secure_delete=ON; PRAGMA mmap_size=2000000000")
     if fresh:
         connection.executescript(f"BEGIN; {_TABLES} PRAGMA user_version={VERSION}; COMMIT")

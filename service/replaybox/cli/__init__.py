@@ -9,6 +9,7 @@ import click
 
 from replaybox.cli._terminal import Exit, note
 from replaybox.core.errors import BadInputError, LimitError, ReplayboxError
+from replaybox.core.system import require_posix, spare_children
 
 # The summaries live here so that --help imports no command. It must fit in 24 lines of 80.
 _RECOVERY = {
@@ -52,7 +53,9 @@ class _Commands(click.Group):
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # or it may remark on an ordinary shutdown
+        spare_children()
         try:
+            require_posix()
             return super().invoke(ctx)
         except ReplayboxError as error:
             first, *rest = str(error).split("\n")

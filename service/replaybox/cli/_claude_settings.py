@@ -1,7 +1,6 @@
 """Claude Code's settings.json: its hooks are changed, and all else in it is kept."""
 
 import json
-import os
 import re
 import shutil
 from collections.abc import Callable
@@ -89,8 +88,6 @@ class ClaudeSettings:
                 "w", encoding="utf-8", errors="backslashreplace", newline=ending
             ) as f:
                 f.write(text + "\n")
-                f.flush()
-                os.fsync(f.fileno())
             if self.path.exists():
                 shutil.copymode(self.path, partial)
             if self._read() != self._bytes:

@@ -14,6 +14,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from replaybox.core.durable import sync
+
 if TYPE_CHECKING:
     from replaybox.v1.restore_pb2 import RestorableFile
 
@@ -210,7 +212,7 @@ def _exchange(
                     os.fchown(file.fileno(), like.st_uid, like.st_gid)
                 if stat.S_ISREG(old[0]):  # whatever the umask
                     os.fchmod(file.fileno(), mode & 0o777)
-                os.fsync(file.fileno())
+                sync(file.fileno())
         if _side(name, folder) != old:
             raise BlockedError("it changed while replaybox was working")
         if mode:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from replaybox.core.durable import sync, sync_path
 from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.local.errors import reading, writing
 
@@ -76,10 +77,10 @@ class Saves:
                         save.contents[digest] = file.tell(), len(data)
                         file.write(data)
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
             self.update(save)
-            _sync(self._place)
-            _sync(self.home)
+            sync_path(self._place)
+            sync_path(self.home)
 
     def update(self, save: Save) -> None:
         folder = self.scratch(save)
@@ -87,9 +88,9 @@ class Saves:
             with open(folder / "save.new", "w", opener=_private) as file:
                 json.dump(msgspec.to_builtins(save), file)  # escapes a path that is not UTF-8
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
             os.replace(folder / "save.new", folder / "save.json")
-            _sync(folder)
+            sync_path(folder)
 
     def side(self, save: Save, side: SavedSide) -> Side:
         path, (mode, digest) = self.scratch(save) / "contents", side
@@ -144,11 +145,3 @@ class Saves:
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _sync(folder: Path) -> None:
-    handle = os.open(folder, os.O_DIRECTORY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)

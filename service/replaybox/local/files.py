@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
+from replaybox.core.durable import sync_path
 from replaybox.core.errors import BadInputError
 from replaybox.local.errors import writing
 
@@ -25,7 +26,9 @@ def replacing(path: Path) -> Iterator[Path]:
             partial = Path(scratch, "partial")
             partial.touch(0o600)
             yield partial
+            sync_path(partial)
             partial.replace(path)
+            _sync_name(path)
 
 
 @contextmanager
@@ -43,13 +46,20 @@ def new_file(output: Path, *, replace: bool) -> Iterator[IO[bytes]]:
         yield file
         with writing(output):
             file.close()
+            sync_path(partial)
             if occupied:
                 output.replace(reserve_backup(output, lambda path: path.touch(exist_ok=False)))
             partial.replace(output)
+            _sync_name(output)
     finally:
         with suppress(OSError):  # after a failure, what it still buffers is of no use
             file.close()
         partial.unlink(missing_ok=True)
+
+
+def _sync_name(path: Path) -> None:
+    with suppress(OSError):  # the file is in place, and some folders cannot be opened or synced
+        sync_path(path.parent)
 
 
 def save_file(output: Path, content: bytes, git_mode: int) -> None:

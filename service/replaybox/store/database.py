@@ -111,7 +111,8 @@ class Sqlite:
             self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         # Not WAL: before SQLite 3.51.3 it can corrupt a file that several processes write.
-        for pragma in ("journal_mode=TRUNCATE", "synchronous=FULL", "secure_delete=ON"):
+        durable = ("journal_mode=TRUNCATE", "synchronous=FULL", "fullfsync=ON")
+        for pragma in (*durable, "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 

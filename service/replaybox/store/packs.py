@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from replaybox.core.durable import sync, sync_path
 from replaybox.store.errors import damaged, explained
 
 MAGIC = b"replaybox pack 1\n"
@@ -64,15 +65,7 @@ def make_private_folder(path: Path) -> None:
     if not path.is_dir():
         make_private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
-        _sync_folder(path.parent)
-
-
-def _sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        sync_path(path.parent)
 
 
 class FilePacks:
@@ -147,8 +140,8 @@ class _FileWriter:
 
     def seal(self) -> None:
         with explained(self._root), self._file:
-            os.fsync(self._file.fileno())
-            _sync_folder(self._path.parent)
+            sync(self._file.fileno())
+            sync_path(self._path.parent)
 
     def discard(self) -> None:
         self._file.close()
