@@ -15,7 +15,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from replaybox import lookup
-from replaybox.client import BadInputError, Client, ReplayboxError, RestorePoint
+from replaybox.client import BadInputError, Client, Progress, ReplayboxError, RestorePoint
 from replaybox.core.redact import redact
 from replaybox.core.sessions import Ending
 from replaybox.core.text import one_line
@@ -45,6 +45,17 @@ Archived = Annotated[bool, Field(description="Also read logs that only the archi
 Baseline = Annotated[
     str, Field(description="A repository, git bundle or folder that survived, to start from.")
 ]
+
+
+class _News:
+    """What is said of the logs as they are sent, such as that some are gone."""
+
+    def __init__(self) -> None:
+        self.found: Json = {}
+
+    def __call__(self, progress: Progress) -> None:
+        for message in progress.messages if progress.phase == "uploading" else ():
+            self.found.setdefault("notes", []).append(redact(message).text)
 
 
 class Tools:
@@ -162,7 +173,7 @@ class Tools:
             str, Field(description="A new file for the exact bytes. It may be `path` itself.")
         ] = "",
         before: Annotated[str, Field(description="Ignore changes from this time on.")] = "",
-        archived: Archived = False,
+        archived: Archived = True,
         baseline: Baseline = "",
         step: Annotated[
             int | None, Field(ge=0, description="Take the file as this event left it.")
@@ -179,7 +190,14 @@ class Tools:
         if save_to and local_path(save_to).is_symlink():
             raise BadInputError(f"{save_to} is a symbolic link. Choose another name.")
         job, _, inside = lookup.replayed_for(
-            client, path, self._claude, (), (), archived=archived, baseline=_survivor(baseline)
+            client,
+            path,
+            self._claude,
+            (),
+            (),
+            archived=archived,
+            baseline=_survivor(baseline),
+            on_progress=(news := _News()),
         )
         file = client.read_file(job, inside, step=step, before=moment)
         reason = redact(file.reason).text
@@ -187,6 +205,7 @@ class Tools:
             raise BadInputError(f"{file.path} cannot be recovered; it is {file.state}: {reason}.")
         found: Json = {"path": file.path.encode(errors="replace").decode(), "state": file.state}
         found |= {"reason": reason, "size": len(file.content), "is_link": stat.S_ISLNK(file.mode)}
+        found |= news.found
         if save_to:
             save_file(local_path(save_to), file.content, file.mode)
             return found | {"saved": str(local_path(save_to))}
@@ -198,7 +217,7 @@ class Tools:
         self,
         project: Annotated[str, Field(description="A folder of the project.")] = ".",
         edits: Annotated[bool, Field(description="List ordinary edits too.")] = False,
-        archived: Archived = False,
+        archived: Archived = True,
         baseline: Baseline = "",
         limit: Limit = 10,
         offset: Offset = 0,
@@ -218,9 +237,10 @@ class Tools:
             archived=archived,
             baseline=_survivor(baseline),
             list_edits=edits,
+            on_progress=(news := _News()),
         )
         points = self._client.restore_points(job)[::-1][offset : offset + limit + 1]
-        return _items("restore_points", list(map(_point, points)), limit, offset)
+        return _items("restore_points", list(map(_point, points)), limit, offset) | news.found
 
     def _id(self, given: str) -> str:
         if given:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from replaybox.cli._claude_settings import EVENTS
+from replaybox.cli._claude_settings import EVENTS, ClaudeSettings
 from tests.api.served import eventually, served
 from tests.archive.samples import finished
 
@@ -79,10 +79,37 @@ def test_settings_may_be_absent_or_empty(cli, claude, saved):
     cli("archive", "install")
     assert hook(claude)
     cli("archive", "uninstall")
-    assert json.loads((claude / "settings.json").read_text()) == {}
+    assert json.loads(left := (claude / "settings.json").read_bytes()) == {}
+    assert left.startswith((saved or b"")[:3])
 
 
-@pytest.mark.parametrize("saved", ['{"a": 1,}', "[1]", '{"hooks": {"Stop": "x"}}'])
+def test_numbers_stay_as_they_were_written(claude):
+    numbers = ["1e999", "0.10000000000000000001", "-0", "9" * 5000]
+    (path := claude / "settings.json").write_text(f'{{"a": 1, "a": 1, "n": [{",".join(numbers)}]}}')
+    ClaudeSettings(claude).install("ours", "ours".__eq__)
+    assert json.loads(path.read_text(), parse_int=str, parse_float=str)["n"] == numbers
+
+
+@pytest.mark.parametrize(("version", "hooked"), [("1.0.128", False), ("2.1.101", True)])
+def test_failed_calls_are_hooked_unless_the_client_would_refuse_the_file(claude, version, hooked):
+    log = finished()
+    for record in log.records:
+        record["version"] = version
+    log.save(claude)
+    ClaudeSettings(claude).install("ours", "ours".__eq__)
+    assert ("PostToolUseFailure" in (claude / "settings.json").read_text()) == hooked
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '{"a": 1,}',
+        "[1]",
+        '{"hooks": {"Stop": "x"}}',
+        '{"a": NaN}',
+        '{"permissions": {"deny": ["Bash"], "deny": []}}',
+    ],
+)
 def test_settings_that_cannot_be_read_are_left_alone(cli, claude, saved):
     (claude / "settings.json").write_text(saved)
     assert "left as it is" in cli("archive", "install", expect=2).stderr

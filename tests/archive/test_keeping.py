@@ -122,7 +122,7 @@ def test_local_logs_that_are_newer_join_the_recovery(archive, claude, tmp_path):
     Log(ROOT, start=old.now).write("b", "2").save(claude)
     Log("/home/dev/private").write("c", "3").save(claude)
     assert recovered(client, tmp_path / "out") == {"a": "1", "b": "2"}
-    assert {session.project for session in client.sessions()} == {ROOT}
+    assert [session.id for session in client.sessions()] == [old.session]
 
 
 def test_a_new_machine_finds_the_project_and_a_file(archive, claude, cli, tmp_path):
@@ -131,9 +131,9 @@ def test_a_new_machine_finds_the_project_and_a_file(archive, claude, cli, tmp_pa
     assert recovered(client, tmp_path / "out", "~/app") == {"a": "1"}
     said = cli("recover-file", "~/app/a", "--archived")
     assert (said.stdout, "last archived at" in said.stderr) == ("1", True)
-    with pytest.raises(BadInputError, match=f"(?s)no logs for /srv/other.*{ROOT}"):
+    with pytest.raises(BadInputError, match=f"(?s)No logs for /srv/other.*{ROOT}"):
         client.start(source_roots=["/srv/other"], archived=True)
-    assert "--archived" in cli("recover", "--target", "new", expect=2).stderr
+    assert ROOT in cli("recover", "--target", "new", expect=2).stderr
 
 
 def test_prune_and_reset_ask_first_and_leave_no_trace(archive, claude, cli, home):

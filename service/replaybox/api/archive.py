@@ -18,7 +18,7 @@ from replaybox.v1 import archive_pb2_grpc, blobs_pb2
 if TYPE_CHECKING:
     from replaybox.jobs.service import Service
 
-_FILES_A_MESSAGE = 500
+_BYTES_A_MESSAGE = 128 << 10
 
 
 def register(server: grpc.Server, call: Calls, service: "Service") -> str:
@@ -37,9 +37,30 @@ class ArchiveService(archive_pb2_grpc.ArchiveServiceServicer):
     ) -> Iterator[pb.ListArchivedFilesResponse]:
         with self._call(context) as owner:
             editions = ArchiveRows(self._service.store.database, owner).editions()
-            for first in range(0, len(editions), _FILES_A_MESSAGE):
-                some = editions[first : first + _FILES_A_MESSAGE]
-                yield pb.ListArchivedFilesResponse(files=map(_file, some))
+            if roots := requests.roots(request.source_roots):
+                sessions = self._service.archive(owner, context.is_active).sessions_of(roots)
+                editions = [each for each in editions if each.session in sessions]
+            page, size = pb.ListArchivedFilesResponse(), 0
+            for edition in editions:
+                file = _file(edition)
+                if request.with_content:
+                    file.content.CopyFrom(_content(edition.chunks))
+                page.files.append(file)
+                if (size := size + file.ByteSize()) >= _BYTES_A_MESSAGE:
+                    yield page
+                    page, size = pb.ListArchivedFilesResponse(), 0
+            if size:
+                yield page
+
+    def ReadArchivedChunk(
+        self, request: pb.ReadArchivedChunkRequest, context: grpc.ServicerContext
+    ) -> pb.ReadArchivedChunkResponse:
+        with self._call(context) as owner:
+            uploads, (digest, _) = self._service.store.uploads, requests.digest(request.digest)
+            if not (found := uploads.find(owner, [digest])):
+                raise BadInputError("No such chunk is stored. List again.", reason="BLOBS_MISSING")
+            with uploads.open([found[digest]]) as stream:
+                return pb.ReadArchivedChunkResponse(data=stream.read())
 
     def ArchiveFiles(
         self, request: pb.ArchiveFilesRequest, context: grpc.ServicerContext

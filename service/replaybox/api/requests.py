@@ -78,6 +78,8 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
         raise BadInputError(f"Event {min(both)} is given to both --undo and --keep. Drop one.")
     if options.from_checkout and not given.baseline.HasField("tree"):
         raise BadInputError("There is no checkout to start from. Give its folder as the baseline.")
+    within(len(given.log_gaps), 20, "Gaps in the logs", "Join some.")
+    within(max(map(len, given.log_gaps), default=0), 4000, "Characters in a gap", "Shorten it.")
     return Spec(
         roots=roots(given.source_roots),
         options=Options(
@@ -104,6 +106,7 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
         classifier=_classifier(given) if given.HasField("model_classifier") else None,
         dry_run=given.dry_run,
         debug=given.debug,
+        log_gaps=list(given.log_gaps) or UNSET,
     )
 
 

@@ -63,6 +63,14 @@ class Archive:
     def select(self, roots: Sequence[str]) -> dict[str, Edition]:
         return _steadily(lambda: self._files.select(roots))
 
+    def sessions_of(self, roots: Sequence[str]) -> set[str]:
+        try:
+            return {edition.session for edition in self.select(roots).values()}
+        except BadInputError as error:
+            if error.reason != "NO_LOGS":
+                raise
+            return set()
+
     def tagged(self, tag: str) -> list[str]:
         return [id for id, tags in self._rows.tags().items() if _tag(tag) in tags]
 

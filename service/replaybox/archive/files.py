@@ -11,9 +11,8 @@ from typing import BinaryIO
 from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
 from replaybox.logs.choose import choose_logs, opening
+from replaybox.logs.editions import edition_name, truest
 from replaybox.logs.paths import Roots
-from replaybox.logs.scan import scan
-from replaybox.logs.spool import EMPTY
 from replaybox.store.archive import ArchiveRows, Edition
 from replaybox.store.store import Store
 
@@ -97,23 +96,9 @@ class Files:
         return self._uploads.open([found[digest] for digest in hashes])
 
     def _truest(self, editions: list[Edition], logs: dict[str, Edition]) -> Edition:
-        """A backup changes rightly only when its log uses the name again. All else is damage."""
-        best, *later = editions
-        if not later:
-            return best
-        name, times = text_of(best.path).rpartition("/")[2], set[str]()
-        for log_name, log in logs.items():
-            if log.session == best.session:
-                with self.open(log) as stream:
-                    backups = scan(log_name, stream, Roots([]), lambda _: EMPTY).backups
-                times.update(
-                    each.backup_time for _, each in backups if each.backup_file_name == name
-                )
-        if len(times) > 1:
-            return later[-1]
-        # Unless it was archived while it was still being written.
-        whole = [each for each in later if self._extends(each, best)]
-        return max([best, *whole], key=lambda each: each.size)
+        name, session = text_of(editions[0].path).rpartition("/")[2], editions[0].session
+        own = (partial(self.open, log) for log in logs.values() if log.session == session)
+        return editions[truest(name, [partial(self.open, each) for each in editions], own)]
 
     def _extends(self, longer: Edition, shorter: Edition) -> bool:
         if longer.size < shorter.size:
@@ -142,16 +127,9 @@ class ChangedError(Exception):
 
 
 def named(logs: Iterable[Edition]) -> dict[str, Edition]:
-    """Later editions of a log lie in folders of their own, as two copies on disk would."""
     found: dict[str, Edition] = {}
     for edition in logs:
-        name, copies = text_of(edition.path), 1
-        top, _, rest = name.removeprefix("projects/").rpartition("/")
-        top, _, between = top.partition("/")
-        while name in found:
-            copies += 1
-            name = "/".join(filter(None, ("projects", f"{top}~{copies}", between, rest)))
-        found[name] = edition
+        found[edition_name(text_of(edition.path), found.__contains__)] = edition
     return found
 
 

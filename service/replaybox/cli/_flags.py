@@ -71,18 +71,13 @@ claude_dir = click.option(
     metavar="DIR",
     help="Claude Code's folder.  [default: $CLAUDE_CONFIG_DIR, else ~/.claude]",
 )
-archived = click.option(
-    "--archived",
-    is_flag=True,
-    help="Read the archive, after adding the project's local logs to it.",
-)
 baseline = click.option(
     "--baseline",
     type=_baseline,
     metavar="PATH[@REV]",
     help="Start from a repository, bundle or folder that survived. It is never changed.",
 )
-logs = group(
+log_folders = group(
     claude_dir,
     click.option(
         "--logs-dir",
@@ -91,6 +86,14 @@ logs = group(
         multiple=True,
         metavar="DIR",
         help="Also read the logs in this folder.",
+    ),
+)
+logs = group(
+    log_folders,
+    click.option(
+        "--archived/--no-archive",
+        default=True,
+        help="Also read the logs that only the archive still has.  [default: --archived]",
     ),
 )
 destination = group(

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from replaybox.cli._claude_settings import EVENTS, ClaudeSettings
+from replaybox.cli._claude_settings import ClaudeSettings
 from replaybox.cli._server import Server
 from replaybox.cli.hook import LAST_RUN
 from replaybox.client import BadInputError, Check
@@ -68,9 +68,9 @@ def _judge(claude: Path, settings: ClaudeSettings) -> tuple[str, str]:
     ran = when(datetime.fromtimestamp(seconds := float(str(last["time"]))))
     if last["error"]:
         return "failed", f"the sync at {ran} failed: {str(last['error']).removeprefix('Error: ')}"
-    if absent := [event for event in EVENTS if event not in commands]:
+    if absent := [event for event in settings.events() if event not in commands]:
         return "warning", f"no hook for {', '.join(absent)}; {_REINSTALL}"
-    logs = (path.stat().st_mtime for path in claude.glob("projects/*/*.jsonl") if path.exists())
+    logs = (p.stat().st_mtime for p in claude.glob("projects/*/*.jsonl") if os.path.exists(p))
     if max(logs, default=0) > (seconds or settings.path.stat().st_mtime) + _LATE_SECONDS:
         return "failed", f"logs have grown and no hook ran; restart Claude Code, or {_REINSTALL}"
     if not seconds:

@@ -15,7 +15,7 @@ from replaybox.cli._progress import display, patiently
 from replaybox.cli._recording import hook_command, is_ours
 from replaybox.cli._terminal import Exit, note, say, say_json
 from replaybox.client import ArchiveSize, BadInputError, Client
-from replaybox.core.times import read_age
+from replaybox.core.times import read_exact_age
 from replaybox.display.facts import when
 from replaybox.local.paths import claude_folder
 
@@ -28,7 +28,7 @@ def command() -> None:
 
 
 @command.command()
-@_flags.logs
+@_flags.log_folders
 @_flags.as_json
 @_server.options
 def sync(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) -> None:
@@ -90,7 +90,7 @@ def uninstall(claude_dir: Path | None) -> None:
 @click.option(
     "--older-than",
     "before",
-    type=read_age,
+    type=read_exact_age,
     required=True,
     metavar="AGE|TIME",
     help="Such as 30d, or a date.",

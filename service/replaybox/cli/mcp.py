@@ -16,7 +16,7 @@ def command(claude_dir: Path | None) -> None:
 
     \b
     To add it to Claude Code:
-      claude mcp add replaybox -- replaybox mcp
+      claude mcp add --scope user replaybox -- replaybox mcp
     """
     with needs_extra("mcp", "The MCP server"):
         from replaybox.agents import serve

@@ -8,21 +8,29 @@ import click
 
 from replaybox.cli import _flags
 from replaybox.cli._terminal import note, say, say_json, table
+from replaybox.client import Client
 from replaybox.display.facts import when
-from replaybox.local.logs import log_folders, surveyed
+from replaybox.local.logs import log_folders, surveyed, unreadable
 
 
 @click.command("projects")
 @_flags.logs
 @_flags.as_json
-def command(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) -> None:
-    """List the projects that the logs hold, most recent first.
+def command(
+    claude_dir: Path | None, logs_dirs: tuple[Path, ...], archived: bool, as_json: bool
+) -> None:
+    """List the projects that the logs and this machine's archive hold, most recent first.
 
     FILES counts those that Claude's file tools wrote; commands may have made more. COMMITS counts
     the `git commit` commands that did not fail.
     """
-    claude, folders = log_folders(claude_dir, logs_dirs)
-    projects = surveyed(claude, folders)
+    with Client() as client:
+        archive = client.archived_files() if archived else []
+        claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
+        projects = surveyed(claude, folders, archive)
+    if claude_dir and not os.path.isdir(claude):
+        note(f"{claude} is not a folder, so its logs are not listed.")
+    note(*unreadable(claude, folders), *(f"{f} is damaged." for f in archive if f.is_damaged))
     if as_json:
         say_json(
             [

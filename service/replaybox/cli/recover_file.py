@@ -23,7 +23,6 @@ from replaybox.lookup import replayed_for
 @click.option("--output", type=_flags.path, metavar="FILE", help="Save it as this new file.")
 @_history.source_roots
 @_flags.logs
-@_flags.archived
 @_flags.baseline
 @_flags.as_json
 @_server.options

@@ -36,6 +36,7 @@ def command(
     source_roots: tuple[str, ...],
     claude_dir: Path | None,
     logs_dirs: tuple[Path, ...],
+    archived: bool,
     baseline: tuple[Path, str] | None,
     as_json: bool,
 ) -> None:
@@ -46,12 +47,15 @@ def command(
     """
     if step is not None and to is not None and to < step:
         raise BadInputError(f"--to {to} comes before --step {step}. Swap them.")
-    claude, folders = log_folders(claude_dir, logs_dirs)
-    session, root = find_session(typed, claude, folders, source_roots)
-    roots = source_roots or (root,)
     with _server.chosen().connect() as client:
+        archive = client.archived_files() if archived else []
+        claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
+        session, root = find_session(typed, claude, folders, source_roots, archive)
+        roots = source_roots or (root,)
         with display(trace=False) as show:
-            job = replayed(client, roots, claude, folders, show, baseline=baseline)
+            job = replayed(
+                client, roots, claude_dir, folders, show, archived=archived, baseline=baseline
+            )
         steps = client.steps(job, session=session) if step is None else []
         if path is not None:
             last = next(n for n in (to, step, steps and steps[-1].number) if isinstance(n, int))

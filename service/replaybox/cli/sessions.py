@@ -88,7 +88,7 @@ def list_command(limit: int, as_json: bool, **filters: Any) -> None:
 
 
 @command.command()
-@_flags.logs
+@_flags.log_folders
 @_flags.as_json
 @_server.options
 def status(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) -> None:

@@ -16,11 +16,12 @@ class AnalysisCalls(RecoveryCalls):
         source_roots: Sequence[StrPath] = (),
         claude_dir: StrPath | None = None,
         logs_dirs: Sequence[StrPath] = (),
+        archived: bool = True,
         on_progress: Callable[[Progress], None] = _ignore,
     ) -> Iterator[bytes]:
         """Every tool call in the logs, or their statistics as JSON, in pieces of UTF-8.
 
-        Needs no Docker. `on_progress` gets a message if the logs are damaged.
+        Needs no Docker. `on_progress` gets a message if the logs are damaged or have gaps.
         """
         from replaybox.v1 import analysis_pb2 as pb
         from replaybox.v1.analysis_pb2_grpc import AnalysisServiceStub
@@ -28,7 +29,12 @@ class AnalysisCalls(RecoveryCalls):
         if format not in ("jsonl", "csv", "statistics"):
             raise TypeError('format is "jsonl", "csv" or "statistics"')
         job = self._replayed(
-            source_roots=source_roots, claude_dir=claude_dir, logs_dirs=logs_dirs, dry_run=True
+            source_roots=source_roots,
+            claude_dir=claude_dir,
+            logs_dirs=logs_dirs,
+            archived=archived,
+            dry_run=True,
+            on_progress=lambda news: on_progress(news) if news.phase == "uploading" else None,
         )
         request = pb.ExportCallsRequest(
             id=job.id, format=pb.ExportFormat.Value(f"EXPORT_FORMAT_{format.upper()}")

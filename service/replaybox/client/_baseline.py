@@ -12,6 +12,7 @@ from dulwich.index import read_index
 
 from replaybox.core.errors import BadInputError
 from replaybox.local.errors import reading
+from replaybox.logs.discover import Source
 
 _REBUILDABLE_NAMES = {"node_modules", "bower_components", ".venv", "__pycache__", ".tox", ".next"}
 _REBUILDABLE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
@@ -22,7 +23,7 @@ _WORKTREE_LINKS = ("commondir", "gitdir", "locked", "config.worktree")
 @dataclass(frozen=True)
 class LocalEntry:
     status: os.stat_result
-    source: Path | bytes
+    source: Source | bytes
     link_target: str = ""
 
 

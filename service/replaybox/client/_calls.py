@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
-from replaybox.client import _copy, _download, _execution, _inputs, _values
+from replaybox.client import _archive, _copy, _download, _execution, _inputs, _values
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
 from replaybox.client._execution import Execution
 from replaybox.client._unpack import Unpacked
@@ -18,6 +18,7 @@ from replaybox.client._values import Check, Checkpoint, Progress, Recovery
 from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.local import user
 from replaybox.local.paths import StrPath, local_path
+from replaybox.logs.discover import Archived
 from replaybox.v1 import execution_pb2, info_pb2
 from replaybox.v1 import recovery_pb2 as pb
 
@@ -46,6 +47,7 @@ class RecoveryCalls:
         self._resources = ExitStack()
         self._connecting = threading.Lock()
         self._connected: Connection | None = None
+        self._hosted: Connection | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -55,26 +57,53 @@ class RecoveryCalls:
 
     def close(self) -> None:
         self._resources.close()
-        self._connected = None
+        self._connected = self._hosted = None
 
     @property
     def _connection(self) -> Connection:
         """Made on first use, so that input refused before then creates no store."""
+        if not self._address:
+            return self._host()
         with self._connecting:
-            self._connected = self._connected or self._connect()
+            if not self._connected:
+                self._connected = Connection(
+                    self._address, self._token, self._ca_cert, self._insecure
+                )
+                self._resources.callback(self._connected.channel.close)
             return self._connected
 
-    def _connect(self) -> Connection:
-        if self._address:
-            connection = Connection(self._address, self._token, self._ca_cert, self._insecure)
-        else:
-            from replaybox.api.server import embedded
-            from replaybox.settings import load_settings
+    def _host(self) -> Connection:
+        with self._connecting:
+            if not self._hosted:
+                from replaybox.api.server import embedded
+                from replaybox.settings import load_settings
 
-            address = self._resources.enter_context(embedded(load_settings()))
-            connection = Connection(address, hosted=True)
-        self._resources.callback(connection.channel.close)
-        return connection
+                address = self._resources.enter_context(embedded(load_settings()))
+                self._hosted = Connection(address, hosted=True)
+                self._resources.callback(self._hosted.channel.close)
+            return self._hosted
+
+    def archived_files(self, source_roots: Sequence[str] = ()) -> list[Archived]:
+        """What this machine's archive and the server's hold. Not public.
+
+        With `source_roots`, the server leaves out other projects.
+        """
+        from replaybox.settings import load_settings
+
+        settings, archives = load_settings(), []
+        if settings.database_url:
+            has_own = not self._address
+        else:
+            has_own = os.path.exists(settings.home / "store.db")
+        if has_own:
+            try:
+                archives.append(_archive.archived(self._host()))
+            except ReplayboxError as error:
+                advice = f"{error}\nTo read no archive, add --no-archive."
+                raise type(error)(advice, reason=error.reason) from error
+        if self._address:
+            archives.append(_archive.archived(self._connection, source_roots))
+        return _archive.joined(*archives)
 
     def start(
         self,
@@ -82,7 +111,7 @@ class RecoveryCalls:
         source_roots: Sequence[StrPath] = (),
         claude_dir: StrPath | None = None,
         logs_dirs: Sequence[StrPath] = (),
-        archived: bool = False,
+        archived: bool = True,
         baseline: StrPath | None = None,
         revision: str = "",
         verbatim: bool = False,
@@ -116,8 +145,8 @@ class RecoveryCalls:
         `revision` picks a commit of `baseline`; `verbatim` says that `baseline` is exactly the
         state at the first event. A time without a zone is local. With `reuse`, an earlier
         recovery that was started so, from the same files and options, is returned as it stands,
-        unless the service was upgraded since. With `archived`, the project's logs on this machine,
-        if any, are archived, and the recovery reads the archive.
+        unless the service was upgraded since. Logs that only an archive still has are read too,
+        unless `archived` is false; nothing is added to it.
 
         `undo_no_others` undoes only the restore points in `undo`, and `list_edits` makes ordinary
         edits restore points too. `from_checkout` says that `baseline` is the project as it is now,
@@ -137,12 +166,9 @@ class RecoveryCalls:
         classifier = pb.ModelClassifier(
             intents=intents, refresh_cache=refresh_classifier_cache, cached_only=skip_uncached_tail
         )
-        if archived:
-            inputs = _inputs.from_archive(
-                self._connection, source_roots, claude_dir, logs_dirs, baseline, on_progress
-            )
-        else:
-            inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline)
+        archive = self.archived_files() if archived else []
+        narrow = self.archived_files if archive and self._address else None
+        inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline, archive, narrow)
         spec = pb.RecoverySpec(
             source_roots=inputs.roots,
             options=pb.ReplayOptions(

@@ -62,6 +62,7 @@ class _Options(TypedDict, total=False):
     source_roots: Sequence[str | os.PathLike[str]]
     claude_dir: str | os.PathLike[str] | None
     logs_dirs: Sequence[str | os.PathLike[str]]
+    archived: bool
     baseline: str | None
     before: datetime | None
     strategy: str
@@ -175,6 +176,7 @@ class CommitCalls(RecoveryCalls):
             source_roots=options.get("source_roots") or [git.top],
             claude_dir=options.get("claude_dir"),
             logs_dirs=options.get("logs_dirs", ()),
+            archived=options.get("archived", True),
             baseline=git.history(seen) if baseline else None,
             revision=baseline,
             cutoff=options.get("before") or "none",

@@ -3,38 +3,47 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
-from replaybox.client import _archive, _baseline
+from replaybox.client import _baseline
 from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._connection import Connection
 from replaybox.client._upload import Uploader
 from replaybox.client._values import Progress
 from replaybox.core.errors import BadInputError
+from replaybox.display.facts import when
 from replaybox.local.errors import reading
 from replaybox.local.logs import log_folders
-from replaybox.local.paths import StrPath, claude_folder, local_path, unquoted
+from replaybox.local.paths import StrPath, local_path, unquoted
 from replaybox.logs.discover import (
+    Archived,
+    Source,
+    find_gaps,
     find_logs,
     find_projects,
     in_logged_homes,
     known_roots,
     outermost,
-    within,
+    size_only_archived,
+    starts_of,
 )
-from replaybox.v1 import blobs_pb2, info_pb2, recovery_pb2
+from replaybox.v1 import info_pb2, recovery_pb2
 
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _SHOWN = 20
+_MOST_SEARCHED_REMOTELY = 16 << 20  # bytes; beyond that the server searches its archive itself
 
 
 @dataclass(frozen=True)
 class LocalInputs:
     roots: list[str]
-    logs: dict[str, LocalEntry] | blobs_pb2.File  # or a manifest that the server has
+    logs: dict[str, LocalEntry]
     baseline: LocalTree | LocalEntry | None
+    gaps: list[str]  # what the logs are known to lack
+    news: list[str]
 
 
 def gather(
@@ -42,57 +51,46 @@ def gather(
     claude_dir: StrPath | None,
     logs_dirs: Sequence[StrPath],
     baseline: StrPath | LocalTree | None,
+    archive: Sequence[Archived] = (),
+    narrow: Callable[[Sequence[str]], list[Archived]] | None = None,
 ) -> LocalInputs:
-    claude, folders = log_folders(claude_dir, logs_dirs)
+    """`narrow` gives a project's part of an archive that lies across a network."""
+    claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
+
+    def find(roots: list[str]) -> dict[str, Source]:
+        if narrow and size_only_archived(claude, folders, archive) > _MOST_SEARCHED_REMOTELY:
+            # A log that is not archived yet may tell of the project's earlier name.
+            names = [*roots, *starts_of(find_logs(claude, roots, folders))]
+            return find_logs(claude, roots, folders, narrow(names))
+        return find_logs(claude, roots, folders, archive)
+
     with reading(claude):
         roots = [root_of(root) for root in source_roots] or [default_root(folders)]
-        found = find_logs(claude, roots, folders)
-        if not found:
-            known = known_roots(claude, folders)
-            meant = [
-                _meant(r, known, lambda path: find_logs(claude, [path], folders)) for r in roots
-            ]
-            if meant == roots or not (found := find_logs(claude, meant, folders)):
-                raise _no_logs(roots, known, claude, folders)
+        if not (found := find(roots)):
+            known = known_roots(claude, folders, archive)
+            meant = [_meant(root, known, lambda path: find([path])) for root in roots]
+            if meant == roots or not (found := find(meant)):
+                gaps = find_gaps(claude, roots, folders, archive, {})
+                places = [claude, *folders, *(["the archive"] if archive else [])]
+                raise _no_logs(roots, known, places, gaps)
             roots = meant
+        gaps = find_gaps(claude, roots, folders, archive, found)
         logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
-    return LocalInputs(roots, logs, None if baseline is None else _survivor(baseline))
-
-
-def from_archive(
-    connection: Connection,
-    source_roots: Sequence[StrPath],
-    claude_dir: StrPath | None,
-    logs_dirs: Sequence[StrPath],
-    baseline: StrPath | LocalTree | None,
-    on_progress: Callable[[Progress], None],
-) -> LocalInputs:
-    """Logs on this machine may be newer than the archive, so they join it first."""
-    claude = claude_folder(claude_dir)
-    folders = log_folders(None, logs_dirs)[1] if logs_dirs else []
+    if claude_dir and not os.path.isdir(claude):
+        gaps.append(f"{claude} is not a folder, so work since the last sync may be missing.")
+    gaps = [gap.encode(errors="replace").decode() for gap in gaps]
     survivor = None if baseline is None else _survivor(baseline)
+    return LocalInputs(roots, logs, survivor, gaps, _of_archive(found))
 
-    def select(roots: list[str]) -> LocalInputs:
-        with reading(claude):
-            local = find_logs(claude, roots, folders)
-        if unreadable := _archive.sync(connection, local, on_progress).unreadable:
-            raise BadInputError(unreadable[0], reason="UNREADABLE")
-        return LocalInputs(roots, _archive.select(connection, roots, on_progress), survivor)
 
-    typed = [root_of(root) for root in source_roots] or [os.getcwd()]
-    try:
-        return select(typed)
-    except BadInputError as error:
-        if error.reason != "NO_LOGS":
-            raise
-        known = _archive.projects(connection)
-        meant = [
-            _meant(root, known, lambda path: any(within(start, [path]) for start in known))
-            for root in typed
-        ]
-        if meant == typed:
-            raise
-    return select(meant)
+def _of_archive(found: Mapping[str, Source]) -> list[str]:
+    logs = [file for name, file in found.items() if name.endswith(".jsonl")]
+    if not (kept := [log for log in logs if isinstance(log, Archived)]):
+        return []
+    if len(kept) < len(logs):
+        return [f"Logs read from the archive, as the disk lacks them: {len(kept):,}."]
+    time = when(datetime.fromtimestamp(max(log.archived_ns for log in kept) / 1e9, UTC))
+    return [f"This project's logs were last archived at {time}. Later work is not in them."]
 
 
 def upload(
@@ -119,15 +117,16 @@ def upload(
                 f"{limits.max_baseline_file_bytes:,} bytes. Use a baseline without it.",
                 reason="LIMIT_EXCEEDED",
             )
-    logs = inputs.logs
-    local = [*logs.values(), *survivors] if isinstance(logs, dict) else survivors
-    total = sum(entry.status.st_size for entry in local)
+    if messages := (*inputs.news, *inputs.gaps):
+        on_progress(Progress(phase="uploading", messages=messages))
+    spec.log_gaps.extend(inputs.gaps)
+    total = sum(entry.status.st_size for entry in [*inputs.logs.values(), *survivors])
 
     def on_read(done: int) -> None:
         on_progress(Progress(phase="uploading", done=min(done, total), total=total))
 
     with Uploader(connection, limits, on_read) as uploader:
-        spec.logs.CopyFrom(uploader.manifest(logs) if isinstance(logs, dict) else logs)
+        spec.logs.CopyFrom(uploader.manifest(inputs.logs))
         if isinstance(baseline, LocalTree):
             spec.baseline.tree.CopyFrom(uploader.manifest(baseline.entries))
         elif baseline:
@@ -156,10 +155,9 @@ def default_root(folders: list[Path]) -> str:
 
 
 def _no_logs(
-    roots: list[str], known: list[str], claude: Path, folders: list[Path]
+    roots: list[str], known: list[str], places: Sequence[object], gaps: list[str]
 ) -> BadInputError:
-    places = ", ".join(map(str, [claude, *folders]))
-    lines = [f"No logs for {', '.join(roots)} in {places}."]
+    lines = [f"No logs for {', '.join(roots)} in {', '.join(map(str, places))}.", *gaps]
     if known:
         # What shares the most with the root that was asked for is the likeliest to be meant.
         known.sort(key=lambda root: -len(_words(root) & _words(roots[0])))
@@ -170,7 +168,7 @@ def _no_logs(
         lines.append("`replaybox projects` also finds those worked on from a folder above them.")
     else:
         lines.append("No project has logs there. Name their place with --claude-dir or --logs-dir.")
-    lines.append("If the logs were archived, add --archived.")
+    lines.append("If they were archived on a server, name it with --server.")
     return BadInputError("\n".join(lines), reason="NO_LOGS")
 
 

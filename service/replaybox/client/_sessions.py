@@ -40,8 +40,8 @@ class SessionCalls(RecoveryCalls):
         on_progress: Callable[[Progress], None] = _ignore,
     ) -> Synced:
         """Archive what is new of this machine's logs, saved output and backups."""
-        local = _archive.everything(*log_folders(claude_dir, logs_dirs))
-        return _archive.sync(self._connection, local, on_progress)
+        claude, folders = log_folders(claude_dir, logs_dirs)
+        return _archive.sync(self._connection, claude, folders, on_progress)
 
     def archive_status(
         self, *, claude_dir: StrPath | None = None, logs_dirs: Sequence[StrPath] = ()

@@ -53,7 +53,8 @@ class UndoCalls(RecoveryCalls):
         made. The other options are those of `start`; without Docker, `no_bash` is implied.
         """
         claude, logs = options.get("claude_dir"), options.get("logs_dirs", ())
-        folder, roots = locate(repo, options.get("source_roots", ()), claude, logs)
+        archive = self.archived_files if options.get("archived", True) else list
+        folder, roots = locate(repo, options.get("source_roots", ()), claude, logs, archive)
         saves, no_commands = Saves(), self._why_no_commands(options)
         memory = Memory(saves, folder, again=event is not None)
         options |= {"source_roots": roots, "no_bash": bool(no_commands), "from_checkout": True}

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -21,6 +21,7 @@ def locate(
     source_roots: Sequence[StrPath],
     claude_dir: StrPath | None,
     logs_dirs: Sequence[StrPath],
+    archive: Callable[[], list[discover.Archived]],
 ) -> tuple[Path, list[str]]:
     """The project's folder, and the names that the logs have for it."""
     typed = local_path(repo or ".")
@@ -41,8 +42,8 @@ def locate(
     roots = [_inputs.root_of(root) for root in source_roots]
     with reading(claude):
         if not roots:
-            folder = top or _logged_folder(here, above, claude, folders)
-            if not folders or discover.find_logs(claude, [str(folder)], folders):
+            folder = top or _logged_folder(here, above, claude, folders, archive())
+            if not folders or discover.find_logs(claude, [str(folder)], folders, archive()):
                 return folder, [str(folder)]
             if (only := _inputs.default_root(folders)) == os.getcwd():
                 return folder, [str(folder)]
@@ -55,9 +56,11 @@ def locate(
     return here if repo else next(named, here), roots
 
 
-def _logged_folder(here: Path, above: list[Path], claude: Path, folders: list[Path]) -> Path:
+def _logged_folder(
+    here: Path, above: list[Path], claude: Path, folders: list[Path], kept: list[discover.Archived]
+) -> Path:
     with suppress(BadInputError):
-        root, path = discover.find_file(str(here), claude, folders)
+        root, path = discover.find_file(str(here), claude, folders, (), kept)
         depth = len(PurePosixPath(path).parts) - len(PurePosixPath(root).parts)
         if 0 <= depth < len(above):
             return above[depth]

@@ -7,13 +7,13 @@ import stat
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import IO
 
 from replaybox.client._baseline import LocalEntry
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
 from replaybox.core.compression import zstd
 from replaybox.local.errors import reading
+from replaybox.logs.discover import Source
 from replaybox.v1 import blobs_pb2, info_pb2
 
 _BATCH_BYTES = 12 << 20
@@ -56,12 +56,14 @@ class Uploader:
         finally:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def file(self, source: Path | bytes) -> blobs_pb2.File:
+    def file(self, source: Source | bytes) -> blobs_pb2.File:
         if isinstance(source, bytes):
             return self._chunks(io.BytesIO(source), len(source))
         with reading(source), source.open("rb") as file:
             # A live session keeps appending: take what is there now.
-            return self._chunks(file, os.fstat(file.fileno()).st_size)
+            size = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            return self._chunks(file, size)
 
     def manifest(self, entries: Mapping[str, LocalEntry]) -> blobs_pb2.File:
         manifest = blobs_pb2.Manifest()

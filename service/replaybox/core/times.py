@@ -39,6 +39,16 @@ def read_age(typed: str) -> datetime:
         ) from None
 
 
+def read_exact_age(typed: str) -> datetime:
+    """As `read_age`, for deleting: `m` could be minutes or months, and is refused."""
+    if unclear := re.search(r"(\d+(?:\.\d+)?|\ban?\s)\s*ms?(?![a-z])", typed, re.IGNORECASE):
+        raise ValueError(
+            f"{unclear[0]!r} could mean minutes or months. Write days, such as 180d, or spell "
+            "out minutes, such as 6min."
+        )
+    return read_age(typed)
+
+
 def _iso(words: str) -> str:
     day, rest = date.today(), words
     if named := _DAY.match(words):

@@ -68,6 +68,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     # Set by the service when it makes the job. While unset it is not encoded, so a request has the
     # fingerprint that it had under the first release.
     event_kinds: list[str] | msgspec.UnsetType = msgspec.UNSET
+    log_gaps: list[str] | msgspec.UnsetType = msgspec.UNSET
 
     def counted_kinds(self) -> frozenset[str]:
         """The kinds of event by which this job numbers its logs."""

@@ -154,6 +154,9 @@ class Run:
                 report, tree = result.report, result.tree
         if advice:
             report = with_advice(report, advice, self._settings.model)
+        if gaps := self._spec.log_gaps:
+            notes, asking = [*gaps, *report.notes], [*gaps, *report.advice]
+            report = msgspec.structs.replace(report, notes=notes, advice=asking)
         return report, tree
 
     def _consult(self, timeline: "Timeline") -> "Advice | None":

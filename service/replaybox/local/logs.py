@@ -1,26 +1,32 @@
 """Finds the logs on this machine, and the project, session or file that someone named in them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from replaybox.core.errors import BadInputError
 from replaybox.local.errors import reading
 from replaybox.local.paths import StrPath, claude_folder, local_path
 from replaybox.logs import discover
-from replaybox.logs.discover import Project
+from replaybox.logs.discover import Archived, Project
+
+_SHOWN = 5
 
 
 def log_folders(
-    claude_dir: StrPath | None, logs_dirs: Sequence[StrPath]
+    claude_dir: StrPath | None, logs_dirs: Sequence[StrPath], *, has_archive: bool = False
 ) -> tuple[Path, list[Path]]:
     claude, folders = claude_folder(claude_dir), [local_path(path) for path in logs_dirs]
-    for folder in [*folders, claude] if claude_dir or not folders else folders:
+    needs_claude = not has_archive and (claude_dir or not folders)
+    for folder in [*folders, claude] if needs_claude else folders:
         if not os.path.isdir(folder):
+            with reading(folder), suppress(FileNotFoundError, NotADirectoryError):
+                folder.stat()  # it may lie in a folder that cannot be read
             raise BadInputError(
                 f"{folder} is not a folder. Name Claude Code's folder (the one that holds "
                 "projects/) with --claude-dir, or a folder of .jsonl logs with --logs-dir. "
-                "If the logs are gone but were archived, `recover` takes --archived.",
+                "If the logs were archived on a server, name it with --server.",
                 reason="NO_LOGS",
             )
     return claude, folders
@@ -31,33 +37,56 @@ def projects(claude: Path) -> list[str]:
         return discover.known_roots(claude, [])
 
 
-def surveyed(claude: Path, folders: Sequence[Path]) -> list[Project]:
+def surveyed(claude: Path, folders: Sequence[Path], archive: Sequence[Archived]) -> list[Project]:
     with reading(claude):
-        return discover.find_projects(claude, folders)
+        return discover.find_projects(claude, folders, archive)
+
+
+def unreadable(claude: Path, folders: Sequence[Path]) -> list[str]:
+    return discover.find_unreadable(claude, folders)
+
+
+def newest_client(claude: Path) -> tuple[int, ...]:
+    with reading(claude):
+        return discover.newest_client(claude)
 
 
 def find_session(
-    typed: str, claude: Path, folders: Sequence[Path], roots: Sequence[str]
+    typed: str,
+    claude: Path,
+    folders: Sequence[Path],
+    roots: Sequence[str],
+    archive: Sequence[Archived],
 ) -> tuple[str, str]:
     """Its id and its project."""
-    with reading(claude):
-        return discover.find_session(typed, claude, folders, roots)
+    with _searching(claude, folders):
+        return discover.find_session(typed, claude, folders, roots, archive)
 
 
 def find_file(
-    typed: str, claude: Path, folders: Sequence[Path], roots: Sequence[str]
+    typed: str,
+    claude: Path,
+    folders: Sequence[Path],
+    roots: Sequence[str],
+    archive: Sequence[Archived],
 ) -> tuple[str, str]:
     """Its project and its path."""
+    with _searching(claude, folders):
+        return discover.find_file(typed, claude, folders, roots, archive)
+
+
+@contextmanager
+def _searching(claude: Path, folders: Sequence[Path]) -> Iterator[None]:
+    """What is not found may be in a log that cannot be read."""
     with reading(claude):
-        return discover.find_file(typed, claude, folders, roots)
+        try:
+            yield
+        except BadInputError as error:
+            lines = [str(error), *unreadable(claude, folders)[:_SHOWN]]
+            raise BadInputError("\n".join(lines), reason=error.reason) from None
 
 
 def in_project(typed: str, roots: Sequence[str]) -> str:
     """The path from the current folder if that is in the project, and else as it was typed."""
     here = os.path.abspath(os.path.expanduser(typed))
     return here if discover.within(here, roots) else typed
-
-
-def find_file_under(typed: str, starts: Sequence[str]) -> tuple[str, str] | None:
-    """As `find_file`, going only by the folders that sessions started in."""
-    return discover.holder(typed, starts)

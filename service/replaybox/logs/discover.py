@@ -1,28 +1,46 @@
 """Find, on the user's machine, the files that a recovery needs and no others."""
 
-import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from replaybox.core.errors import BadInputError
-from replaybox.logs.choose import Opener, choose_logs, hint, mentions, opening
+from replaybox.logs.choose import choose_logs, hint, mentions, opening
+from replaybox.logs.editions import Archived, Source, truest
 from replaybox.logs.entries import Log
+from replaybox.logs.folders import (
+    all_logs,
+    files_in,
+    homes,
+    local_logs,
+    opener,
+    unreadable_in,
+    unreadable_logs,
+)
+from replaybox.logs.gaps import describe_unreadable, find_gaps
 from replaybox.logs.paths import Roots, has_drive, home_of, sandbox_path
 from replaybox.logs.projects import Project, survey
 
 __all__ = [
+    "Archived",
     "Project",
+    "Source",
     "find_everything",
     "find_file",
+    "find_gaps",
     "find_logs",
     "find_projects",
     "find_session",
-    "holder",
+    "find_unreadable",
     "in_logged_homes",
     "known_roots",
+    "newest_client",
     "outermost",
+    "size_only_archived",
+    "starts_of",
     "within",
 ]
 
@@ -30,49 +48,100 @@ _SHORTEST_PREFIX = 4
 _TAIL = 1 << 16
 _SHOWN = 10
 _TIMESTAMP = re.compile(rb'"timestamp": ?"(\d{4}-[^"]+)"')
+_VERSION = re.compile(rb'"version": ?"(\d{1,9}\.\d{1,9}\.\d{1,9})')
 _SESSION_ID = re.compile(r"[\w-]+")
 
 
-def find_logs(claude_dir: Path, roots: Sequence[str], logs_dirs: Sequence[Path]) -> dict[str, Path]:
+def find_logs(
+    claude_dir: Path,
+    roots: Sequence[str],
+    logs_dirs: Sequence[Path],
+    archive: Sequence[Archived] = (),
+) -> dict[str, Source]:
     """The logs, saved output and backups of the sessions that touch `roots`, by upload name."""
-    paths = _all_logs(claude_dir, logs_dirs)
-    found: dict[str, Path] = {}
-    for log in choose_logs({name: _opener(path) for name, path in paths.items()}, roots):
-        found |= _with_saved_output(log.name, path := paths[log.name])
-        for session in filter(_SESSION_ID.fullmatch, (path.stem, *log.sessions)):
-            for home in _homes(claude_dir, path):
-                for backup in _files_in(home / "file-history" / session):
+    paths = all_logs(claude_dir, logs_dirs, archive)
+    found: dict[str, Source] = {}
+    logs_of: dict[str, list[Source]] = defaultdict(list)
+    for log in choose_logs({name: opener(path) for name, path in paths.items()}, roots):
+        found[log.name] = path = paths[log.name]
+        if isinstance(path, Path):
+            found |= _saved_output(log.name, path)
+        for session in {path.stem: None, **dict.fromkeys(log.sessions)}:
+            logs_of[session].append(path)
+            for home in homes(claude_dir, [path]) if _SESSION_ID.fullmatch(session) else ():
+                for backup in files_in(home / "file-history" / session):
                     found.setdefault(f"file-history/{session}/{backup.name}", backup)
+    editions: dict[str, list[Archived]] = defaultdict(list)
+    for file in archive:
+        if not file.is_log and file.session in logs_of:
+            editions[str(file.path)].append(file)
+    for name, kept in editions.items():
+        some: list[Source] = [*kept]
+        if isinstance(local := found.get(name), Path) and os.access(local, os.R_OK):
+            some = [local if file.is_in(local) else file for file in kept]
+            some += [local] * (some[-1] is not local)
+        logs = map(opener, logs_of[kept[0].session])
+        found[name] = some[truest(kept[0].name, list(map(opener, some)), logs)]
     return found
 
 
 def find_everything(claude_dir: Path, logs_dirs: Sequence[Path]) -> dict[str, Path]:
-    """The same for every project."""
-    found: dict[str, Path] = {}
-    homes = {claude_dir: None}
-    for name, path in _all_logs(claude_dir, logs_dirs).items():
-        found |= _with_saved_output(name, path)
-        homes |= dict.fromkeys(_homes(claude_dir, path))
-    for home in homes:
-        for folder in home.glob("file-history/*"):
-            for backup in _files_in(folder):
-                found.setdefault(f"file-history/{folder.name}/{backup.name}", backup)
+    """The same for every project, from the disk alone."""
+    logs = local_logs(claude_dir, logs_dirs)
+    found = dict(logs)
+    for name, path in logs.items():
+        found |= _saved_output(name, path)
+    for home in homes(claude_dir, logs.values()):
+        with suppress(OSError):  # `find_unreadable` tells
+            for folder in (home / "file-history").iterdir():
+                for backup in files_in(folder):
+                    found.setdefault(f"file-history/{folder.name}/{backup.name}", backup)
     return found
 
 
-def _with_saved_output(name: str, log: Path) -> dict[str, Path]:
-    saved, folder = _files_in(log.with_suffix("") / "tool-results"), name.removesuffix(".jsonl")
-    return {name: log} | {f"{folder}/tool-results/{path.name}": path for path in saved}
+def find_unreadable(
+    claude_dir: Path, logs_dirs: Sequence[Path], *, backups: bool = False
+) -> list[str]:
+    """A sentence for each log or folder that the other functions had to pass over."""
+    found = unreadable_logs(claude_dir, logs_dirs)
+    if backups:
+        places = homes(claude_dir, local_logs(claude_dir, logs_dirs).values())
+        found |= unreadable_in(home / "file-history" for home in places)
+    return describe_unreadable(found)
 
 
-def _homes(claude_dir: Path, log: Path) -> list[Path]:
-    return [claude_dir, *(up.parent for up in log.parents if up.name == "projects")]
+def size_only_archived(
+    claude_dir: Path, logs_dirs: Sequence[Path], archive: Sequence[Archived]
+) -> int:
+    logs = all_logs(claude_dir, logs_dirs, archive).values()
+    return sum(log.size for log in logs if isinstance(log, Archived))
+
+
+def starts_of(files: Mapping[str, Source]) -> list[str]:
+    """The directories that the sessions among these files were started in, as logged."""
+    logs = (name for name in files if name.endswith(".jsonl"))
+    own = (name for name in logs if not files[name].name.startswith("agent-"))
+    return sorted({_opening(name, files[name]).start for name in own} - {""})
+
+
+def newest_client(claude_dir: Path) -> tuple[int, ...]:
+    """The version of Claude Code that last wrote a log here; empty if none tells."""
+    logs = local_logs(claude_dir, ()).values()
+    for path in sorted(logs, key=os.path.getmtime, reverse=True):
+        if versions := _last(_VERSION, path):
+            return min(tuple(map(int, each.split(b"."))) for each in versions)
+    return ()
+
+
+def _saved_output(name: str, log: Path) -> dict[str, Path]:
+    saved, folder = files_in(log.with_suffix("") / "tool-results"), name.removesuffix(".jsonl")
+    return {f"{folder}/tool-results/{path.name}": path for path in saved}
 
 
 def in_logged_homes(relative: str, roots: Iterable[str]) -> list[str]:
     """What `~/relative` meant on each machine that had one of these roots."""
-    homes = {home_of(sandbox_path(root)) for root in roots}
-    return [sandbox_path(relative, home) for home in sorted(homes - {""})]
+    logged = {home_of(sandbox_path(root)) for root in roots}
+    return [sandbox_path(relative, home) for home in sorted(logged - {""})]
 
 
 def within(path: str, roots: Sequence[str]) -> bool:
@@ -88,23 +157,26 @@ def outermost(roots: Sequence[str]) -> list[str]:
     return kept
 
 
-def known_roots(claude_dir: Path, logs_dirs: Sequence[Path]) -> list[str]:
+def known_roots(
+    claude_dir: Path, logs_dirs: Sequence[Path], archive: Sequence[Archived] = ()
+) -> list[str]:
     """The directories that sessions were started in, as logged."""
-    starts = set()
-    for name, path in _all_logs(claude_dir, logs_dirs).items():
-        if not path.name.startswith("agent-"):
-            starts.add(_opening(name, path).start)
-    return sorted(starts - {""})
+    return starts_of(all_logs(claude_dir, logs_dirs, archive))
 
 
-def find_projects(claude_dir: Path, logs_dirs: Sequence[Path]) -> list[Project]:
+def find_projects(
+    claude_dir: Path, logs_dirs: Sequence[Path], archive: Sequence[Archived] = ()
+) -> list[Project]:
     """The projects in the logs, most recent first. Unlike `known_roots`, it reads every line."""
-    paths = _all_logs(claude_dir, logs_dirs).values()
-    return survey(path for path in paths if os.access(path, os.R_OK))
+    return survey(all_logs(claude_dir, logs_dirs, archive).values())
 
 
 def find_session(
-    typed: str, claude_dir: Path, logs_dirs: Sequence[Path], roots: Sequence[str] = ()
+    typed: str,
+    claude_dir: Path,
+    logs_dirs: Sequence[Path],
+    roots: Sequence[str] = (),
+    archive: Sequence[Archived] = (),
 ) -> tuple[str, str]:
     """The id and the project of a session, named by the start of its id or as `latest`.
 
@@ -116,10 +188,10 @@ def find_session(
             f"{typed!r} is too short. Give {_SHORTEST_PREFIX} or more characters of the "
             "session's id, or `latest`."
         )
-    everything = _all_logs(claude_dir, logs_dirs)
+    everything = all_logs(claude_dir, logs_dirs, archive)
     wanted = [_typed_root(root) for root in roots]
-    among = find_logs(claude_dir, wanted, logs_dirs) if roots else everything
-    sessions: dict[str, list[Path]] = {}
+    among = find_logs(claude_dir, wanted, logs_dirs, archive) if roots else everything
+    sessions: dict[str, list[Source]] = {}
     for name, path in (among or everything).items():
         if name in everything and (log := _opening(name, path)).start:
             sessions.setdefault(next(iter(log.sessions), path.stem), []).append(path)
@@ -148,7 +220,11 @@ def find_session(
 
 
 def find_file(
-    typed: str, claude_dir: Path, logs_dirs: Sequence[Path], roots: Sequence[str] = ()
+    typed: str,
+    claude_dir: Path,
+    logs_dirs: Sequence[Path],
+    roots: Sequence[str] = (),
+    archive: Sequence[Archived] = (),
 ) -> tuple[str, str]:
     """The project that held a file, and the file's path: absolute, or relative to the project."""
     here = _typed_root(typed)
@@ -157,20 +233,20 @@ def find_file(
     if roots:
         given = Roots(map(_typed_root, roots))
         return roots[0], next((p for p in spellings if given.holds(sandbox_path(p))), typed)
-    logs = _all_logs(claude_dir, logs_dirs)
+    logs = all_logs(claude_dir, logs_dirs, archive)
     if not relative and (tail := _from_home(here)):
-        spellings += in_logged_homes(tail, known_roots(claude_dir, logs_dirs))
+        spellings += in_logged_homes(tail, starts_of(logs))
     for path in spellings:
         if root := _enclosing(path, logs):
             return root, path
-    known = [project.root for project in find_projects(claude_dir, logs_dirs)]
+    known = [project.root for project in survey(logs.values())]
     for path in spellings:
         if holders := [root for root in known if within(path, [root])]:
             return max(holders, key=len), path
     likely = outermost([root for root in known if not _is_home(root)])
     if relative and len(likely) > 1:
         name = [hint(typed).lower().encode()]
-        naming = {p.root for p in survey(x for x in logs.values() if mentions(_opener(x), name))}
+        naming = {p.root for p in survey(x for x in logs.values() if mentions(opener(x), name))}
         likely = [root for root in likely if root in naming] or likely
     if relative and len(likely) == 1:
         return likely[0], typed
@@ -179,15 +255,6 @@ def find_file(
     if not likely:
         lines = [f"No logs hold {typed}. Name their place with --claude-dir or --logs-dir."]
     raise BadInputError("\n".join(lines), reason="NO_LOGS")
-
-
-def holder(typed: str, starts: Sequence[str]) -> tuple[str, str] | None:
-    """As `find_file`, going only by the folders that sessions started in."""
-    spellings = [_typed_root(typed)]
-    if typed.startswith(("/", "~")) and (name := _from_home(spellings[0])):
-        spellings += in_logged_homes(name, starts)
-    roots = outermost([start for start in starts if not _is_home(start)])
-    return next(((r, path) for path in spellings for r in roots if within(path, [r])), None)
 
 
 def _from_home(path: str) -> str:
@@ -204,7 +271,7 @@ def _is_home(root: str) -> bool:
     return (path := sandbox_path(root)) in ("/", home_of(path))
 
 
-def _enclosing(path: str, logs: dict[str, Path]) -> str | None:
+def _enclosing(path: str, logs: dict[str, Source]) -> str | None:
     """The outermost project around `path`, going by the sessions that started above it."""
 
     def holds(folder: str) -> bool:
@@ -218,57 +285,22 @@ def _enclosing(path: str, logs: dict[str, Path]) -> str | None:
     return min(filter(holds, roots), key=len, default=None)
 
 
-def _last_time(path: Path) -> bytes:
+def _last_time(path: Source) -> bytes:
     """Read from the log itself, since copying one resets its time on disk."""
-    with path.open("rb") as stream:
+    return max(_last(_TIMESTAMP, path), default=b"")
+
+
+def _last(pattern: re.Pattern[bytes], path: Source) -> list[bytes]:
+    """The matches nearest to the end of a log."""
+    with opener(path)() as stream:
         size, reach = stream.seek(0, os.SEEK_END), _TAIL
         while True:
             stream.seek(max(size - reach, 0))
-            times: list[bytes] = _TIMESTAMP.findall(stream.read().replace(b"\0", b""))
-            if times or reach >= size:
-                return max(times, default=b"")
+            found: list[bytes] = pattern.findall(stream.read().replace(b"\0", b""))
+            if found or reach >= size:
+                return found
             reach *= 8
 
 
-def _all_logs(claude_dir: Path, logs_dirs: Sequence[Path]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    seen: set[Path] = set()
-    for given in (claude_dir / "projects", *logs_dirs):
-        folder = given.resolve()
-        if given in logs_dirs and (folder / "projects").is_dir():
-            folder = (folder / "projects").resolve()
-        is_project = given in logs_dirs and any(folder.glob("*.jsonl"))
-        for path in _logs_under(folder):
-            if (real := path.resolve()) in seen:
-                continue
-            seen.add(real)
-            top, _, rest = (
-                path.relative_to(folder.parent if is_project else folder).as_posix().partition("/")
-            )
-            name, copies = f"projects/{top}/{rest}".rstrip("/"), 1
-            while name in found:  # two copies of one log may each hold what the other lacks
-                copies += 1
-                name = f"projects/{top}~{copies}/{rest}"
-            found[name] = path
-    return found
-
-
-def _logs_under(folder: Path) -> Iterator[Path]:
-    # Links are followed one level down, where people link a moved project's folder.
-    for child in sorted(folder.glob("*")):
-        for path in sorted(child.rglob("*.jsonl")) if child.is_dir() else [child]:
-            if path.suffix == ".jsonl" and path.is_file():
-                yield path
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if path.is_file() and not path.is_symlink())
-
-
-def _opener(path: Path) -> Opener:
-    """A log that cannot be read counts as empty, so that it holds up no other project."""
-    return lambda: path.open("rb") if os.access(path, os.R_OK) else io.BytesIO()
-
-
-def _opening(name: str, path: Path) -> Log:
-    return opening(name, _opener(path), Roots([]))
+def _opening(name: str, path: Source) -> Log:
+    return opening(name, opener(path), Roots([]))

@@ -4,12 +4,13 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import msgspec
 
+from replaybox.logs.editions import Source
 from replaybox.logs.entries import FILE_TOOLS
 from replaybox.logs.fields import get
+from replaybox.logs.folders import opener
 from replaybox.logs.paths import folder_name, has_drive, home_of, sandbox_path
 from replaybox.logs.records import Block, Record, loads, read_records
 
@@ -40,7 +41,7 @@ class _Act(msgspec.Struct, frozen=True, gc=False):
     time: float
 
 
-def survey(logs: Iterable[Path]) -> list[Project]:
+def survey(logs: Iterable[Source]) -> list[Project]:
     """The projects, most recent first. One may lie inside another."""
     found = _Survey()
     for path in logs:
@@ -71,11 +72,11 @@ class _Survey:
         self.repositories: set[str] = set()
         self.drives: set[str] = set()
 
-    def read(self, path: Path) -> None:
+    def read(self, path: Source) -> None:
         start = cwd = ""
         first = time = 0.0
         worked = False
-        with path.open("rb") as stream:
+        with opener(path)() as stream:
             for _, record in read_records(stream):
                 if not isinstance(record, Record):
                     continue
@@ -95,7 +96,8 @@ class _Survey:
         if has_drive(start):
             self.drives.add(sandbox_path(start)[:2])
         if start and worked and not path.name.startswith("agent-"):
-            self.acts[str(path)] = [_Act("start", sandbox_path(start), t) for t in (first, time)]
+            moments = [_Act("start", sandbox_path(start), t) for t in (first, time)]
+            self.acts.setdefault(str(path), []).extend(moments)
 
     def _take(self, block: Block, cwd: str, time: float) -> None:
         if block.is_error:

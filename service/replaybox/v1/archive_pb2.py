@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from replaybox.v1 import blobs_pb2 as replaybox_dot_v1_dot_blobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1areplaybox/v1/archive.proto\x12\x0creplaybox.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18replaybox/v1/blobs.proto\"\xa3\x01\n\x0c\x41rchivedFile\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x17\n\x0fsent_size_bytes\x18\x04 \x01(\x03\x12\x15\n\rsent_mtime_ns\x18\x05 \x01(\x03\x12\x30\n\x0c\x61rchive_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1a\n\x18ListArchivedFilesRequest\"F\n\x19ListArchivedFilesResponse\x12)\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x1a.replaybox.v1.ArchivedFile\"C\n\x13\x41rchiveFilesRequest\x12,\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1b.replaybox.v1.ManifestEntry\"R\n\x14\x41rchiveFilesResponse\x12\r\n\x05\x66iles\x18\x01 \x01(\x03\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x17\n\x0frewritten_files\x18\x03 \x01(\x03\"1\n\x19SelectArchivedLogsRequest\x12\x14\n\x0csource_roots\x18\x01 \x03(\t\"p\n\x1aSelectArchivedLogsResponse\x12 \n\x04logs\x18\x01 \x01(\x0b\x32\x12.replaybox.v1.File\x12\x30\n\x0c\x61rchive_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"s\n\x13PruneArchiveRequest\x12,\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12\x14\n\neverything\x18\x02 \x01(\x08H\x00\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x42\x07\n\x05which\"K\n\x14PruneArchiveResponse\x12\x10\n\x08sessions\x18\x01 \x01(\x03\x12\r\n\x05\x66iles\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x32\xa3\x03\n\x0e\x41rchiveService\x12k\n\x11ListArchivedFiles\x12&.replaybox.v1.ListArchivedFilesRequest\x1a\'.replaybox.v1.ListArchivedFilesResponse\"\x03\x90\x02\x01\x30\x01\x12Z\n\x0c\x41rchiveFiles\x12!.replaybox.v1.ArchiveFilesRequest\x1a\".replaybox.v1.ArchiveFilesResponse\"\x03\x90\x02\x02\x12l\n\x12SelectArchivedLogs\x12\'.replaybox.v1.SelectArchivedLogsRequest\x1a(.replaybox.v1.SelectArchivedLogsResponse\"\x03\x90\x02\x02\x12Z\n\x0cPruneArchive\x12!.replaybox.v1.PruneArchiveRequest\x1a\".replaybox.v1.PruneArchiveResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1areplaybox/v1/archive.proto\x12\x0creplaybox.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18replaybox/v1/blobs.proto\"\xc8\x01\n\x0c\x41rchivedFile\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x17\n\x0fsent_size_bytes\x18\x04 \x01(\x03\x12\x15\n\rsent_mtime_ns\x18\x05 \x01(\x03\x12\x30\n\x0c\x61rchive_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x07\x63ontent\x18\x07 \x01(\x0b\x32\x12.replaybox.v1.File\"F\n\x18ListArchivedFilesRequest\x12\x14\n\x0cwith_content\x18\x01 \x01(\x08\x12\x14\n\x0csource_roots\x18\x02 \x03(\t\"@\n\x18ReadArchivedChunkRequest\x12$\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x14.replaybox.v1.Digest\")\n\x19ReadArchivedChunkResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"F\n\x19ListArchivedFilesResponse\x12)\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x1a.replaybox.v1.ArchivedFile\"C\n\x13\x41rchiveFilesRequest\x12,\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1b.replaybox.v1.ManifestEntry\"R\n\x14\x41rchiveFilesResponse\x12\r\n\x05\x66iles\x18\x01 \x01(\x03\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x17\n\x0frewritten_files\x18\x03 \x01(\x03\"1\n\x19SelectArchivedLogsRequest\x12\x14\n\x0csource_roots\x18\x01 \x03(\t\"p\n\x1aSelectArchivedLogsResponse\x12 \n\x04logs\x18\x01 \x01(\x0b\x32\x12.replaybox.v1.File\x12\x30\n\x0c\x61rchive_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"s\n\x13PruneArchiveRequest\x12,\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12\x14\n\neverything\x18\x02 \x01(\x08H\x00\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x42\x07\n\x05which\"K\n\x14PruneArchiveResponse\x12\x10\n\x08sessions\x18\x01 \x01(\x03\x12\r\n\x05\x66iles\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x32\x8e\x04\n\x0e\x41rchiveService\x12k\n\x11ListArchivedFiles\x12&.replaybox.v1.ListArchivedFilesRequest\x1a\'.replaybox.v1.ListArchivedFilesResponse\"\x03\x90\x02\x01\x30\x01\x12i\n\x11ReadArchivedChunk\x12&.replaybox.v1.ReadArchivedChunkRequest\x1a\'.replaybox.v1.ReadArchivedChunkResponse\"\x03\x90\x02\x01\x12Z\n\x0c\x41rchiveFiles\x12!.replaybox.v1.ArchiveFilesRequest\x1a\".replaybox.v1.ArchiveFilesResponse\"\x03\x90\x02\x02\x12l\n\x12SelectArchivedLogs\x12\'.replaybox.v1.SelectArchivedLogsRequest\x1a(.replaybox.v1.SelectArchivedLogsResponse\"\x03\x90\x02\x02\x12Z\n\x0cPruneArchive\x12!.replaybox.v1.PruneArchiveRequest\x1a\".replaybox.v1.PruneArchiveResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ARCHIVESERVICE'].methods_by_name['ListArchivedFiles']._loaded_options = None
   _globals['_ARCHIVESERVICE'].methods_by_name['ListArchivedFiles']._serialized_options = b'\220\002\001'
+  _globals['_ARCHIVESERVICE'].methods_by_name['ReadArchivedChunk']._loaded_options = None
+  _globals['_ARCHIVESERVICE'].methods_by_name['ReadArchivedChunk']._serialized_options = b'\220\002\001'
   _globals['_ARCHIVESERVICE'].methods_by_name['ArchiveFiles']._loaded_options = None
   _globals['_ARCHIVESERVICE'].methods_by_name['ArchiveFiles']._serialized_options = b'\220\002\002'
   _globals['_ARCHIVESERVICE'].methods_by_name['SelectArchivedLogs']._loaded_options = None
@@ -42,23 +44,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ARCHIVESERVICE'].methods_by_name['PruneArchive']._loaded_options = None
   _globals['_ARCHIVESERVICE'].methods_by_name['PruneArchive']._serialized_options = b'\220\002\002'
   _globals['_ARCHIVEDFILE']._serialized_start=104
-  _globals['_ARCHIVEDFILE']._serialized_end=267
-  _globals['_LISTARCHIVEDFILESREQUEST']._serialized_start=269
-  _globals['_LISTARCHIVEDFILESREQUEST']._serialized_end=295
-  _globals['_LISTARCHIVEDFILESRESPONSE']._serialized_start=297
-  _globals['_LISTARCHIVEDFILESRESPONSE']._serialized_end=367
-  _globals['_ARCHIVEFILESREQUEST']._serialized_start=369
-  _globals['_ARCHIVEFILESREQUEST']._serialized_end=436
-  _globals['_ARCHIVEFILESRESPONSE']._serialized_start=438
-  _globals['_ARCHIVEFILESRESPONSE']._serialized_end=520
-  _globals['_SELECTARCHIVEDLOGSREQUEST']._serialized_start=522
-  _globals['_SELECTARCHIVEDLOGSREQUEST']._serialized_end=571
-  _globals['_SELECTARCHIVEDLOGSRESPONSE']._serialized_start=573
-  _globals['_SELECTARCHIVEDLOGSRESPONSE']._serialized_end=685
-  _globals['_PRUNEARCHIVEREQUEST']._serialized_start=687
-  _globals['_PRUNEARCHIVEREQUEST']._serialized_end=802
-  _globals['_PRUNEARCHIVERESPONSE']._serialized_start=804
-  _globals['_PRUNEARCHIVERESPONSE']._serialized_end=879
-  _globals['_ARCHIVESERVICE']._serialized_start=882
-  _globals['_ARCHIVESERVICE']._serialized_end=1301
+  _globals['_ARCHIVEDFILE']._serialized_end=304
+  _globals['_LISTARCHIVEDFILESREQUEST']._serialized_start=306
+  _globals['_LISTARCHIVEDFILESREQUEST']._serialized_end=376
+  _globals['_READARCHIVEDCHUNKREQUEST']._serialized_start=378
+  _globals['_READARCHIVEDCHUNKREQUEST']._serialized_end=442
+  _globals['_READARCHIVEDCHUNKRESPONSE']._serialized_start=444
+  _globals['_READARCHIVEDCHUNKRESPONSE']._serialized_end=485
+  _globals['_LISTARCHIVEDFILESRESPONSE']._serialized_start=487
+  _globals['_LISTARCHIVEDFILESRESPONSE']._serialized_end=557
+  _globals['_ARCHIVEFILESREQUEST']._serialized_start=559
+  _globals['_ARCHIVEFILESREQUEST']._serialized_end=626
+  _globals['_ARCHIVEFILESRESPONSE']._serialized_start=628
+  _globals['_ARCHIVEFILESRESPONSE']._serialized_end=710
+  _globals['_SELECTARCHIVEDLOGSREQUEST']._serialized_start=712
+  _globals['_SELECTARCHIVEDLOGSREQUEST']._serialized_end=761
+  _globals['_SELECTARCHIVEDLOGSRESPONSE']._serialized_start=763
+  _globals['_SELECTARCHIVEDLOGSRESPONSE']._serialized_end=875
+  _globals['_PRUNEARCHIVEREQUEST']._serialized_start=877
+  _globals['_PRUNEARCHIVEREQUEST']._serialized_end=992
+  _globals['_PRUNEARCHIVERESPONSE']._serialized_start=994
+  _globals['_PRUNEARCHIVERESPONSE']._serialized_end=1069
+  _globals['_ARCHIVESERVICE']._serialized_start=1072
+  _globals['_ARCHIVESERVICE']._serialized_end=1598
 # @@protoc_insertion_point(module_scope)

@@ -32,6 +32,7 @@ class ArchivedFile(_message.Message):
     SENT_SIZE_BYTES_FIELD_NUMBER: _builtins.int
     SENT_MTIME_NS_FIELD_NUMBER: _builtins.int
     ARCHIVE_TIME_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
     path: _builtins.bytes
     """Relative to the Claude folder."""
     session: _builtins.str
@@ -46,6 +47,10 @@ class ArchivedFile(_message.Message):
     def archive_time(self) -> _timestamp_pb2.Timestamp:
         """When these bytes were archived."""
 
+    @_builtins.property
+    def content(self) -> _blobs_pb2.File:
+        """Its chunks, if `with_content` was set."""
+
     def __init__(
         self,
         *,
@@ -55,10 +60,11 @@ class ArchivedFile(_message.Message):
         sent_size_bytes: _builtins.int = ...,
         sent_mtime_ns: _builtins.int = ...,
         archive_time: _timestamp_pb2.Timestamp | None = ...,
+        content: _blobs_pb2.File | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["archive_time", b"archive_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["archive_time", b"archive_time", "content", b"content"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_time", b"archive_time", "path", b"path", "sent_mtime_ns", b"sent_mtime_ns", "sent_size_bytes", b"sent_size_bytes", "session", b"session", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_time", b"archive_time", "content", b"content", "path", b"path", "sent_mtime_ns", b"sent_mtime_ns", "sent_size_bytes", b"sent_size_bytes", "session", b"session", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -70,16 +76,73 @@ class ListArchivedFilesRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    WITH_CONTENT_FIELD_NUMBER: _builtins.int
+    SOURCE_ROOTS_FIELD_NUMBER: _builtins.int
+    with_content: _builtins.bool
+    """Name each file's chunks."""
+    @_builtins.property
+    def source_roots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If any, list only the sessions that touch these, as for `RecoverySpec.source_roots`."""
+
     def __init__(
         self,
+        *,
+        with_content: _builtins.bool = ...,
+        source_roots: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["source_roots", b"source_roots", "with_content", b"with_content"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListArchivedFilesRequest: _TypeAlias = ListArchivedFilesRequest  # noqa: Y015
+
+@_typing.final
+class ReadArchivedChunkRequest(_message.Message):
+    """Names a chunk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIGEST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def digest(self) -> _blobs_pb2.Digest:
+        """From `ArchivedFile.content`."""
+
+    def __init__(
+        self,
+        *,
+        digest: _blobs_pb2.Digest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadArchivedChunkRequest: _TypeAlias = ReadArchivedChunkRequest  # noqa: Y015
+
+@_typing.final
+class ReadArchivedChunkResponse(_message.Message):
+    """A chunk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    """Its bytes."""
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadArchivedChunkResponse: _TypeAlias = ReadArchivedChunkResponse  # noqa: Y015
 
 @_typing.final
 class ListArchivedFilesResponse(_message.Message):

@@ -43,6 +43,11 @@ class ArchiveServiceStub:
                 request_serializer=replaybox_dot_v1_dot_archive__pb2.ListArchivedFilesRequest.SerializeToString,
                 response_deserializer=replaybox_dot_v1_dot_archive__pb2.ListArchivedFilesResponse.FromString,
                 _registered_method=True)
+        self.ReadArchivedChunk = channel.unary_unary(
+                '/replaybox.v1.ArchiveService/ReadArchivedChunk',
+                request_serializer=replaybox_dot_v1_dot_archive__pb2.ReadArchivedChunkRequest.SerializeToString,
+                response_deserializer=replaybox_dot_v1_dot_archive__pb2.ReadArchivedChunkResponse.FromString,
+                _registered_method=True)
         self.ArchiveFiles = channel.unary_unary(
                 '/replaybox.v1.ArchiveService/ArchiveFiles',
                 request_serializer=replaybox_dot_v1_dot_archive__pb2.ArchiveFilesRequest.SerializeToString,
@@ -69,6 +74,15 @@ class ArchiveServiceServicer:
 
     def ListArchivedFiles(self, request, context):
         """Lists every edition of every file, in no order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadArchivedChunk(self, request, context):
+        """Gives a piece of an archived file.
+
+        FAILED_PRECONDITION (BLOBS_MISSING): the caller has no such chunk.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -110,6 +124,11 @@ def add_ArchiveServiceServicer_to_server(servicer, server):
                     servicer.ListArchivedFiles,
                     request_deserializer=replaybox_dot_v1_dot_archive__pb2.ListArchivedFilesRequest.FromString,
                     response_serializer=replaybox_dot_v1_dot_archive__pb2.ListArchivedFilesResponse.SerializeToString,
+            ),
+            'ReadArchivedChunk': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadArchivedChunk,
+                    request_deserializer=replaybox_dot_v1_dot_archive__pb2.ReadArchivedChunkRequest.FromString,
+                    response_serializer=replaybox_dot_v1_dot_archive__pb2.ReadArchivedChunkResponse.SerializeToString,
             ),
             'ArchiveFiles': grpc.unary_unary_rpc_method_handler(
                     servicer.ArchiveFiles,
@@ -158,6 +177,33 @@ class ArchiveService:
             '/replaybox.v1.ArchiveService/ListArchivedFiles',
             replaybox_dot_v1_dot_archive__pb2.ListArchivedFilesRequest.SerializeToString,
             replaybox_dot_v1_dot_archive__pb2.ListArchivedFilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadArchivedChunk(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/replaybox.v1.ArchiveService/ReadArchivedChunk',
+            replaybox_dot_v1_dot_archive__pb2.ReadArchivedChunkRequest.SerializeToString,
+            replaybox_dot_v1_dot_archive__pb2.ReadArchivedChunkResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,11 @@ class ArchiveServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ArchiveServiceAsyncStub: ...
     ListArchivedFiles: _grpc.UnaryStreamMultiCallable[_archive_pb2.ListArchivedFilesRequest, _archive_pb2.ListArchivedFilesResponse]
     """Lists every edition of every file, in no order."""
+    ReadArchivedChunk: _grpc.UnaryUnaryMultiCallable[_archive_pb2.ReadArchivedChunkRequest, _archive_pb2.ReadArchivedChunkResponse]
+    """Gives a piece of an archived file.
+
+    FAILED_PRECONDITION (BLOBS_MISSING): the caller has no such chunk.
+    """
     ArchiveFiles: _grpc.UnaryUnaryMultiCallable[_archive_pb2.ArchiveFilesRequest, _archive_pb2.ArchiveFilesResponse]
     """Adds files whose chunks have been uploaded. They are durable when the call returns.
 
@@ -68,6 +73,11 @@ class ArchiveServiceAsyncStub(ArchiveServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListArchivedFiles: _aio.UnaryStreamMultiCallable[_archive_pb2.ListArchivedFilesRequest, _archive_pb2.ListArchivedFilesResponse]  # type: ignore[assignment]
     """Lists every edition of every file, in no order."""
+    ReadArchivedChunk: _aio.UnaryUnaryMultiCallable[_archive_pb2.ReadArchivedChunkRequest, _archive_pb2.ReadArchivedChunkResponse]  # type: ignore[assignment]
+    """Gives a piece of an archived file.
+
+    FAILED_PRECONDITION (BLOBS_MISSING): the caller has no such chunk.
+    """
     ArchiveFiles: _aio.UnaryUnaryMultiCallable[_archive_pb2.ArchiveFilesRequest, _archive_pb2.ArchiveFilesResponse]  # type: ignore[assignment]
     """Adds files whose chunks have been uploaded. They are durable when the call returns.
 
@@ -100,6 +110,17 @@ class ArchiveServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_archive_pb2.ListArchivedFilesResponse], _abc.AsyncIterator[_archive_pb2.ListArchivedFilesResponse]]:
         """Lists every edition of every file, in no order."""
+
+    @_abc_1.abstractmethod
+    def ReadArchivedChunk(
+        self,
+        request: _archive_pb2.ReadArchivedChunkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_archive_pb2.ReadArchivedChunkResponse, _abc.Awaitable[_archive_pb2.ReadArchivedChunkResponse]]:
+        """Gives a piece of an archived file.
+
+        FAILED_PRECONDITION (BLOBS_MISSING): the caller has no such chunk.
+        """
 
     @_abc_1.abstractmethod
     def ArchiveFiles(

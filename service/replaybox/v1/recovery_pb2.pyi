@@ -193,6 +193,7 @@ class RecoverySpec(_message.Message):
     DEBUG_FIELD_NUMBER: _builtins.int
     IMAGE_FIELD_NUMBER: _builtins.int
     MODEL_CLASSIFIER_FIELD_NUMBER: _builtins.int
+    LOG_GAPS_FIELD_NUMBER: _builtins.int
     no_bash: _builtins.bool
     """Run no command, and flag what the skipped ones could have changed."""
     dry_run: _builtins.bool
@@ -231,6 +232,12 @@ class RecoverySpec(_message.Message):
         model's provider. Unset leaves it to the rules.
         """
 
+    @_builtins.property
+    def log_gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What `logs` is known to lack, in up to 20 sentences of up to 4,000 characters. They join the
+        report's `advice`, so that the result does not read as all clear.
+        """
+
     def __init__(
         self,
         *,
@@ -244,10 +251,11 @@ class RecoverySpec(_message.Message):
         debug: _builtins.bool = ...,
         image: _builtins.str = ...,
         model_classifier: Global___ModelClassifier | None = ...,
+        log_gaps: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "logs", b"logs", "model_classifier", b"model_classifier", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "image", b"image", "logs", b"logs", "model_classifier", b"model_classifier", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "image", b"image", "log_gaps", b"log_gaps", "logs", b"logs", "model_classifier", b"model_classifier", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
