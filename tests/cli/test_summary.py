@@ -21,7 +21,7 @@ def report(**fields):
 def test_counts_then_the_loss_then_what_to_do():
     files = {f"f{n}": {"verdict": "doubtful", "reason": "formatted"} for n in range(7)}
     files |= {"ok": {"verdict": "verified"}, "gone": {"verdict": "missing", "reason": "binary"}}
-    steps = [{"command": "npm install", "reason": "needs the network"}]
+    steps = [{"command": "npm install", "reason": "needs the network", "event": 3}]
     whole = report(files=files, loss=UNDONE, restore_points=[UNDONE], next_steps=steps)
     text = "\n".join(summary(whole, RERUN, ["/out"]))
     order = [
@@ -32,7 +32,7 @@ def test_counts_then_the_loss_then_what_to_do():
         "--keep 240 --target",
         "1 missing   binary: gone",
         "7 doubtful  formatted: f0, f1",
-        "`npm install`",
+        "\n  npm install\n",
         "report abc --html",
     ]
     assert sorted(order, key=text.index) == order
@@ -136,8 +136,9 @@ def group(files, reason="cargo could not run", *, disposable=False):
         ({"disabled": [{"path": ".git/hooks/pre-commit"}]}, ".git/hooks/pre-commit"),
         ({"commits": [{"verdict": "missing", "subject": "Fix tabs"}]}, '"Fix tabs"'),
         ({"notes": ["Others may never show."]}, "Others may never show."),
-        ({"next_steps": [{"command": "make " + "x" * 99}]}, "\n  make " + "x" * 99),
-        ({"next_steps": [{"command": "make 'a\nb'"}]}, "1 command, on the page"),
+        ({"next_steps": [{"command": "make " + "x" * 99, "event": 3}]}, "\n  make " + "x" * 99),
+        ({"next_steps": [{"command": "make", "event": 3}] * 5}, "(2 more on the page)"),
+        ({"runs_programs": [{"path": f"{n}/.envrc"} for n in range(30)]}, "29/.envrc"),
         ({"loss_candidates": [LOSS]}, "is not back"),
         ({"overview": [group(["dist/a.js"], disposable=True)]}, "only 1 file in dependencies"),
         ({"status": "halted"}, "Partly recovered"),
@@ -155,6 +156,11 @@ def test_healed_halts_and_harmless_damage_get_no_line():
     lines = summary(report(files=CLEAN, halts=halts, damage=damage), RERUN)
     assert lines == summary(report(files=CLEAN), RERUN)
     assert "No file is doubtful or missing." in lines
+
+
+def test_a_stored_step_that_was_never_checked_is_not_suggested():
+    steps = [{"command": "curl -fL -o ../a https://x.test/a", "reason": "event 3 could not run"}]
+    assert "curl" not in "".join(summary(report(next_steps=steps), RERUN))
 
 
 def test_a_note_with_a_flag_is_whole_however_many_come_first():

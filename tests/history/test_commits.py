@@ -13,6 +13,7 @@ import pytest
 from replaybox.client import Client, ReplayboxError
 from replaybox.client._commits_apply import receive
 from replaybox.client._commits_git import Git
+from replaybox.core.secret_files import adds_secret
 from replaybox.history.strategies import subject_of
 from tests.logbuilder import START, Log
 
@@ -140,6 +141,30 @@ def test_drift_is_refused_or_aligned_with_staged_work_kept_and_nothing_run(repo,
     assert git(repo, "show", ":app.py") == "only staged\n"
 
 
+def test_history_gets_no_secret_and_the_preview_names_every_file(repo, home, cli):
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "More")
+    shutil.rmtree(home / ".claude")
+    key = "key = 'ghp_" + "a1" * 18 + "'\n"
+    log = Log(ROOT).prompt("Connect as bob, swordfish is the password").write("draft.txt", "a\n")
+    log.write("api/.env", "DB=plainword\n").write("db.py", "password = 'swordfish'\n")
+    log.prompt("Tidy up").bash("rm api/.env draft.txt").write("db.py", "password = ask()\n")
+    log.write("app.py", key).save(home / ".claude")
+    kept = {"app.py": key, "creds.json": '{"a": "plainword"}\n'}
+    for name, text in (kept | {"db.py": "password = ask()\n", "mine.txt": "mine\n"}).items():
+        (repo / name).write_text(text)
+    flags = ("--repo", repo, "--source-root", ROOT, "--strategy", "prompt")
+    status = json.loads(cli("commits", "status", *flags, "--json").stdout)
+    assert (status["withheld"], status["passing"]) == (list(kept), ["draft.txt"])
+    shown = cli("commits", "execute", *flags, "--allow-drift", "--apply", "--yes").stdout
+    history = git(repo, "log", "--all", "-p")
+    assert [word for word in ("swordfish", "plainword", "ghp_") if word in history] == []
+    assert subjects(repo) == ["More", "Update draft.txt", "Tidy up", "align with working tree"]
+    assert git(repo, "status", "--porcelain") == " M app.py\n?? creds.json\n"
+    for line in ("added    draft.txt", "added    db.py", "added    mine.txt", "  creds.json"):
+        assert f"{line}\n" in shown
+
+
 def test_work_that_is_committed_is_passed_over_unless_the_baseline_is_older(repo):
     (repo / "app.py").write_text("v = 2\n")
     git(repo, "add", "app.py", "docs/a.md")
@@ -259,3 +284,37 @@ def test_a_prompt_becomes_one_short_plain_line():
     assert subject_of("\n# \x1b[31mFix\x00 $(it)\u202e\nmore") == "Fix $(it)"
     assert subject_of("word " * 50) == "word " * 13 + "word…"
     assert "sk-ant" not in subject_of("Use sk-ant-api03-" + "a1B2" * 10)
+
+
+def test_a_request_that_may_hold_a_password_is_no_subject():
+    for text in (
+        "use pw swordfish",
+        "Try admin / Tr0ub4dor&3",
+        "数据库密码是 abc",
+        "the pin is 1234",
+    ):
+        assert subject_of(text) == ""
+    for text in ("Add a password reset page", "Make the tests pass", "Bump to v1.2.3 (#12)"):
+        assert subject_of(text) == text
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_secret"),
+    [
+        ("web/.env.local", "A=b", True),
+        ("aws-credentials.csv", "a,b", True),
+        ("compose.yaml", "POSTGRES_PASSWORD: hunter22", True),
+        ("db.py", "url = 'postgres://app:hunter22@db/app'", True),
+        ("deploy.pem", "-----BEGIN PRIVATE KEY-----\nMIIdummy\n-----END PRIVATE KEY-----", True),
+        ("pem.py", "HEADER = '-----BEGIN PRIVATE KEY-----'\nSIZE = 64", False),
+        (".env.example", "DB_PASSWORD=changeme1", False),
+        ("secrets.py", "token = sha256(data)", False),
+        ("package.json", '{"jsonwebtoken": "^9.0.0-beta1"}', False),
+        ("ci.yml", "id-token: write\ntoken: ${{ secrets.A1 }}", False),
+        ("en.json", '{"password": "Password"}', False),
+        ("tests/test_login.py", "password = 'hunter22'", False),
+    ],
+)
+def test_a_secret_is_told_from_ordinary_work(path, text, is_secret):
+    assert adds_secret(path, text.encode(), lambda: b"") == is_secret
+    assert not adds_secret(path, text.encode(), text.encode)

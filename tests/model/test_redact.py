@@ -17,6 +17,9 @@ DUMMY = "dummy0123456789abcdefXYZ"
         "DB_PASSWORD='{} and more' make",
         "deploy --api-key {}",
         "STRIPE_KEY={} node x",
+        "the password for the db is {}",
+        "log in with password {}",
+        "sshpass -p {} ssh host",
         "mysql -u root -p{} app",
         "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n-----END OPENSSH PRIVATE KEY-----",
     ],
@@ -30,7 +33,13 @@ def test_a_secret_is_taken_out_and_can_be_put_back(form):
 
 
 @pytest.mark.parametrize(
-    "text", ["git commit -m 'Refresh the token cache'", "git checkout 3f2a9c1", "TOKEN=$(cat f) x"]
+    "text",
+    [
+        "git commit -m 'Refresh the token cache'",
+        "git checkout 3f2a9c1",
+        "TOKEN=$(cat f) x",
+        "A password is required for the password reset",
+    ],
 )
 def test_ordinary_commands_are_left_alone(text):
     assert redact(text).text == text

@@ -20,7 +20,7 @@ from replaybox.logs.limits import LogLimits
 from replaybox.store.errors import StoreError, disk_full, explained, unusable
 from replaybox.store.packs import make_private_folder
 
-VERSION = 1  # raise it when the tables, the reader or the redaction change
+VERSION = 2  # raise it when the tables, the reader or the redaction change
 MOST_CHARACTERS = 250_000
 _SEARCHABLE_AT_ONCE = 2000
 

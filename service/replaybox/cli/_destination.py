@@ -5,11 +5,33 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
+import msgspec
+
+from replaybox.cli import _server
+from replaybox.cli._pasting import write_command
 from replaybox.cli._terminal import say
 from replaybox.cli._wording import Report
 from replaybox.client import BadInputError, Client
 from replaybox.local.errors import reading, writing
+from replaybox.local.files import replacing
+
+
+class _Judged(msgspec.Struct):
+    verdict: str
+
+
+class _ReportShape(msgspec.Struct):
+    """What every report has had."""
+
+    version: Literal[1]
+    id: str
+    status: Literal["complete", "halted", "failed"]
+    halt: dict[str, Any] | None
+    loss: dict[str, Any] | None
+    files: dict[Any, _Judged]
+    commits: list[_Judged]
 
 
 @dataclass(frozen=True)
@@ -56,15 +78,28 @@ class Destination:
         )
         if unpacked and unpacked.backup:
             say(f"What {unpacked.target} held before is now in {unpacked.backup}")
+        if unpacked and unpacked.linked:
+            words = ["restore", job_id, "--into", str(unpacked.target)]
+            say(
+                "It is still linked to its repository, whose branches and index are as they were. "
+                "To add the recovered commits there:",
+                f"  {write_command(_server.chosen(), words)}",
+            )
         for wanted, given in unpacked.renamed if unpacked else ():
             say(f"{wanted} is saved as {given}, since its name collides with another.")
         return unpacked.backup if unpacked else None
 
     def save_report(self, report: Report) -> None:
-        if self.report:
-            with writing(self.report):
-                self.report.parent.mkdir(parents=True, exist_ok=True)
-                self.report.write_text(json.dumps(report, indent=2) + "\n")
+        if not self.report:
+            return
+        text = json.dumps(report, indent=2) + "\n"
+        with writing(self.report):
+            if self.report.exists() and not self.report.is_file():  # a pipe or a terminal
+                self.report.write_text(text)
+                return
+            with replacing(self.report) as partial:
+                partial.write_text(text)
+                _check_report(self.report)  # it may have been made while the job ran
 
     def _named(self) -> list[tuple[str, Path]]:
         paths = {"--target": self.target, "--output": self.output, "--report": self.report}
@@ -86,10 +121,8 @@ class Destination:
             occupied = self.output.stat().st_size and not self.replace_output
             if occupied or not self.output.is_file():
                 raise BadInputError(f"--output {self.output} exists. Choose another name.")
-        if self.report and self.report.is_file() and not _is_replaceable_report(self.report):
-            raise BadInputError(
-                f"--report {self.report} exists and is not a replaybox report. Choose another name."
-            )
+        if self.report:
+            _check_report(self.report)
 
 
 def has_content(folder: Path) -> bool:
@@ -116,11 +149,22 @@ def _check_writable(flag: str, path: Path) -> None:
         raise BadInputError(f"{flag} {path}: {nearest} is not writable. Choose another path.")
 
 
-def _is_replaceable_report(path: Path) -> bool:
+def _check_report(path: Path) -> None:
+    if not path.is_file():
+        return
     with path.open("rb") as file:
-        if (first := file.read(1)) != b"{":
-            return not first
+        first = file.read(1)
+    if first and not (first == b"{" and _is_report(path.read_bytes())):
+        raise BadInputError(
+            f"--report {path} exists and is not a replaybox report. Choose another name."
+        )
+    if not os.access(folder := path.resolve().parent, os.W_OK):
+        raise BadInputError(f"--report {path}: {folder} is not writable. Choose another path.")
+
+
+def _is_report(data: bytes) -> bool:
     try:
-        return {"version", "id", "status"} <= set(json.loads(path.read_bytes()))
-    except ValueError:
+        msgspec.convert(json.loads(data), _ReportShape)
+    except (ValueError, RecursionError):
         return False
+    return True

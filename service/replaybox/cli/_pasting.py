@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from replaybox.cli._server import Server
+from replaybox.core.objects import bytes_of
 from replaybox.display.facts import folder
 from replaybox.local.paths import claude_folder
 
@@ -42,7 +43,7 @@ class Rerun:
             variables["CLAUDE_CONFIG_DIR"] = claude_folder()
         command = write_command(self.server, ["recover", *words], variables)
         if self.starting_tree:
-            return f"{shlex.join(['cp', '-a', str(self.starting_tree), target])} && {command}"
+            return f"{_join(['cp', '-a', str(self.starting_tree), target])} && {command}"
         return command
 
     def choose_page(self, job_id: str) -> Path:
@@ -75,12 +76,24 @@ def write_command(
         variables["REPLAYBOX_HOME"] = server.store()[0][1]
     if variables:
         words = ["env", *(f"{name}={value}" for name, value in variables.items()), *words]
-    return shlex.join(words)
+    return _join(words)
 
 
 def write_local_command(server: Server, words: Sequence[str]) -> str:
     """Return the line for a command that takes no --server, and runs where the service does."""
-    return shlex.join([*(["replaybox"] if server.address else _program()), *words])
+    return _join([*(["replaybox"] if server.address else _program()), *words])
+
+
+def _join(words: Sequence[str]) -> str:
+    return " ".join(map(_quote, words))
+
+
+def _quote(word: str) -> str:
+    """A terminal is shown no control character, and without it the word would name another file."""
+    if word.isprintable():
+        return shlex.quote(word)
+    spelt = (chr(b) if 32 <= b < 127 and b not in b"'\\!" else f"\\{b:03o}" for b in bytes_of(word))
+    return f"$'{''.join(spelt)}'"
 
 
 def _program() -> list[str]:

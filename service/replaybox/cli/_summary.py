@@ -7,10 +7,10 @@ from replaybox.cli._flagged import describe_flagged, find_groups
 from replaybox.cli._losses import describe_losses, has_losses
 from replaybox.cli._packages import PACKAGES
 from replaybox.cli._pasting import Rerun, write_command, write_local_command
-from replaybox.cli._wording import COLUMNS, Report, fill, local_time, plural, shorten
+from replaybox.cli._wording import Report, fill, local_time, plural, shorten
 from replaybox.core.text import one_line
 
-_SCREEN, _SHOWN = 24, 2
+_SCREEN, _SHOWN, _COMMANDS = 24, 2, 3
 _FILE_VERDICTS = ("verified", "replayed", "doubtful", "missing")
 _COMMIT_VERDICTS = {"proven": "with their original ids", "rebuilt": "rebuilt", "missing": "missing"}
 
@@ -49,6 +49,13 @@ def decisions(report: Report, *, listed: bool) -> Iterator[str]:
     yield from _model(report)
     yield from _damage(report.get("damage", []))
     yield from _notes(report)
+
+
+def describe_autorun(report: Report) -> list[str]:
+    """Every such file is named, however many lines that takes."""
+    paths = [each["path"] for each in report.get("runs_programs", [])]
+    start = "These can run programs once you open the folder, so read them first:"
+    return fill(start, paths, len(paths) + 1) if paths else []
 
 
 def _counts(report: Report) -> Iterator[str]:
@@ -95,23 +102,21 @@ def _warnings(report: Report) -> Iterator[str]:
     yield from _damage([damage for damage in report.get("damage", []) if damage["lost"]])
     if disabled := dict.fromkeys(each["path"] for each in report.get("disabled", [])):
         yield from fill("Disabled, since it would run programs on this machine:", list(disabled))
+    yield from describe_autorun(report)
     if assumed := [each["program"] for each in report.get("assumed_harmless", [])]:
         yield from fill("Skipped, and only assumed to write nothing:", assumed)
-    yield from _left_to_run([step["command"] for step in report.get("next_steps", [])])
+    yield from _left_to_run(report.get("next_steps", []))
     yield from _notes(report)
 
 
-def _left_to_run(commands: Sequence[str]) -> Iterator[str]:
-    """Part of a command would do something else, so each is whole or only counted."""
-    start = "Left for you to run in the project:"
-    quoted = [f"`{command}`" for command in commands]
-    if not all(map(str.isprintable, commands)):
-        yield f"{start} {plural(len(commands), 'command')}, on the page"
-    elif commands and len(f"{start} {quoted[0]} and 999 more") > COLUMNS:
-        yield f"{start} this and {len(commands) - 1} more" if commands[1:] else start
-        yield f"  {commands[0]}"
-    elif commands:
-        yield from fill(start, quoted)
+def _left_to_run(steps: Sequence[Report]) -> Iterator[str]:
+    """Each command is whole and alone on its line, so that any of them can be pasted."""
+    commands = [step["command"] for step in steps if "event" in step]
+    if commands:
+        rest = len(commands) - _COMMANDS
+        more = f" ({rest} more on the page)" if rest > 0 else ""
+        yield f"Left for you to run in the project{more}:"
+        yield from (f"  {command}" for command in commands[:_COMMANDS])
 
 
 def _damage(found: Sequence[Report]) -> Iterator[str]:

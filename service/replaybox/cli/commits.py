@@ -132,13 +132,18 @@ def status(*, as_json: bool, **options: Any) -> None:
     found = _planned(options)
     if as_json:
         plain = {"uncommitted": _changes(found.uncommitted), "plan": _entries(found)}
-        say_json({"version": 1, "baseline": found.baseline, "unlogged": found.unlogged, **plain})
+        lists = {name: getattr(found, name) for name in ("unlogged", "withheld", "passing")}
+        say_json({"version": 1, "baseline": found.baseline, **lists, **plain})
         return
-    unlogged = set(found.unlogged)
+    remarks = dict.fromkeys(found.unlogged, "  (not in the logs)")
+    remarks |= dict.fromkeys(found.withheld, "  (seems to hold a secret, so it stays uncommitted)")
     say(f"Baseline: {(found.baseline or 'none')[:12]}")
     say(f"Uncommitted files: {len(found.uncommitted)}")
     for path, change in found.uncommitted:
-        say(f"  {change:8} {path}{'  (not in the logs)' if path in unlogged else ''}")
+        say(f"  {change:8} {path}{remarks.get(path, '')}")
+    if found.passing:
+        say("Changed only on the way, so earlier commits may hold them:")
+        say(*(f"  {path}" for path in found.passing))
     say(f"Commits planned: {len(found.slices)}")
     say(*(f"  {when(s.until)}  {s.subject}" for s in found.slices))
 
@@ -189,6 +194,8 @@ def execute(*, as_json: bool, apply: bool, yes: bool, allow_drift: bool, **optio
         )
     if as_json:
         plain = {"version": 1, **asdict(chain), "divergence": _changes(chain.divergence)}
+        for commit in (*plain["commits"], *plain["dropped"]):
+            commit["files"] = _changes(commit["files"])
         say_json(msgspec.to_builtins(plain))
     elif not asked:
         say(*_describe(chain))
@@ -220,19 +227,24 @@ def _changes(pairs: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
 
 
 def _describe(chain: CommitChain) -> Iterator[str]:
-    def rows(commits: Iterable[ChainCommit]) -> list[str]:
-        return [f"  {c.id[:7]}  {c.time:%Y-%m-%d %H:%M}  {c.subject}" for c in commits]
+    def rows(commits: Iterable[ChainCommit]) -> Iterator[str]:
+        for commit in commits:
+            yield f"  {commit.id[:7]}  {commit.time:%Y-%m-%d %H:%M}  {commit.subject}"
+            yield from (f"      {change:8} {path}" for path, change in commit.files)
 
     if chain.commits:
         yield f"Commits on {(chain.baseline or 'nothing')[:12]}:"
         yield from rows(chain.commits)
     else:
         yield "The logs hold no work that the baseline lacks."
+    if chain.withheld:
+        yield "These seem to hold a secret, so they stay uncommitted; add them yourself if not:"
+        yield from (f"  {path}" for path in chain.withheld)
     if chain.divergence:
         yield "The working tree diverges from what the logs give:"
         yield from (f"  {change:8} {path}" for path, change in chain.divergence)
     elif chain.commits:
-        yield "The last commit equals the working tree."
+        yield f"The last commit {'otherwise ' * bool(chain.withheld)}equals the working tree."
     if chain.commits and chain.dropped:
         yield "Applying takes these commits off the branch; the backup tag keeps them:"
         yield from rows(chain.dropped)

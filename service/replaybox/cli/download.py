@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from replaybox.cli import _flags, _server
+from replaybox.cli import _flags, _server, _summary
 from replaybox.cli._destination import Destination
 from replaybox.cli._terminal import say
 from replaybox.client import BadInputError
@@ -41,4 +41,6 @@ def command(
             destination.save_report(client.report(job_id))
         if target or output:
             destination.deliver(client, job_id, checkpoint)
+            if not checkpoint:
+                say(*_summary.describe_autorun(client.report(job_id)))
     say(*(f"Saved {path}" for path in (target, output, report) if path))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from replaybox.client._calls import RecoveryCalls
@@ -35,6 +35,10 @@ class CommitPlan:
     """Each path of the working tree that the baseline has otherwise, and how."""
     unlogged: tuple[str, ...]
     """Those of them that no logged step changed."""
+    withheld: tuple[str, ...] = ()
+    """Those of them that seem to hold a secret, and so stay uncommitted."""
+    passing: tuple[str, ...] = ()
+    """Other paths that the commits may hold, though the working tree has them as the baseline."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,8 @@ class ChainCommit:
     id: str
     time: datetime
     subject: str
+    files: tuple[tuple[str, str], ...] = ()
+    """Each path that it changes, and how. Not filled in for a dropped commit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +62,8 @@ class CommitChain:
     backup_tag: str | None = None
     undo: str | None = None
     """A shell command that puts the branch and the index back."""
+    withheld: tuple[str, ...] = ()
+    """Working files that seem to hold a secret. They stay uncommitted, and are no divergence."""
 
 
 class _Options(TypedDict, total=False):
@@ -80,7 +88,9 @@ class CommitCalls(RecoveryCalls):
         with _opened(repo) as (git, seen):
             id, slicing, logged = self._prepare(git, seen, options)
             planned = self._gather("PlanCommits", pb.PlanCommitsRequest(id=id, slicing=slicing))
-            uncommitted = git.differences(git.tree(slicing.baseline), seen.working)
+            uncommitted = git.differences(tree := git.tree(slicing.baseline), seen.working)
+            withheld = git.find_secrets(tree, dict(uncommitted))
+        named = logged.union(withheld)
         return CommitPlan(
             baseline=slicing.baseline or None,
             slices=tuple(
@@ -90,7 +100,9 @@ class CommitCalls(RecoveryCalls):
                 for s in (response.slice for response in planned)
             ),
             uncommitted=tuple(uncommitted),
-            unlogged=tuple(path for path, _ in uncommitted if path not in logged),
+            unlogged=tuple(path for path, _ in uncommitted if path not in named),
+            withheld=tuple(withheld),
+            passing=tuple(sorted(logged.difference(dict(uncommitted)))),
         )
 
     def build_commits(
@@ -125,9 +137,12 @@ class CommitCalls(RecoveryCalls):
             if answer := self._gather("BuildCommits", request):
                 tip, pack = answer[0].tip, b"".join(response.pack for response in answer)
                 _commits_apply.receive(git, baseline, tip, pack, author)
-            divergence = git.differences(git.tree(tip), seen.working)
+            tree = git.tree(tip)
+            withheld = git.find_secrets(tree, dict(git.differences(tree, seen.working)))
+            aligned = git.hold_back(tip, withheld)
+            divergence = git.differences(tree, aligned)
             if divergence and allow_drift:
-                tip = git.new_commit(seen.working, tip, "align with working tree")
+                tip = git.new_commit(aligned, tip, "align with working tree")
 
             def listed(last: str) -> tuple[ChainCommit, ...]:
                 rows = _commits_apply.log(git, baseline, last, "%H", "%aI", "%s")
@@ -136,17 +151,22 @@ class CommitCalls(RecoveryCalls):
                     for name, time, subject in rows
                 )
 
+            commits, before = [], git.tree(baseline)
+            for commit in listed(tip):
+                commits.append(replace(commit, files=tuple(git.differences(before, commit.id))))
+                before = commit.id
             chain = CommitChain(
                 baseline=baseline or None,
-                commits=listed(tip),
+                commits=tuple(commits),
                 divergence=tuple(divergence),
                 dropped=listed(seen.head),
+                withheld=tuple(withheld),
             )
             if not chain.commits or (divergence and not allow_drift) or tip == seen.head:
                 return chain
             if not apply_if or not apply_if(chain):
                 return chain
-            tag, undo = _commits_apply.apply(git, seen, tip)
+            tag, undo = _commits_apply.apply(git, seen, tip, withheld)
             return replace(chain, applied=True, backup_tag=tag, undo=undo)
 
     def _prepare(
@@ -187,7 +207,8 @@ class CommitCalls(RecoveryCalls):
         excluded = git.excluded(paths)
         git.refuse_filtered(paths - excluded)
         slicing.excluded.extend(map(os.fsencode, sorted(excluded)))
-        return job.id, slicing, paths
+        kept = {p for p in paths if excluded.isdisjoint((p, *map(str, PurePosixPath(p).parents)))}
+        return job.id, slicing, kept
 
     def _gather(self, method: str, request: object) -> list[Any]:
         from replaybox.v1.commits_pb2_grpc import CommitServiceStub

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import count
 
@@ -64,8 +65,10 @@ def log(git: Git, baseline: str, tip: str, *fields: str) -> list[list[str]]:
     return [line.split("\0") for line in text.split("\n")[1::2]]
 
 
-def apply(git: Git, seen: CheckoutState, tip: str) -> tuple[str | None, str]:
-    """Move the branch to `tip`, whose tree is the working tree. Returns the tag and the undo."""
+def apply(
+    git: Git, seen: CheckoutState, tip: str, withheld: Collection[str]
+) -> tuple[str | None, str]:
+    """Move the branch to `tip`: the working tree, but for `withheld`. Gives the tag and undo."""
     now = git.snapshot()
     if replace(now, index=seen.index) != seen:  # an editor may refresh the index at any time
         raise BadInputError(
@@ -73,6 +76,7 @@ def apply(git: Git, seen: CheckoutState, tip: str) -> tuple[str | None, str]:
             "nothing was applied. Run this again.",
             reason="STALE_HEAD",
         )
+    git.hold_back(tip, withheld)
     stamp = time.strftime("replaybox-backup-%Y%m%d-%H%M%S")
     names = (f"{stamp}-{number}" if number > 1 else stamp for number in count(1))
     tag = next(name for name in names if not git.commit(name) and not git.commit(f"{name}-staged"))

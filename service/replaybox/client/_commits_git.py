@@ -6,11 +6,12 @@ New objects stay in a scratch folder, so nothing here changes the repository unl
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.core.secret_files import adds_secret
 from replaybox.local.errors import reading
 
 _SETTINGS = {
@@ -197,6 +198,30 @@ class Git:
         ignored = self.paths("check-ignore", "-z", "--stdin", given=asked, ok=1)
         found = foreign | {name[2:] for name in ignored}
         return set(_outside(found, found))
+
+    def find_secrets(self, tree: str, paths: Iterable[str]) -> list[str]:
+        """Those of these working files that would add a secret to the tree."""
+
+        def is_risky(path: str) -> bool:
+            file = self.top / path
+            if file.is_symlink() or not file.is_file():
+                return False
+            with reading(file):
+                data = file.read_bytes()
+            return adds_secret(
+                path, data, lambda: self.run("cat-file", "blob", f"{tree}:{path}", ok=128)
+            )
+
+        return list(filter(is_risky, paths))
+
+    def hold_back(self, commit: str, paths: Collection[str]) -> str:
+        """Make these paths in the scratch index as the commit has them. Gives the index's tree."""
+        if paths:
+            wanted, rows = set(paths), self.paths("ls-tree", "-r", "-z", self.tree(commit))
+            kept = [row for row in rows if row.partition("\t")[2] in wanted]
+            self.paths("update-index", "--force-remove", "-z", "--stdin", given=paths)
+            self.paths("update-index", "-z", "--index-info", given=kept)
+        return self.text("write-tree")
 
     def differences(self, old: str, new: str) -> list[tuple[str, str]]:
         """Each path that differs between two trees: added, removed, changed or mode."""

@@ -28,6 +28,8 @@ class Unpacked:
     """Holds what the target held before."""
     renamed: tuple[tuple[str, str], ...] = ()
     """Each path that this disk could not tell from another, and the path it got instead."""
+    linked: bool = False
+    """The target's `.git` points to a repository elsewhere. It stayed, and got no commits."""
 
 
 def unpack(
@@ -43,7 +45,8 @@ def unpack(
         stage = _staging_parent(target) / f".replaybox-{secrets.token_hex(6)}"
         stage.mkdir(0o700)
         undo.callback(shutil.rmtree, stage, ignore_errors=True)
-        writer = _Writer(stage)
+        linked = replace and _is_linked(target / ".git")
+        writer = _Writer(stage, without_git=linked)
         writer.extract(
             cast(IO[bytes], gzip.GzipFile(fileobj=tarball, mode="rb")) if gzipped else tarball
         )
@@ -63,11 +66,29 @@ def unpack(
             undo.callback(backup.rmdir)
             shutil.copymode(target, backup)
             _move(old, backup, undo)
+            if linked:
+                shutil.copy2(backup / ".git", stage / ".git", follow_symlinks=False)
         _move(list(stage.iterdir()), target, undo)
         undo.pop_all()
         stage.rmdir()
         writer.finish_folders(target)
-    return Unpacked(target=target, backup=backup, renamed=tuple(writer.renamed))
+    return Unpacked(target=target, backup=backup, renamed=tuple(writer.renamed), linked=linked)
+
+
+def _is_linked(marker: Path) -> bool:
+    """Whether this `.git` ties a worktree or a submodule to a repository that still knows it."""
+    if not marker.is_file():
+        return marker.is_symlink() and marker.is_dir()
+
+    def follow(pointer: Path) -> Path:
+        return pointer.parent / os.fsdecode(pointer.read_bytes().removeprefix(b"gitdir:").strip())
+
+    if not os.path.isdir(git_dir := follow(marker)):
+        return False
+    if not (git_dir / "gitdir").is_file():
+        return True
+    owner = follow(git_dir / "gitdir")  # a copy of a worktree is not the one named here
+    return not owner.exists() or owner.samefile(marker)
 
 
 def _staging_parent(target: Path) -> Path:
@@ -89,8 +110,8 @@ class _Writer:
     So no write passes through a link, and the disk itself says which names it confuses.
     """
 
-    def __init__(self, stage: Path) -> None:
-        self._stage = stage
+    def __init__(self, stage: Path, *, without_git: bool) -> None:
+        self._stage, self._without_git = stage, without_git
         self._folders: dict[_Parts, Path] = {(): stage}
         self._folder_members: list[tuple[Path, tarfile.TarInfo]] = []
         self.renamed: list[tuple[str, str]] = []
@@ -117,6 +138,8 @@ class _Writer:
         parts = tuple(part for part in member.name.split("/") if part not in ("", "."))
         if member.name.startswith("/") or ".." in parts or any(Path(p).name != p for p in parts):
             raise ValueError(f"{member.name!r} lies outside the project")
+        if self._without_git and parts[:1] == (".git",):
+            return
         if member.isdir():
             if parts:
                 self._folder_members.append((self._folder(parts), member))

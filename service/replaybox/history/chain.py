@@ -2,7 +2,7 @@
 
 import bisect
 import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import accumulate
@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from replaybox.core.errors import ReplayboxError
 from replaybox.core.execution import Command, Layout, Outcome, Sandbox
 from replaybox.core.objects import bytes_of, object_id, text_of
+from replaybox.core.secret_files import adds_secret, find_secrets
 from replaybox.core.tree import Content, Entry, Tree
 from replaybox.history.versions import Version, Versions
 from replaybox.replay.state.journal import LINK
@@ -49,24 +50,28 @@ class Style:
 
 
 class Work:
-    """`baseline` has each file's mode and blob id; it was brought in before event `joined`."""
+    """`baseline` has each file's mode and blob id; it was brought in before event `joined`.
+
+    `read_blob` gives a blob of it. No version is kept that would add a secret to it.
+    """
 
     def __init__(
         self,
         versions: Versions,
         times: Sequence[float],
         baseline: Mapping[str, tuple[int, str]],
+        read_blob: Callable[[str], bytes],
         joined: int,
         excluded: Collection[str],
     ) -> None:
-        self.read, self.baseline = versions.read, baseline
+        self.read, self.baseline, self._read_blob = versions.read, baseline, read_blob
         self.times = list(accumulate((round(time * 1000) for time in times), max))
         self.steps: list[Version] = []
         for path, history in versions.by_path.items():
             if not any(str(each) in excluded for each in (path, *PurePosixPath(path).parents)):
                 # A file whose content is unknown was not deleted.
                 known = [version for version in history if version.mode or not version.doubt]
-                self.steps += self._uncommitted(known, joined)
+                self.steps += self._without_secrets(path, self._uncommitted(known, joined))
         self.steps.sort(key=lambda version: version.event)
 
     def divide(
@@ -104,6 +109,24 @@ class Work:
         if history and history[0].path in self.baseline:
             history = history[max(early - 1, 0) :]
         return [version for version in history if version.event >= 0]
+
+    def _without_secrets(self, path: str, history: list[Version]) -> list[Version]:
+        """What a version that is passed over changed goes with the next one that is kept."""
+
+        def committed() -> bytes:
+            return self._read_blob(self.baseline[path][1]) if path in self.baseline else b""
+
+        def is_safe(version: Version) -> bool:
+            data = self.read(version)
+            if adds_secret(path, data, committed):
+                return False
+            # Less is proof enough where it was taken out again.
+            found = find_secrets(path, data, loosely=True)
+            lasting = self.read(history[-1]) + committed() if found else b""
+            return all(secret in lasting for secret in found)
+
+        kept = [version for version in history if version.mode in (0, LINK) or is_safe(version)]
+        return kept if path in self.baseline or any(version.mode for version in kept) else []
 
     def _in_baseline(self, version: Version) -> bool:
         held = self.baseline.get(version.path)

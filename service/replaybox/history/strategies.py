@@ -17,6 +17,18 @@ GAP_MS = 30 * 60_000
 _DOC = re.compile(r"docs/.+\.md")
 _HEADING = re.compile(r"^#+[ \t]+(.+)", re.MULTILINE)
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_TALK_OF_SECRETS = re.compile(
+    r"""__SECRET_ | 密[码碼钥] | 口令 | パスワード | 비밀번호 | парол | contraseña | mot\ de\ passe
+    | \b(?:pass(?:word|wd|phrase|code|wort)|pwd?|senha|kennwort|wachtwoord|cred(?:ential)?s)\b
+      (?![ -](?:reset|field|hash|valid|strength|form|page|input|manager|polic|check|change|rule))
+    | \b(?:pass|pin|secret|token|key|login)\b(?:\ is\b|\ ?[:=]|\ \S*\d)
+    | \b(?:log|sign)\ ?in\ (?:as\b|with\ \S+\ ?[/:])""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# Letters and digits, with a symbol or in both cases, or many of them.
+_LIKE_A_PASSWORD = re.compile(
+    r"(?=.*\d)(?=.*[a-zA-Z])(?:(?=.*\w[!@#$%^&*]).{6}|(?=.*[a-z])(?=.*[A-Z])[^/.]{8}|.*[^\W_]{16})"
+)
 _SUBJECT_WIDTH = 72
 _FILES_LISTED = 20
 
@@ -50,7 +62,7 @@ def plan(work: Work, prompts: dict[int, str], slicing: Slicing) -> list[Slice]:
             request = prompts[asked[latest]]
             subject = "" if _only_approves(request, slicing) else subject_of(request)
         more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
-        subject = subject or subject_of(f"Update {posixpath.basename(paths[0])}{more}")
+        subject = subject or _short_line(f"Update {posixpath.basename(paths[0])}{more}")
         lines = [f"- {_printable(path)}" for path in paths[:_FILES_LISTED]]
         lines += [f"- and {len(paths) - _FILES_LISTED} more"] * (len(paths) > _FILES_LISTED)
         slug = re.sub(r"\W+", "-", subject.lower())[:40].strip("-")
@@ -60,9 +72,22 @@ def plan(work: Work, prompts: dict[int, str], slicing: Slicing) -> list[Slice]:
 
 
 def subject_of(text: str) -> str:
-    """The first line that says anything, short, with no control character and no known secret."""
-    lines = map(_printable, _ESCAPE.sub("", redact(text[:10_000]).text).splitlines())
-    line = next(filter(None, (" ".join(line.split()).lstrip("# ") for line in lines)), "")
+    """The first line that says anything, or nothing if that may hold a secret.
+
+    A password can be any word in any place, so talk of one is enough.
+    """
+    line = _first_line(redact(_ESCAPE.sub("", text[:10_000])).text)
+    risky = _TALK_OF_SECRETS.search(line) or any(map(_LIKE_A_PASSWORD.match, line.split()))
+    return "" if risky else _short_line(line)
+
+
+def _first_line(text: str) -> str:
+    lines = map(_printable, text.splitlines())
+    return next(filter(None, (" ".join(line.split()).lstrip("# ") for line in lines)), "")
+
+
+def _short_line(text: str) -> str:
+    line = _first_line(text)
     if len(line) <= _SUBJECT_WIDTH:
         return line
     return textwrap.wrap(line, _SUBJECT_WIDTH - 1)[0] + "…"

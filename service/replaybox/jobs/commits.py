@@ -35,6 +35,7 @@ class Uncommitted:
             past.versions,
             [head.time for head in past.timeline.heads],
             repository.files(baseline or None),
+            lambda name: repository.blob(name) or b"",
             past.state.baseline.merged_at,
             excluded,
         )

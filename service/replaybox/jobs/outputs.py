@@ -8,7 +8,7 @@ from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
 from replaybox.core.tree import subtree
 from replaybox.jobs.model import Recovery
-from replaybox.jobs.tarball import tarball
+from replaybox.jobs.tarball import FORM, tarball
 from replaybox.replay.state.report_format import ErrorRow, Report
 from replaybox.store.manifests import Manifests
 from replaybox.store.store import Store
@@ -33,7 +33,7 @@ def stream_tarball(
 ) -> Iterator[tuple[bytes, str]]:
     """Pieces of checkpoint `number`, or for 0 of the result, each with the tarball's etag."""
     manifest, root = source_tree(store, recovery, number)
-    current = hashlib.sha256(repr((manifest, root, gzip)).encode()).hexdigest()[:32]
+    current = hashlib.sha256(repr((manifest, root, gzip, FORM)).encode()).hexdigest()[:32]
     if etag not in ("", current):
         raise BadInputError(
             "The tarball has changed since this download began. Download it from the start.",

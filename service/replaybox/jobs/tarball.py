@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Content, Entry
 
+FORM = 2  # raise it when a tree gives other bytes, so that no download resumes across the change
 PIECE_BYTES = 1 << 19
 _TYPES = {"file": tarfile.REGTYPE, "dir": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
 
@@ -44,7 +45,7 @@ def _members(tree: Mapping[str, Entry], content: Content) -> Iterator[bytes]:
         data = content.get(entry.digest) if entry.kind == "file" else b""
         member = tarfile.TarInfo(path)
         member.type = _TYPES[entry.kind]
-        member.mode = entry.mode
+        member.mode = entry.mode & 0o1777  # setuid and setgid would lend out the unpacker's rights
         member.mtime = entry.mtime_ns // 10**9
         member.size = len(data)
         member.linkname = entry.target

@@ -33,7 +33,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_file(output: Path, *, replace: bool) -> Iterator[IO[bytes]]:
-    """A file that becomes `output` only if the block succeeds."""
+    """A private file that becomes `output` only if the block succeeds."""
     output = output.resolve()
     partial = output.with_name(f".replaybox-{secrets.token_hex(6)}")
     with writing(output):
@@ -41,7 +41,7 @@ def new_file(output: Path, *, replace: bool) -> Iterator[IO[bytes]]:
         if (occupied and not replace) or (output.exists() and not output.is_file()):
             raise BadInputError(f"{output} exists. Choose another name.", reason="OUTPUT_EXISTS")
         output.parent.mkdir(parents=True, exist_ok=True)
-        file = partial.open("x+b")
+        file = os.fdopen(os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "r+b")
     try:
         yield file
         with writing(output):

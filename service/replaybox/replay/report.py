@@ -5,11 +5,13 @@ from msgspec.structs import replace
 
 from replaybox.core.text import one_line
 from replaybox.core.tree import Tree, subtree
+from replaybox.replay.autorun import find_autorun
 from replaybox.replay.commits.rows import describe_commits
 from replaybox.replay.ending import Ending
 from replaybox.replay.files import lines
 from replaybox.replay.files.record import Doubt, Verdict
 from replaybox.replay.loss.judge import Judged
+from replaybox.replay.next_steps import find_next_steps
 from replaybox.replay.overview import Flagged, group_files, rank_files
 from replaybox.replay.state import report_format as rows
 from replaybox.replay.state.checkpoint import Halt
@@ -52,11 +54,12 @@ def describe_result(
         halts=[rows.HaltRow(one.event, one.reason, one.action) for one in state.halts],
         missing_programs=[rows.MissingProgram(*pair) for pair in cost.items()],
         assumed_harmless=[rows.AssumedHarmless(*pair) for pair in standins.assumed.items()],
-        next_steps=[rows.NextStep(*pair) for pair in standins.restores.items()],
+        next_steps=list(find_next_steps(context)),
         notes=notes,
         advice=state.advice,
         damage=[rows.DamageRow(d.log, d.line, d.reason, d.lost) for d in context.timeline.damage],
         disabled=[rows.Disabled(**one) for one in disabled],
+        runs_programs=list(find_autorun(tree, context.space.content)),
     )
 
 

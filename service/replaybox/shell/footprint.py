@@ -80,6 +80,8 @@ def _judge_text(
             else:
                 prints.append(_judge(argv, site, depth))
         for one in prints:
+            if one.restores and not one.folder:
+                one = replace(one, folder=site.cwd)
             if one.formats:
                 one = replace(one, formats=place_in(one.formats, command, script, part))
             if part.cwd is None:

@@ -49,6 +49,7 @@ class Footprint(msgspec.Struct, frozen=True):
     program: str = ""  # the program so assumed; for a wrapper, the one that it runs
     about: Literal["text", "encoding", "mode", "all"] = "text"  # what of a file it may change
     formats: Formatting | None = None
+    folder: str = ""  # where it ran, if that is known from a longer command
 
     def covers(self, path: str) -> bool:
         """Whether the file at this absolute path may have been changed."""

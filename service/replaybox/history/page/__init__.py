@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from importlib.resources import files
 from string import Template
 
+from replaybox.history.page.masking import Mask
 from replaybox.history.page.steps import Json, steps
 from replaybox.history.versions import Versions
 from replaybox.logs.timeline import Timeline
 
 
 def render(report: Json, timeline: Timeline, versions: Versions) -> Iterator[str]:
-    """The page, in parts. Text from the logs enters it only as JSON."""
+    """The page, in parts. Text from the logs enters it only as JSON, with secrets masked."""
     style, script = _asset("page.css"), _asset("list.js") + _asset("page.js")
     head, tail = (
         Template(_asset("page.html"))
@@ -24,9 +25,10 @@ def render(report: Json, timeline: Timeline, versions: Versions) -> Iterator[str
         [path, [version.event for version in versions.by_path.get(path, ()) if version.event >= 0]]
         for path in report["files"]
     ]
+    mask = Mask(timeline, versions)
     yield head
-    yield f'{{"report":{_json(report)},"touched":{_json(touched)},"steps":['
-    for index, step in enumerate(steps(timeline, versions)):
+    yield f'{{"report":{_json(mask.report(report))},"touched":{_json(touched)},"steps":['
+    for index, step in enumerate(steps(timeline, versions, mask)):
         yield ("," if index else "") + _json(step)
     yield "]}" + tail
 

@@ -305,8 +305,9 @@ function showOverview(problem) {
     listing("Missing commits", report.commits.filter((commit) => commit.verdict === "missing"), commitEntry),
     listing("Damage in the logs", report.damage?.filter((d) => d.lost), damageEntry),
     listing("Disabled, since it would run programs", report.disabled, plain((d) => `${d.path}: ${d.what}`)),
+    listing("These can run programs once you open the folder", report.runs_programs, plain((d) => `${d.path}: ${d.what}`)),
     listing("Skipped, and only assumed to write nothing", report.assumed_harmless, (one) => entry(null, one.program, one.events[0])),
-    listing("Left for you to run in the project", report.next_steps, (next) => block({ text: `${next.command}  # ${next.reason}` })),
+    listing("Left for you to run in the project", report.next_steps?.filter((next) => "event" in next), (next) => [entry(null, next.reason, next.event), block({ text: next.command })]),
     listing("Notes", report.notes, plain(String)),
   ].filter(Boolean);
   const clear = !matters.length && files.length > 0 && !trouble.length;

@@ -252,7 +252,8 @@ def flag_writes(
                     files = None
                     folder = "." not in posixpath.basename(path)
                     context.state.files.predates_logs |= folder or not doubt.program
-        if one.restores and context.inside(cwd):
-            enter = "" if cwd == context.state.root else f"cd {shlex.quote(context.name(cwd))} && "
-            reason = f"event {doubt.event} could not run in the sandbox"
-            context.state.standins.restores.setdefault(enter + one.restores, reason)
+        if one.restores and context.inside(place := one.folder or cwd):
+            name, restores = context.name(place), context.state.standins.restores
+            command = ("" if name == "." else f"cd {shlex.quote(f'./{name}')} && ") + one.restores
+            restores.pop(command, None)  # its last run decides its place in the order
+            restores[command] = doubt.event

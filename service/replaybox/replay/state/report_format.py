@@ -128,8 +128,11 @@ class AssumedHarmless(Struct):
 
 
 class NextStep(Struct):
+    """A shell command to run at the top of the result. One with no `event` was never checked."""
+
     command: str
     reason: str
+    event: int | UnsetType = UNSET
 
 
 class DamageRow(Struct):
@@ -141,6 +144,13 @@ class DamageRow(Struct):
 
 class Disabled(Struct):
     """Something in a git directory that would have run a program."""
+
+    path: str
+    what: str
+
+
+class RunsPrograms(Struct):
+    """A file, left as it is, from which an editor, a shell or an agent would start programs."""
 
     path: str
     what: str
@@ -206,6 +216,7 @@ class Report(Struct, kw_only=True):
     advice: list[str] = []  # the notes that ask the user to act
     damage: list[DamageRow] = []
     disabled: list[Disabled] = []
+    runs_programs: list[RunsPrograms] = []
     dry_run: bool | UnsetType = UNSET
     decisions: list[DecisionRow] | UnsetType = UNSET
     classifier: ClassifierUse | UnsetType = UNSET

@@ -21,6 +21,6 @@ class Formatted(Struct, omit_defaults=True, forbid_unknown_fields=True):
 class StandinsState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     stubs: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)  # programs that met a stand-in
-    restores: dict[str, str] = field(default_factory=dict)  # command -> what it brings back
+    restores: dict[str, int] = field(default_factory=dict)  # command -> the event that it redoes
     assumed: dict[str, list[int]] = field(default_factory=dict)  # program -> events, if unknown
     formatted: dict[str, Formatted] = field(default_factory=dict)  # by formatter and style

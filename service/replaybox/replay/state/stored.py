@@ -94,6 +94,10 @@ def _from_v1(old: Json) -> Json:
     joined = re.compile(r"The baseline already holds the work before event (\d+)\.")
     joins = [int(found[1]) for text in old.get("remarks", ()) if (found := joined.fullmatch(text))]
     made = [m | {"no_match": m.get("why", "").startswith("no time")} for m in old.get("made", ())]
+    restores = {
+        command: int(number[0]) if (number := re.search(r"\d+", reason)) else -1
+        for command, reason in old.get("restores", {}).items()
+    }
     return take("root position started halts remarks journal") | {
         "files": {
             "records": {path: record(path, note) for path, note in old.get("notes", {}).items()},
@@ -106,7 +110,7 @@ def _from_v1(old: Json) -> Json:
         },
         "commits": take("adds identity zone risk behind base originals guessed") | {"made": made},
         "restore_points": list(map(point, old.get("candidates", ()))),
-        "standins": take("stubs absent restores"),
+        "standins": take("stubs absent") | {"restores": restores},
         "baseline": take("join")
         | {"tips": old.get("inherited_tips", []), "merged_at": max(joins, default=0)},
     }

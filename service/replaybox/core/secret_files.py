@@ -1,0 +1,78 @@
+"""Tells which files hold secrets. Stricter than `redact`, since a find keeps work out of git."""
+
+import re
+from collections.abc import Callable
+
+import re2
+
+from replaybox.core.redact import KEY_SHAPES
+
+_DATA = r"json|ya?ml|toml|ini|conf|cfg|properties|txt|xml|csv|env"
+_SECRET_NAME = re.compile(
+    rf"""(?:^|/)(?:
+        \.env(?:[._-][^/]*)? | [^/]+\.env | \.dev\.vars | id_(?:rsa|dsa|ecdsa|ed25519)(?:_\w+)?
+        | [._]netrc | \.pgpass | \.pypirc | \.htpasswd | \.git-credentials | kubeconfig
+        | [^/]+\.(?:key|p12|pfx|jks|keystore|ppk|kdbx|tfstate(?:\.backup)?)
+        | (?:[^/]*[._-])?(?:creds?|credentials?|secrets?|passwords|service[_-]?account)
+          (?:[._-][^/]*)?\.(?:{_DATA})
+        | \.?(?:creds|credentials|secrets?) | \.?token(?:\.json|\.txt)?
+    )$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SAMPLE = re.compile(r"[._/-](?:example|sample|template|dist|defaults?|schema)\b[^/]*$", re.I)
+_SETTINGS = re.compile(rf"\.(?:{_DATA}|sh|tfvars)$|(?:^|/)\.?[^./]+$", re.IGNORECASE)
+_TESTS = re.compile(r"(?:^|[/._-])(?:tests?|spec|fixtures?|testdata)[/._-]", re.IGNORECASE)
+
+_NAMED = (
+    r"(?i)(?:secret|token|passw(?:or)?d|passphrase|_pass|_pwd"
+    r"""|(?:api|access|private|secret)[_-]?key)["']? *[=:] *"""
+)
+_KEYS = re2.compile("|".join(f"(?:{shape})" for shape in KEY_SHAPES).encode())
+_QUOTED = re2.compile(
+    rf"""{_NAMED}["']([^\s"']{{6,}})["']|://[^\s/:@]*:([^\s/@]{{6,}})@""".encode()
+)
+_BARE = re2.compile(rf"""{_NAMED}([^\s"',;]{{6,}})""".encode())
+_NO_LITERAL = re.compile(rb"^[$%<{~^/.]|^\d+\.\d|[({\[]|^[A-Z0-9]+(_[A-Z0-9]+)+$|^\w+:[/*^~]")
+_KEY_BODY = re.compile(rb"-----(?:\s|\\[rn])+[\w+/=]{4}|[A-Za-z0-9+/]{40}")
+_SURE_PREFIXES = (
+    b"sk-ant-",
+    b"sk_live_",
+    b"ghp_",
+    b"github_pat_",
+    b"xox",
+    b"AKIA",
+    b"AIza",
+    b"eyJ",
+)
+_NO_WORD = re.compile(rb"[0-9!@#%&*]")
+
+
+def is_secret_file(path: str) -> bool:
+    """Whether files of this name exist to hold secrets."""
+    return bool(_SECRET_NAME.search(path)) and not _SAMPLE.search(f"/{path}")
+
+
+def find_secrets(path: str, data: bytes, *, loosely: bool = False) -> set[bytes]:
+    """Keys, and literal passwords. A plain word, or a test's password, counts only `loosely`."""
+    found = {match[0] for match in _KEYS.finditer(data) if _is_key(match[0])}
+    if loosely or not (_TESTS.search(path) or _SAMPLE.search(f"/{path}")):
+        for rule in (_QUOTED, _BARE) if _SETTINGS.search(path) else (_QUOTED,):
+            values = (match[match.lastindex] for match in rule.finditer(data))
+            literal = (value for value in values if not _NO_LITERAL.search(value))
+            found.update(value for value in literal if loosely or _NO_WORD.search(value))
+    return found
+
+
+def _is_key(text: bytes) -> bool:
+    """Code also names a private key's first line, and has names with a token's prefix."""
+    if text.startswith(b"-----"):
+        return bool(_KEY_BODY.search(text[:300]))
+    return bool(_NO_WORD.search(text)) or text.startswith(_SURE_PREFIXES)
+
+
+def adds_secret(path: str, data: bytes, committed: Callable[[], bytes]) -> bool:
+    """Whether this content would give history a secret that the `committed` file lacks."""
+    if is_secret_file(path):
+        return bool(data.strip()) and data != committed()
+    found = find_secrets(path, data)
+    return bool(found) and bool(found - find_secrets(path, committed()))
