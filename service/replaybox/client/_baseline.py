@@ -1,4 +1,4 @@
-"""Lists what survived of a project, for upload. Nothing here writes to it or runs git."""
+"""Lists what survived of a project, for upload. Nothing here writes to it."""
 
 import io
 import os
@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from dulwich.config import ConfigFile
 from dulwich.index import read_index
 
+from replaybox.client import _git_formats
 from replaybox.core.errors import BadInputError
 from replaybox.local.errors import reading
 from replaybox.logs.discover import Source
@@ -41,16 +42,21 @@ def check_bundle(path: Path) -> None:
                 "folder; unpack an archive first.",
                 reason="BAD_BASELINE",
             )
+        if file.readline(32) == b"@object-format=sha256\n":
+            raise _git_formats.refuse_sha256(path)
 
 
 def scan(folder: Path, also_skip: Callable[[str, Path], bool] = lambda *_: False) -> LocalTree:
     """The folder's content, with a self-contained `.git` if it has a repository."""
     tree = LocalTree()
     with reading(folder):
-        if (folder / "HEAD").is_file() and (folder / "objects").is_dir():
+        bare = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+        git_dir = folder if bare else _git_dir(folder)
+        if git_dir and _git_formats.extension(_config(git_dir), "objectformat") == "sha256":
+            raise _git_formats.refuse_sha256(folder)
+        if bare:
             tree.entries.update(_repository(folder))
             return tree
-        git_dir = _git_dir(folder)
         tracked = _tracked_folders(git_dir) if git_dir else set()
 
         def skip(name: str, path: Path) -> bool:
@@ -117,6 +123,15 @@ def _follow(pointer: Path) -> Path:
     return (pointer.parent / os.fsdecode(named)).resolve()
 
 
+def _config(git_dir: Path) -> Path:
+    shared = git_dir / "commondir"
+    return (_follow(shared) if shared.is_file() else git_dir) / "config"
+
+
+def has_reftable(git_dir: Path) -> bool:
+    return _git_formats.extension(_config(git_dir), "refstorage") == "reftable"
+
+
 def _tracked_folders(git_dir: Path) -> set[str] | None:
     """None when the index cannot tell, so that nothing is left out on a guess."""
     try:
@@ -151,14 +166,26 @@ def _repository(git_dir: Path) -> dict[str, LocalEntry]:
     for store in stores[1:]:
         entries = dict(walk(store, ".git/objects/", lambda *_: False)) | entries
     entries.pop(".git/objects/info/alternates", None)
-    return entries
+    return _with_refs_as_files(entries, git_dir) if has_reftable(git_dir) else entries
+
+
+def _with_refs_as_files(entries: dict[str, LocalEntry], git_dir: Path) -> dict[str, LocalEntry]:
+    """Neither the sandbox's git nor the replay reads a reftable."""
+    replaced = (".git/reftable/", ".git/refs/", ".git/worktrees/")
+    kept = {name: entry for name, entry in entries.items() if not f"{name}/".startswith(replaced)}
+    files = _git_formats.refs_as_files(git_dir, _config(git_dir).read_bytes())
+    folders = {str(up) for name in (*files, "refs/heads/") for up in PurePosixPath(name).parents}
+    kept |= {f".git/{name}": entries[".git"] for name in sorted(folders - {"."})}
+    status = _config(git_dir).stat()
+    return kept | {f".git/{name}": LocalEntry(status, data) for name, data in files.items()}
 
 
 def _with_own_work_tree(entry: LocalEntry) -> LocalEntry:
     """A submodule's config, or that of a bare repository's worktree, puts the files elsewhere."""
-    assert isinstance(entry.source, Path)
+    data = entry.source.read_bytes() if isinstance(entry.source, Path) else entry.source
+    assert isinstance(data, bytes)
     try:
-        config = ConfigFile.from_file(io.BytesIO(entry.source.read_bytes()), expand_includes=False)
+        config = ConfigFile.from_file(io.BytesIO(data), expand_includes=False)
         moved = config[(b"core",)].pop(b"worktree", None)
         if not moved and not config.get_boolean("core", "bare"):
             return entry

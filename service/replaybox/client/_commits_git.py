@@ -31,6 +31,7 @@ _UNFINISHED = {
     "REVERT_HEAD": "revert",
     "BISECT_LOG": "bisect",
 }
+_IN_REFTABLE = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ class Git:
     def snapshot(self) -> CheckoutState:
         """Leaves the scratch index holding the working tree."""
         for name, what in _UNFINISHED.items():
-            if (self.own / name).exists():
+            # A reftable holds the refs among these.
+            if (self.own / name).exists() or (name in _IN_REFTABLE and self._has_ref(name)):
                 raise BadInputError(
                     f"A {what} is under way in {self.top}. Finish or abort it first.",
                     reason="REPOSITORY_BUSY",
@@ -154,6 +156,9 @@ class Git:
         self.refuse_filtered(changed)
         self.paths("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=changed)
         return CheckoutState(ref, head, index, staged, self.text("write-tree"))
+
+    def _has_ref(self, name: str) -> bool:
+        return (self.own / "reftable").is_dir() and bool(self.commit(name))
 
     def history(self, seen: CheckoutState) -> Path:
         """A bare repository that borrows the objects, and has no hook, setting or working file."""

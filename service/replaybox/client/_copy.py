@@ -83,14 +83,16 @@ def scan(folder: Path) -> Copy:
         if not os.path.lexists(marker):
             if above := next((p for p in folder.parents if (p / ".git").exists()), None):
                 copy.left_out.append((str(above / ".git"), "lies above the folder"))
-        elif marker.is_symlink() or marker.is_file() or _borrows(marker):
+        elif marker.is_symlink() or marker.is_file() or _needs_rewriting(marker):
             try:
                 repository = _baseline.own_repository(folder)
-            except BadInputError:
+            except BadInputError as error:
+                if error.reason != "BAD_BASELINE":
+                    raise
                 copy.left_out.append((".git", "points to a repository that is gone"))
             else:
-                copy.entries.pop(".git/objects/info/alternates", None)
-                copy.entries.update(repository)
+                files = {n: e for n, e in copy.entries.items() if not n.startswith(".git/")}
+                copy.entries = files | repository
     return copy
 
 
@@ -99,5 +101,5 @@ def _leaves(name: str, target: str) -> bool:
     return os.path.isabs(reached) or reached.split(os.sep)[0] == ".."
 
 
-def _borrows(git_dir: Path) -> bool:
-    return (git_dir / "objects/info/alternates").exists()
+def _needs_rewriting(git_dir: Path) -> bool:
+    return (git_dir / "objects/info/alternates").exists() or _baseline.has_reftable(git_dir)

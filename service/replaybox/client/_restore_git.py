@@ -25,7 +25,10 @@ class SurvivingRepository:
     def lacking(self, listing: "ListRestorableResponse") -> tuple[set[str], list[str]]:
         """The listed commits that are not here, and those here that they build on."""
         if self._git("rev-parse", "--show-object-format").strip() == "sha256":
-            raise ReplayboxError("The repository uses SHA-256, and the commits use SHA-1.")
+            raise ReplayboxError(
+                "The repository uses SHA-256, and the commits use SHA-1. `replaybox download` "
+                "gives them in a repository of their own."
+            )
         here = set(self._git("rev-list", "--all", "--ignore-missing").split())
         parents = {commit.id: commit.parent_ids for commit in listing.commits}
         lacking, have = set(), set()
@@ -57,7 +60,7 @@ class SurvivingRepository:
         self._git("update-ref", "--no-deref", "-z", "--stdin", given=updates)
 
     def create(self) -> None:
-        self._git("init", "--quiet", "--template=")
+        self._git("init", "--quiet", "--template=", "--object-format=sha1")
 
     def take(self, pack: Iterable[bytes], refs: Mapping[str, str]) -> None:
         """Add the objects, and check that all that `refs` would lead to is then here."""

@@ -243,7 +243,8 @@ def _plan_files(
         if (entry := listed.get(file.path)) is not None:
             file = replace(file, verdict=entry.verdict, reason=entry.reason)
             if not entry.mode and file.action != "removed":
-                yield replace(file, action="lost"), None
+                if file.path not in checkout.not_read:  # as a large file in Git LFS is not
+                    yield replace(file, action="lost"), None
                 continue
             new = (entry.mode, next(contents)) if entry.mode else NO_FILE
         try:

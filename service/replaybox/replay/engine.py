@@ -16,7 +16,7 @@ from replaybox.logs import events
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Decision, Plan
 from replaybox.replay import baseline as baselines
-from replaybox.replay import checkout, ending, report
+from replaybox.replay import checkout, ending, lfs, report
 from replaybox.replay.bash import filters, handcommits, roots
 from replaybox.replay.bash.commands import Commands
 from replaybox.replay.changes import apply_change
@@ -99,6 +99,7 @@ class Replay:
                 checkout.start_from(context, self._points.work, self._baseline.tree or {})
             elif self._baseline:
                 baselines.start_from(context, self._baseline)
+            lfs.doubt_pointers(context)
             _note_namesakes(context)
             context.state.started = True
             self._journal.record(context, -1)
@@ -116,7 +117,7 @@ class Replay:
 
     def result(self) -> Result:
         ended, halt = ending.conclude(self._context), self._halt
-        final = ended.context
+        final = lfs.without_pointers(ended.context)
         if ended.end < self._context.state.position:
             halt = None
         elif halt and halt.path:
