@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from replaybox.client import _baseline
+from replaybox.client import _baseline, _foreign
 from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._connection import Connection
 from replaybox.client._upload import Uploader
@@ -120,13 +120,14 @@ def upload(
     if messages := (*inputs.news, *inputs.gaps):
         on_progress(Progress(phase="uploading", messages=messages))
     spec.log_gaps.extend(inputs.gaps)
-    total = sum(entry.status.st_size for entry in [*inputs.logs.values(), *survivors])
+    logs = _foreign.trimmed(inputs.logs, inputs.roots)
+    total = sum(entry.status.st_size for entry in [*logs.values(), *survivors])
 
     def on_read(done: int) -> None:
         on_progress(Progress(phase="uploading", done=min(done, total), total=total))
 
     with Uploader(connection, limits, on_read) as uploader:
-        spec.logs.CopyFrom(uploader.manifest(inputs.logs))
+        spec.logs.CopyFrom(uploader.manifest(logs))
         if isinstance(baseline, LocalTree):
             spec.baseline.tree.CopyFrom(uploader.manifest(baseline.entries))
         elif baseline:

@@ -15,7 +15,8 @@ from replaybox.jobs.model import Inputs, Recovery
 from replaybox.jobs.outputs import read_report, source_tree
 from replaybox.jobs.service import Service
 from replaybox.logs.limits import LogLimits
-from replaybox.logs.timeline import Timeline, read_timeline
+from replaybox.logs.timeline import Timeline
+from replaybox.plan.foreign import read_trimmed
 from replaybox.replay.state.checkpoint import ReplayState
 from replaybox.replay.state.stored import decode
 from replaybox.store.manifests import Manifests
@@ -58,7 +59,7 @@ class Past:
 def timeline_of(service: Service, recovery: Recovery, *, every_call: bool = False) -> Timeline:
     store, job, given = service.store, recovery.job, service.settings
     inputs = msgspec.msgpack.decode(store.records.inputs(job.id), type=Inputs)
-    return read_timeline(
+    return read_trimmed(
         InputReader(store.uploads, job.owner, inputs, lambda: None).logs(),
         recovery.spec.roots,
         kinds=recovery.spec.counted_kinds(),

@@ -125,14 +125,14 @@ class Run:
     def _produce(self, content: JobContent) -> Generator[State, None, tuple[Report, Tree | None]]:
         # Imported here, so that commands which only look at jobs start quickly.
         from replaybox.logs.limits import LogLimits
-        from replaybox.logs.timeline import read_timeline
+        from replaybox.plan.foreign import read_trimmed
 
         self._updates.progress(Phase.READING)
         inputs = msgspec.msgpack.decode(self._store.records.inputs(self._job.id), type=Inputs)
         reader = InputReader(self._store.uploads, self._job.owner, inputs, self._check)
         given = self._settings
         limits = LogLimits(given.max_line_bytes, given.max_nesting, given.max_events)
-        timeline = read_timeline(
+        timeline = read_trimmed(
             reader.logs(),
             self._spec.roots,
             kinds=self._spec.counted_kinds(),

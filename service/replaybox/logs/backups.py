@@ -79,6 +79,9 @@ class Backups:
             if not body.predates(tracked)
         )
 
+    def path_of(self, logged: str, tracked: Tracked) -> str:
+        return self._paths.get((logged, tracked), logged)
+
     def _backup(self, logged: str, tracked: Tracked) -> Backup:
         name = tracked.backup_file_name
         return Backup(

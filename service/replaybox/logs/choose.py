@@ -58,7 +58,7 @@ def choose_logs(files: Mapping[str, Opener], roots: Sequence[str]) -> list[Log]:
     own = chosen()
     if not own or not (apart := _latest_apart(logs.values(), project)):
         return [logs[name] for name in sorted(own)]
-    # The service can tell the user of a namesake only if it gets the logs that show one.
+    # A namesake is found again from these logs, before they are left out of the upload.
     by_age = sorted(own, key=lambda name: min(logs[name].first_use.values(), default=0.0))
     read_those_with([""], {*by_age[:_SAMPLE], *by_age[-_SAMPLE:]})
     own_logs = [logs[name] for name in own]

@@ -39,8 +39,8 @@ EVENT_TYPES: dict[str, type[events.Event]] = {
     "hook": events.Change,
 }
 # These make no event, but decide which logs concern a project: an input that a hook swapped, and
-# the project's other names.
-ALL_KINDS = frozenset([*EVENT_TYPES, "swap", "relation"])
+# the project's other names. With "trim", other projects' steps are emptied.
+ALL_KINDS = frozenset([*EVENT_TYPES, "swap", "relation", "trim"])
 
 # What a job counts if it recorded nothing. Adding to this would renumber stored jobs.
 FIRST_RELEASE_KINDS = frozenset(

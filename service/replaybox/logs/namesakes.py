@@ -4,7 +4,11 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import BinaryIO
 
+import msgspec
+
+from replaybox.core.errors import BadInputError
 from replaybox.logs.entries import Log
 from replaybox.logs.events import Value
 from replaybox.logs.paths import Roots, home_of, sandbox_path
@@ -19,6 +23,7 @@ _COMMON_FILE = re.compile(
 )
 _COMMIT = re.compile(r"^([0-9a-f]{7})[0-9a-f]* ", re.MULTILINE)
 _FEWEST_SHARED = 2
+LISTING = "namesakes.json"  # among the logs: those that the client found, in place of their logs
 
 
 class Namesake(Value, frozen=True):
@@ -59,6 +64,13 @@ def find_namesakes(project: Roots, own: Sequence[Log], logs: Iterable[Log]) -> l
             continue
         found.append(Namesake(start, sign, tuple(log.name for log in some)))
     return found
+
+
+def read_listing(stream: BinaryIO) -> list[Namesake]:
+    try:
+        return msgspec.json.decode(stream.read(1 << 20), type=list[Namesake])
+    except msgspec.DecodeError as error:
+        raise BadInputError(f"{LISTING} is not a list of roots: {error}. Leave it out.") from None
 
 
 def is_apart(start: str, project: Roots) -> bool:

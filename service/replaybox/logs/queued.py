@@ -6,7 +6,7 @@ from collections.abc import Callable
 from replaybox.logs.entries import LogEntry
 
 # The client queues its own notices and the user's slash commands too.
-_NO_MESSAGE = re.compile(r'\s*(?:$|<[a-z][\w-]*[ >]|\{"task_id"|/[\w:-]+(?:\s|$))')
+NO_MESSAGE = re.compile(r'\s*(?:$|<[a-z][\w-]*[ >]|\{"task_id"|/[\w:-]+(?:\s|$))')
 
 
 class Queue:
@@ -18,7 +18,7 @@ class Queue:
         self._taken: list[tuple[str, LogEntry]] = []
 
     def operate(self, operation: str, text: str) -> None:
-        if operation == "enqueue" and not _NO_MESSAGE.match(text):
+        if operation == "enqueue" and not NO_MESSAGE.match(text):
             self._waiting.append((text.strip(), self._add(text)))
         elif operation == "remove" and self._waiting:
             named = (n for n, (said, _) in enumerate(self._waiting) if said == text.strip())
@@ -31,7 +31,7 @@ class Queue:
 
     def deliver(self, text: str, key: str | None) -> None:
         """The agent was shown the message. A fork copies only this record, so it gives the key."""
-        if _NO_MESSAGE.match(text):
+        if NO_MESSAGE.match(text):
             return
         entry = self._pop(text.strip()) or self._add(text)
         entry.key = key or entry.key

@@ -22,7 +22,7 @@ from replaybox.logs.kinds import ALL_KINDS, EVENT_TYPES, find_uncounted
 from replaybox.logs.limits import UNLIMITED, LogLimits
 from replaybox.logs.machine import machine_of
 from replaybox.logs.merge import damage_of, merge, originals_first
-from replaybox.logs.namesakes import Namesake, find_namesakes
+from replaybox.logs.namesakes import LISTING, Namesake, find_namesakes, read_listing
 from replaybox.logs.paths import Roots
 from replaybox.logs.powershell import read_command
 from replaybox.logs.records import loads
@@ -38,6 +38,10 @@ _TOO_LARGE = re.compile(r"exceeds maximum allowed")
 _MAX_SAVED_OUTPUT = 16 << 20
 _ROOTS_SHOWN = 20
 _REPLY_WITHIN = 12  # lines
+
+
+def is_log(name: str) -> bool:
+    return name.startswith("projects/") and name.endswith(".jsonl")
 
 
 def read_timeline(
@@ -61,7 +65,7 @@ def read_timeline(
     def scan_all(project: Roots) -> list[Log]:
         logs, count = [], 0
         for name in sorted(files):
-            if name.startswith("projects/") and name.endswith(".jsonl"):
+            if is_log(name):
                 with files[name]() as stream:
                     lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
                     log = scan(
@@ -80,7 +84,11 @@ def read_timeline(
         spool.flush()
         kept = originals_first(concerning(logs, project))
         if kept and (timeline := Timeline(files, kept, project, spool, every_call, uncounted)):
-            timeline.namesakes = find_namesakes(project, kept, logs)
+            found = find_namesakes(project, kept, logs)
+            if LISTING in files:
+                with files[LISTING]() as stream:
+                    found += read_listing(stream)
+            timeline.namesakes = list({one.root: one for one in found}.values())
             return timeline
         raise BadInputError(_no_match(logs, roots), reason="NO_LOGS_FOR_ROOT")
     except BaseException:
@@ -110,6 +118,7 @@ class Timeline:
         uncounted: Collection[str],
     ) -> None:
         self._files, self._roots, self._spool = files, roots, spool
+        self.logs, self.project = logs, roots
         self._saved = {
             _saved_name(name): name for name in sorted(files) if "/tool-results/" in name
         }
@@ -122,10 +131,10 @@ class Timeline:
                 self._sort_powershell(entry)
         self._calls = calls_among(logs, merged) if every_call else []
         self.damage: list[Damage] = damage_of(logs, merged)
-        self._backups = Backups(logs, merged, roots, files)
+        self.backups = Backups(logs, merged, roots, files)
         self._abandoned: dict[str, tuple[int, ...]] = {}
-        self._entries = self._arrange(logs, merged, uncounted)
-        self.heads: Sequence[Head] = list(map(self._head, self._entries))
+        self.entries = self._arrange(logs, merged, uncounted)
+        self.heads: Sequence[Head] = list(map(self._head, self.entries))
         self.roots: tuple[str, ...] = tuple(roots.spellings)
         self.aliases: Mapping[str, str] = roots.aliases  # links to a root
         self.former_roots: Mapping[str, float] = roots.former  # each until it was renamed
@@ -133,17 +142,17 @@ class Timeline:
         self.machine = machine_of(logs, self.roots)
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.entries)
 
     def __iter__(self) -> Iterator[Event]:
-        return map(self._event, self._entries)
+        return map(self._event, self.entries)
 
     def __getitem__(self, index: int) -> Event:
-        return self._event(self._entries[index])
+        return self._event(self.entries[index])
 
     def calls(self) -> Iterator[ToolCall]:
         """Every tool call, event or not, if the logs were read with `every_call`."""
-        numbers = {id(entry): number for number, entry in enumerate(self._entries)}
+        numbers = {id(entry): number for number, entry in enumerate(self.entries)}
         for entry in self._calls:
             number = numbers.get(id(entry))
             event = None if number is None else self[number]
@@ -151,7 +160,7 @@ class Timeline:
 
     def reply_before(self, index: int) -> str:
         """What the agent last said before this event. It is read from the log, so ask seldom."""
-        entry = self._entries[index]
+        entry = self.entries[index]
         with self._files[entry.log]() as stream:
             lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
             tail = deque(islice(lines, max(entry.line - 1, 0)), maxlen=_REPLY_WITHIN)
@@ -195,7 +204,7 @@ class Timeline:
     ) -> list[LogEntry]:
         before: dict[str, list[LogEntry]] = defaultdict(list)
         loose = []
-        for snapshot, anchor in self._backups.placed():
+        for snapshot, anchor in self.backups.placed():
             if anchor:
                 snapshot.time, snapshot.client = anchor.time, anchor.client
                 before[anchor.key].append(snapshot)
@@ -264,7 +273,7 @@ class Timeline:
         if kind == "absence":
             return events.Absence(**base, path=entry.path)
         if kind in ("snapshot", "backup"):
-            return events.Snapshot(**base, backups=self._backups.of(entry, read(entry.payload)))
+            return events.Snapshot(**base, backups=self.backups.of(entry, read(entry.payload)))
         if kind in ("notice", "mention"):
             return views.attached_view(entry, loads(read(entry.payload)), base)
         details = loads(read(result.details)) if result else None
