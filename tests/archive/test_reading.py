@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import uuid
@@ -87,6 +88,21 @@ def test_the_archive_mends_what_was_damaged_on_disk_since(archive, claude, tmp_p
     backup.write_text("")
     path.write_bytes(path.read_bytes().replace(b"second", b"[gone]"))
     assert recovered(client, tmp_path / "out") == {"a": "by hand", "b": "second"}
+
+
+def test_a_damaged_archive_is_named_and_holds_up_no_other_project(archive, claude):
+    client, old = half_expired(archive, claude)
+    (lost,) = client.archived_files()
+    lost.fetch = lambda _: None
+    inputs = _inputs.gather([ROOT], None, [], None, [lost])
+    assert len(inputs.logs) == 1 and f"{old.name} in the archive" in inputs.gaps[0]
+
+
+def test_a_call_that_lost_its_name_is_rebuilt_from_its_result(client, claude, tmp_path):
+    path = Log(ROOT).write("a", "1").write("b", "2").save(claude)
+    damaged, count = re.subn(rb'"name": ?"Write"', b'"name":null', path.read_bytes(), count=1)
+    path.write_bytes(damaged)
+    assert count and recovered(client, tmp_path / "out") == {"a": "1", "b": "2"}
 
 
 def test_history_and_resumes_show_sessions_that_are_gone(claude):

@@ -234,7 +234,7 @@ class _Scanner:
             return
         said, answers = [], False
         for block in message.content:
-            if block.type == "tool_use" and block.id:
+            if block.type == "tool_use" and block.id and block.name:  # or its result stands in
                 if entry := self._call(block.id, block.name, block.input, CALLED):
                     reply, previous = self.replies.get(self.agent, (None, ""))
                     if reply and reply == message.id:
