@@ -58,6 +58,7 @@ def replayed(
         revision=revision,
         list_edits=list_edits,
         reuse=True,
+        working=True,
         on_progress=on_progress,
     )
     if job.state in ("failed", "cancelled", "interrupted"):

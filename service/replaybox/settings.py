@@ -59,6 +59,7 @@ class Settings(BaseSettings):
     workers: Count = 2
     running_per_caller: Count = 2
     queued_per_caller: Count = 100
+    quota_per_caller: Annotated[ByteSize, Field(ge=0)] = ByteSize(100 * _GIB)
     max_attempts: Count = 5
     retention_days: float = Field(default=30, ge=0, allow_inf_nan=False)
     drain_seconds: float = Field(default=20, ge=0, allow_inf_nan=False)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from replaybox.store.packs import MAGIC
+from replaybox.store.store import open_store
 from tests.pinned import answers
 
 HERE = Path(__file__).parent
@@ -105,3 +107,10 @@ def test_a_retry_finds_what_the_release_recovered(tmp_path, monkeypatch):
     monkeypatch.setattr("uuid.uuid4", lambda: "retried")
     with answers.serve() as (_, client):
         assert start_like_finished(client, tmp_path) == job
+
+
+def test_what_the_release_stored_counts_towards_a_quota(tmp_path):
+    packs = list((tmp_path / "store/packs").rglob("*.pack"))
+    weight = sum(pack.stat().st_size - len(MAGIC) for pack in packs)
+    with closing(open_store(tmp_path / "store", quota=weight + 1)) as opened:
+        assert opened.quota.room("local") == 1

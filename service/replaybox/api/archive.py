@@ -12,6 +12,7 @@ from replaybox.core.errors import BadInputError
 from replaybox.core.objects import bytes_of
 from replaybox.jobs.inputs import require
 from replaybox.store.archive import ArchiveRows, Edition
+from replaybox.store.scrub import checked_editions
 from replaybox.v1 import archive_pb2 as pb
 from replaybox.v1 import archive_pb2_grpc, blobs_pb2
 
@@ -36,7 +37,11 @@ class ArchiveService(archive_pb2_grpc.ArchiveServiceServicer):
         self, request: pb.ListArchivedFilesRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.ListArchivedFilesResponse]:
         with self._call(context) as owner:
-            editions = ArchiveRows(self._service.store.database, owner).editions()
+            store = self._service.store
+            if request.with_content:  # a reader, whose reads are checked
+                editions = ArchiveRows(store.database, owner).editions()
+            else:
+                editions = checked_editions(store, owner)
             if roots := requests.roots(request.source_roots):
                 sessions = self._service.archive(owner, context.is_active).sessions_of(roots)
                 editions = [each for each in editions if each.session in sessions]

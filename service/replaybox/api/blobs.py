@@ -7,19 +7,22 @@ import grpc
 from replaybox.api import requests
 from replaybox.api.calls import Calls
 from replaybox.api.limits import LIMITS, or_raise, within
-from replaybox.core.errors import BadInputError
+from replaybox.core.errors import BadInputError, LimitError
 from replaybox.jobs.inputs import missing
 from replaybox.settings import Settings
-from replaybox.store.uploads import Blob, Uploads
+from replaybox.store import quota
+from replaybox.store.garbage import collect
+from replaybox.store.store import Store
+from replaybox.store.uploads import Blob
 from replaybox.v1 import blobs_pb2 as pb
 from replaybox.v1.blobs_pb2_grpc import BlobServiceServicer
 
 
 class BlobService(BlobServiceServicer):
-    def __init__(self, call: Calls, uploads: Uploads, settings: Settings) -> None:
+    def __init__(self, call: Calls, store: Store, settings: Settings) -> None:
         self._most = settings.max_upload_bytes
         self._call = call
-        self._uploads = uploads
+        self._store, self._uploads = store, store.uploads
 
     def FindMissingBlobs(
         self, request: pb.FindMissingBlobsRequest, context: grpc.ServicerContext
@@ -37,7 +40,12 @@ class BlobService(BlobServiceServicer):
         self, request_iterator: Iterable[pb.UploadBlobsRequest], context: grpc.ServicerContext
     ) -> pb.UploadBlobsResponse:
         with self._call(context) as owner:
-            count, size = self._uploads.add(owner, self._blobs(request_iterator))
+            try:
+                count, size = self._uploads.add(owner, self._blobs(request_iterator))
+            except LimitError as error:
+                if error.reason == quota.REASON:
+                    collect(self._store)
+                raise
             return pb.UploadBlobsResponse(blob_count=count, size_bytes=size)
 
     def _blobs(self, stream: Iterable[pb.UploadBlobsRequest]) -> Iterator[Blob]:

@@ -39,6 +39,7 @@ class RecoveryService(RecoveryServiceServicer):
                 requests.spec(request.spec),
                 requests.inputs(request.spec, self._store.uploads, owner, self._settings),
                 requests.request_id(request.request_id),
+                working=request.working,
             )
             return pb.CreateRecoveryResponse(recovery=_recovery(recovery))
 

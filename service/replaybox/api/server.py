@@ -146,9 +146,7 @@ def _running(
     """Start the server, and yield what sets its health. The end closes the service too."""
     store = service.store
     with closing(service), threads:  # calls end before the store closes
-        blobs_pb2_grpc.add_BlobServiceServicer_to_server(
-            BlobService(call, store.uploads, settings), server
-        )
+        blobs_pb2_grpc.add_BlobServiceServicer_to_server(BlobService(call, store, settings), server)
         info_pb2_grpc.add_InfoServiceServicer_to_server(
             InfoService(call, service.checks, settings), server
         )

@@ -28,7 +28,7 @@ from replaybox.core.text import normalized, terms_of
 from replaybox.logs.limits import LogLimits
 from replaybox.settings import Settings
 from replaybox.store.archive import Edition, archive_owners
-from replaybox.store.errors import damaged
+from replaybox.store.errors import StoreError, damaged
 from replaybox.store.garbage import collect
 from replaybox.store.store import Store
 
@@ -70,6 +70,11 @@ class Archive:
             if error.reason != "NO_LOGS":
                 raise
             return set()
+        except StoreError as error:
+            if not error.fault:
+                raise
+            # It may be another project's log. The client reads round damage, and names it.
+            return {edition.session for edition in self._rows.editions()}
 
     def tagged(self, tag: str) -> list[str]:
         return [id for id, tags in self._rows.tags().items() if _tag(tag) in tags]

@@ -14,6 +14,7 @@ from replaybox.logs.choose import choose_logs, opening
 from replaybox.logs.editions import edition_name, truest
 from replaybox.logs.paths import Roots
 from replaybox.store.archive import ArchiveRows, Edition
+from replaybox.store.errors import StoreError
 from replaybox.store.store import Store
 
 _ARCHIVABLE = re.compile(
@@ -22,7 +23,6 @@ _ARCHIVABLE = re.compile(
     re.DOTALL,
 )
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_PIECE = 1 << 18
 _SHOWN = 20
 
 
@@ -105,9 +105,14 @@ class Files:
             return False
         pairs = enumerate(zip(longer.chunks, shorter.chunks, strict=False))
         shared = next((n for n, (a, b) in pairs if a != b), len(shorter.chunks))
-        with self.open(longer, shared) as whole, self.open(shorter, shared) as part:
-            pieces = iter(partial(part.read, _PIECE), b"")
-            return all(piece == whole.read(len(piece)) for piece in pieces)
+        try:  # by its hashes, so that a log which has grown replaces a damaged edition too
+            with self.open(longer, shared) as whole:
+                rest = shorter.chunks[shared:]
+                return all(hashlib.sha256(whole.read(n)).hexdigest() == h for h, n in rest)
+        except StoreError as error:
+            if not error.fault:
+                raise
+            return False
 
     def _session(self, edition: Edition) -> str:
         path = text_of(edition.path)

@@ -54,7 +54,10 @@ def _check(store: Store) -> None:
         f"bytes: {found.bytes:,}, faults: {len(found.faults):,}.",
     )
     if found.faults:
-        note("Delete the jobs that are affected, run `replaybox store gc`, and recover again.")
+        note(
+            "`replaybox archive sync` and a new recovery send damaged uploads again, if you still "
+            "have the files. Delete the jobs that stay affected."
+        )
         raise SystemExit(Exit.FAILED)
 
 

@@ -138,6 +138,7 @@ class RecoveryCalls:
         dry_run: bool = False,
         debug: bool = False,
         reuse: bool = False,
+        working: bool = False,
         on_progress: Callable[[Progress], None] = _ignore,
     ) -> Recovery:
         """Upload the logs and queue a recovery. The options are those of `replaybox recover`.
@@ -150,7 +151,8 @@ class RecoveryCalls:
 
         `undo_no_others` undoes only the restore points in `undo`, and `list_edits` makes ordinary
         edits restore points too. `from_checkout` says that `baseline` is the project as it is now,
-        so that the result is that folder with accidents undone.
+        so that the result is that folder with accidents undone. A `working` recovery is deleted
+        two days after it was last asked for.
         """
         if isinstance(source_roots, str) or isinstance(logs_dirs, str):
             raise TypeError("source_roots and logs_dirs are lists of paths")
@@ -209,7 +211,7 @@ class RecoveryCalls:
         # The service knows a request for reuse by this id being a SHA-256.
         fingerprint = hashlib.sha256(spec.SerializeToString(deterministic=True)).hexdigest()
         request_id = fingerprint if reuse else str(uuid.uuid4())
-        request = pb.CreateRecoveryRequest(spec=spec, request_id=request_id)
+        request = pb.CreateRecoveryRequest(spec=spec, request_id=request_id, working=working)
         return _values.recovery(server.call(server.recoveries.CreateRecovery, request).recovery)
 
     def wait(self, id: str, *, on_progress: Callable[[Progress], None] = _ignore) -> Recovery:
@@ -229,7 +231,7 @@ class RecoveryCalls:
 
     def _replayed(self, **options: Any) -> Recovery:
         """A finished recovery with these options of `start`."""
-        job = self.start(reuse=True, **options)
+        job = self.start(reuse=True, working=True, **options)
         if job.state in ("failed", "cancelled", "interrupted"):
             job = self.resume(job.id)
         return self.wait(job.id, on_progress=options.get("on_progress", _ignore))

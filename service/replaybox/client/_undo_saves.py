@@ -5,7 +5,10 @@ import json
 import os
 import re
 import secrets
+import shutil
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +19,7 @@ from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.local.errors import reading, writing
 
 VERSION = 1
+KEPT_DAYS = 30
 _ID = re.compile(r"[0-9a-f]{8}")
 
 Side = tuple[int, bytes]  # st_mode, which is 0 for no file, and the content or a link's target
@@ -65,6 +69,21 @@ class Saves:
             (self._place / id).mkdir(0o700)
         return id
 
+    def _expire(self) -> None:
+        """Drop the contents of old saves. Their records stay, so that no undo is done twice."""
+        before = time.time() - KEPT_DAYS * 86_400
+        for folder in self._place.glob("*"):
+            with suppress(OSError, ReplayboxError):
+                if not _ID.fullmatch(folder.name):
+                    continue
+                if not (folder / "save.json").exists():  # killed before anything was changed
+                    if folder.stat().st_mtime < before:
+                        shutil.rmtree(folder)
+                elif (folder / "contents").exists():
+                    save = self._load(folder.name)
+                    if save.finished and save.time < before:
+                        (folder / "contents").unlink()
+
     def scratch(self, save: Save) -> Path:
         return self._place / save.id
 
@@ -81,6 +100,7 @@ class Saves:
             self.update(save)
             sync_path(self._place)
             sync_path(self.home)
+        self._expire()
 
     def update(self, save: Save) -> None:
         folder = self.scratch(save)
@@ -94,6 +114,12 @@ class Saves:
 
     def side(self, save: Save, side: SavedSide) -> Side:
         path, (mode, digest) = self.scratch(save) / "contents", side
+        if not path.exists():
+            raise BadInputError(
+                f"The files of save {save.id} are gone, so nothing was changed. They are kept for "
+                f"{KEPT_DAYS} days. `replaybox recover` can rebuild what the logs hold.",
+                reason="SAVE_EXPIRED",
+            )
         start, length = save.contents[digest]
         with reading(path), path.open("rb") as file:
             file.seek(start)

@@ -6,9 +6,10 @@ from typing import BinaryIO
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
-from replaybox.core.tree import Content, Entry, Tree
+from replaybox.core.tree import Entry, Tree
 from replaybox.jobs.model import Chunks, Inputs
 from replaybox.replay.state.options import Baseline
+from replaybox.store.contents import JobContent
 from replaybox.store.uploads import Location, Uploads
 
 
@@ -45,20 +46,20 @@ class InputReader:
     def logs(self) -> dict[str, Callable[[], BinaryIO]]:
         return {text_of(file.path): partial(self._open, file.chunks) for file in self._inputs.logs}
 
-    def baseline(self, content: Content) -> Baseline | None:
-        """Copies the baseline's files into `content`, where they are known by whole-file digest."""
+    def baseline(self, content: JobContent) -> Baseline | None:
+        """Makes the baseline's files known to `content` by whole-file digest, copying none."""
         given = self._inputs.baseline
         if given is None:
             return None
         if given.tree is None:
-            bundle = content.put(self._read(given.bundle or []))
+            bundle = self._lend(given.bundle or [], content)
             return Baseline(None, bundle, given.revision, given.verbatim)
         tree: Tree = {}
         for file in given.tree:
-            data = self._read(file.chunks)
-            digest = content.put(data) if file.kind == "file" else ""
+            digest = self._lend(file.chunks, content) if file.kind == "file" else ""
+            size = sum(size for _, size in file.chunks)
             tree[text_of(file.path)] = Entry(
-                file.kind, file.mode, file.mtime_ns, len(data), digest, text_of(file.target)
+                file.kind, file.mode, file.mtime_ns, size, digest, text_of(file.target)
             )
         return Baseline(tree, "", given.revision, given.verbatim)
 
@@ -66,6 +67,7 @@ class InputReader:
         self._check()
         return self._uploads.open([self._found[digest] for digest, _ in chunks])
 
-    def _read(self, chunks: Chunks) -> bytes:
+    def _lend(self, chunks: Chunks, content: JobContent) -> str:
         self._check()
-        return b"".join(self._uploads.read(self._found[digest]) for digest, _ in chunks)
+        hashes = [digest for digest, _ in chunks]
+        return content.put(b"".join(self._uploads.read(self._found[h]) for h in hashes), hashes)

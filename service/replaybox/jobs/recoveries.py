@@ -22,7 +22,7 @@ from replaybox.jobs.model import (
 from replaybox.jobs.revision import engine_revision
 from replaybox.jobs.runner import Runner
 from replaybox.logs.kinds import ALL_KINDS
-from replaybox.store.errors import LeaseLostError
+from replaybox.store.errors import LeaseLostError, StoreError
 from replaybox.store.garbage import collect
 from replaybox.store.records import Job
 from replaybox.store.states import ACTIVE, Move, State
@@ -40,16 +40,25 @@ class Recoveries:
         self._records = store.records
         self._runner = runner
 
-    def create(self, owner: str, spec: Spec, inputs: Inputs, request_id: str = "") -> Recovery:
+    def create(
+        self, owner: str, spec: Spec, inputs: Inputs, request_id: str = "", *, working: bool = False
+    ) -> Recovery:
         encoded_inputs = msgspec.msgpack.encode(inputs)
         # As plain values, since the header of an encoded struct depends on its unset fields too.
         encoded_spec = msgspec.msgpack.encode(msgspec.to_builtins(spec))
         fingerprint = hashlib.sha256(encoded_spec + encoded_inputs).hexdigest()
         spec = msgspec.structs.replace(spec, event_kinds=sorted(ALL_KINDS))
-        request_id = _tie_to_engine(request_id)
+        reuse, request_id = _SHA256.fullmatch(request_id), _tie_to_engine(request_id)
         job = self._records.requested(owner, request_id)  # a retry meets no limit
+        if job and job.fingerprint == fingerprint:
+            if reuse and not self._is_whole(job):
+                self._records.retire(job)
+                job = None
+            elif job.working:
+                job = self._records.renew(job, working=working)
         if job is None:
             self._runner.admit(spec)
+            self._store.quota.require_room(owner)
             needs = require(self._store.uploads, owner, inputs.chunks())
             with self._runner.admission(owner):
                 job, new = self._records.create(
@@ -63,6 +72,7 @@ class Recoveries:
                     inputs=encoded_inputs,
                     needs=needs,
                     served=self._runner.served,
+                    working=working,
                 )
                 if new:
                     self._runner.submit(job)
@@ -130,6 +140,7 @@ class Recoveries:
                     reason="WRONG_STATE",
                 )
             self._refuse_past_overrides(recovery, amendment)
+            self._store.quota.require_room(owner)
             with suppress(LeaseLostError), self._runner.admission(owner):
                 job = self._records.write(
                     job,
@@ -162,6 +173,18 @@ class Recoveries:
         raise BadInputError(
             f"Recovery {job.id} is {job.state}. Cancel it before deleting it.", reason="WRONG_STATE"
         )
+
+    def _is_whole(self, job: Job) -> bool:
+        """A damaged job would fail each command that reused it."""
+        try:
+            content = self._store.content(job.id)
+            for digest in content:
+                content.get(digest)
+        except StoreError as error:
+            if not error.fault:
+                raise
+            return False
+        return True
 
     def _current(self, job: Job) -> Recovery:
         """The recovery, taken over or interrupted first if whoever was to run it is gone."""

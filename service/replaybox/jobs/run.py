@@ -226,13 +226,16 @@ class Run:
         progress(start, len(timeline))
         with ExitStack() as stack:
             stack.callback(self._close_sandbox)
+            baseline = reader.baseline(content)
+            # What is unpacked or checked out of it is much the same in every job that has it.
+            content.sharing = baseline is not None and not last
             replay = Replay(
                 timeline,
                 plan,
                 options,
                 content,
                 self._open_sandbox,
-                baseline=reader.baseline(content),
+                baseline=baseline,
                 saved=saved,
                 trace=self._trace if self._spec.debug else None,
             )
@@ -241,6 +244,8 @@ class Run:
                 saved = replay.advance(progress)
                 self._check()  # a batch that was cut short must not be kept
                 self._require_within_limits(saved.tree)
+                self._store.quota.require_room(self._job.owner)
+                content.sharing = False
                 number += 1
                 checkpoint = Checkpoint(
                     number,

@@ -36,9 +36,8 @@ def tidy(store: Store, settings: Settings, *, embedded: bool) -> list[str]:
     """Expire jobs and collect garbage. Returns the ids of the jobs that expired."""
     # What someone recovered on their own machine expires only if they asked for that.
     asked = embedded and "retention_days" in settings.model_fields_set
-    expired = (
-        expire(store, settings.retention_days, embedded_too=asked) if asked or not embedded else []
-    )
+    days = settings.retention_days if asked or not embedded else 0
+    expired = expire(store, days, embedded_too=asked)
     collect(store)
     return expired
 
@@ -60,7 +59,7 @@ class Service:
         self.settings = settings
         self._log = log
         self._embedded = embedded
-        self.store = open_configured(settings)
+        self.store = open_configured(settings, 0 if embedded else settings.quota_per_caller)
         limits = SandboxLimits(
             memory=settings.sandbox_memory,
             disk=settings.sandbox_disk,

@@ -1,6 +1,5 @@
-"""Proves the store's invariants: every hash, and every reference. It changes nothing."""
+"""Proves the store's invariants: every hash, and every reference. It only notes damaged uploads."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -67,12 +66,11 @@ def _check_uploads(store: Store, found: Findings) -> None:
         for blob in store.uploads.within(pack):
             found.blobs, found.bytes = found.blobs + 1, found.bytes + blob.size
             try:
-                sound = hashlib.sha256(store.uploads.read(blob)).hexdigest() == blob.hash
-                fault = "" if sound else f"{pack} has changed"
+                store.uploads.read(blob)
             except StoreError as error:
-                fault = error.fault or str(error)
-            if fault and store.uploads.find(blob.owner, [blob.hash]):  # or it was just collected
-                found.faults.append(f"Upload {blob.hash} of {blob.owner}: {fault}")
+                if store.uploads.find(blob.owner, [blob.hash]):  # or it was just collected
+                    fault = error.fault or error
+                    found.faults.append(f"Upload {blob.hash} of {blob.owner}: {fault}")
 
 
 def _check_job(store: Store, job: Job, roots: Roots, found: Findings) -> None:

@@ -37,7 +37,8 @@ def despite_full_disk(write: Callable[[], object]) -> None:
 
 def damaged(what: str) -> StoreError:
     error = StoreError(
-        f"The store is damaged: {what}. Set REPLAYBOX_HOME to a new folder and recover again.",
+        f"The store is damaged: {what}. Start the recovery again, or run `replaybox archive sync`: "
+        "they send what is damaged anew. `replaybox store check` lists all that is.",
         reason="STORE_DAMAGED",
     )
     error.fault = what

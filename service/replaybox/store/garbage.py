@@ -14,15 +14,19 @@ from replaybox.store.uploads import Location, claims_lapse_before, uploads_lock
 
 _DAY = 86_400
 _ABANDONED_SECONDS = _DAY  # no live writer leaves a pack untouched for so long
+_WORKING_SECONDS = 2 * _DAY
 
 
 def expire(store: Store, days: float, *, embedded_too: bool) -> list[str]:
-    """Delete the jobs that stopped this long ago, and return their ids. 0 keeps all."""
-    expired = []
-    before = time.time_ns() - int(days * _DAY * 1e9) if days else 0
-    for job in store.records.stopped_before(max(before, 0)):
-        if job.served or embedded_too:
-            with suppress(LeaseLostError):  # it was resumed meanwhile
+    """Delete the jobs that stopped this long ago, and idle working ones. Returns their ids.
+
+    0 days keeps all but the working ones.
+    """
+    expired, now = [], time.time_ns()
+    before = max(now - int(days * _DAY * 1e9), 0) if days else 0
+    for job in store.records.stopped_before(before, working=now - _WORKING_SECONDS * 10**9):
+        if job.served or embedded_too or job.working:
+            with suppress(LeaseLostError):  # it was resumed or reused meanwhile
                 store.delete(job)
                 expired.append(job.id)
     if days:
@@ -90,7 +94,8 @@ def _copy(store: Store, pack: str, wanted: list[Location]) -> None:
         raise
     same = (uploads.c.owner == bindparam("whose")) & (uploads.c.hash == bindparam("which"))
     move = update(uploads).where(same, uploads.c.pack == pack)
-    with store.uploads.recording(wanted[0].owner, copy) as connection:  # a pack has one owner
+    owner = wanted[0].owner  # a pack has only one
+    with store.uploads.recording(owner, copy, verified=False) as connection:
         connection.execute(move.values(pack=copy.name, start=bindparam("at")), moves)
 
 

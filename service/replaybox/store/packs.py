@@ -1,5 +1,6 @@
 """Packs: many blobs in one object that is written once. The seam, and files behind it."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -17,6 +18,7 @@ class Stored(NamedTuple):
     name: str
     writer: str  # the holder that made it
     modified: float
+    changed: float  # by any means, also one that sets `modified` back
 
 
 class PackWriter(Protocol):
@@ -39,7 +41,7 @@ class Packs(Protocol):
 
     def read(self, name: str, start: int, length: int) -> bytes: ...
 
-    def listing(self) -> list[Stored]: ...
+    def listing(self, folder: str = "") -> list[Stored]: ...
 
     def delete(self, name: str) -> None: ...
 
@@ -50,8 +52,8 @@ def pack_name(folder: str, writer: str) -> str:
     return f"{folder}/{writer}-{secrets.token_hex(8)}.pack"
 
 
-def stored(name: str, modified: float) -> Stored:
-    return Stored(name, name.rpartition("/")[2].partition("-")[0], modified)
+def stored(name: str, modified: float, changed: float = 0) -> Stored:
+    return Stored(name, name.rpartition("/")[2].partition("-")[0], modified, changed or modified)
 
 
 def write_at(descriptor: int, data: bytes, start: int) -> None:
@@ -89,19 +91,23 @@ class FilePacks:
                     more := os.pread(descriptor, length - len(data), start + len(data))
                 ):
                     data += more
+            except OSError as error:
+                if error.errno != errno.EIO:
+                    raise
+                raise damaged(f"{name} cannot be read from the disk") from None
             finally:
                 os.close(descriptor)
         if len(data) != length:
             raise damaged(f"{name} is cut short")
         return data
 
-    def listing(self) -> list[Stored]:
+    def listing(self, folder: str = "") -> list[Stored]:
         found = []
-        for folder, _, names in os.walk(self._root):
-            for path in (Path(folder, name) for name in names if name.endswith(".pack")):
+        for parent, _, names in os.walk(self._root / folder):
+            for path in (Path(parent, name) for name in names if name.endswith(".pack")):
                 with suppress(FileNotFoundError):
-                    name = path.relative_to(self._root).as_posix()
-                    found.append(stored(name, path.stat().st_mtime))
+                    name, status = path.relative_to(self._root).as_posix(), path.stat()
+                    found.append(stored(name, status.st_mtime, status.st_ctime))
         return found
 
     def delete(self, name: str) -> None:

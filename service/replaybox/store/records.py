@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, case, delete, func, insert, select, tuple_, update
 
 from replaybox.store import schema
 from replaybox.store.contents import Pack
@@ -41,6 +41,7 @@ class Job(msgspec.Struct, frozen=True):
     checkpoints: int
     created: int
     updated: int
+    working: bool = False  # made for a command's own use, so it expires once idle
 
 
 class Checkpoint(NamedTuple):
@@ -73,6 +74,7 @@ class Records:
         inputs: bytes,
         needs: Collection[str] = (),
         served: bool = False,
+        working: bool = False,
     ) -> tuple[Job, bool]:
         """A new queued job and True, or the one that has this request id and False.
 
@@ -98,12 +100,13 @@ class Records:
                 checkpoints=0,
                 created=now,
                 updated=now,
+                working=working,
             )
             with self._database.write(uploads_lock(owner)) as connection:
                 row = msgspec.structs.asdict(job)
                 if connection.execute(self._database.insert_new(jobs), row).rowcount:
                     connection.execute(insert(schema.inputs), {"job": job.id, "data": inputs})
-                    attach(connection, owner, job.id, needs)
+                    attach(self._database, connection, owner, job.id, needs)
                     return job, True
             if earlier := self.requested(owner, request_id):
                 return earlier, False
@@ -132,8 +135,24 @@ class Records:
         stranded = (jobs.c.state == State.INTERRUPTED) & jobs.c.served
         return self._select(jobs.c.kind == kind, jobs.c.state.in_(ACTIVE) | stranded)[::-1]
 
-    def stopped_before(self, when: int) -> list[Job]:
-        return self._select(jobs.c.state.in_(set(State) - ACTIVE), jobs.c.updated < when)
+    def stopped_before(self, when: int, *, working: int) -> list[Job]:
+        """A working job counts too if it was last used before `working`."""
+        old = (jobs.c.updated < when) | (jobs.c.working & (jobs.c.updated < working))
+        return self._select(jobs.c.state.in_(set(State) - ACTIVE), old)
+
+    def renew(self, job: Job, *, working: bool) -> Job | None:
+        """Note that a working job was asked for again. None if it has just expired."""
+        # A new fence stops an expiry that has listed it. A running job's is its runner's lease.
+        fence = case((jobs.c.state.in_(ACTIVE), jobs.c.fence), else_=jobs.c.fence + 1)
+        change = update(jobs).where(jobs.c.id == job.id, jobs.c.working)
+        with self._database.write() as connection:
+            connection.execute(change.values(working=working, updated=time.time_ns(), fence=fence))
+        return self.get(job.id)
+
+    def retire(self, job: Job) -> None:
+        """Free the job's request id for a new job."""
+        with self._database.write() as connection:
+            connection.execute(update(jobs).where(jobs.c.id == job.id).values(request_id=None))
 
     def write(
         self,
@@ -178,7 +197,7 @@ class Records:
 
     def packs(self, job: str) -> list[Pack]:
         table = schema.packs
-        query = select(table.c.name, table.c.contents).where(table.c.job == job)
+        query = select(*(table.c[name] for name in Pack._fields)).where(table.c.job == job)
         with self._database.read() as connection:
             return [Pack(*row) for row in connection.execute(query)]
 

@@ -54,9 +54,10 @@ class S3Packs:
             raise damaged(f"{name} is cut short")
         return data
 
-    def listing(self) -> list[Stored]:
+    def listing(self, folder: str = "") -> list[Stored]:
         with self.bucket_errors():
-            found = [each for page in self.bucket.list(chunk_size=1000) for each in page]
+            pages = self.bucket.list(folder or None, chunk_size=1000)
+            found = [each for page in pages for each in page]
         return [
             stored(each["path"], each["last_modified"].timestamp())
             for each in found

@@ -13,9 +13,10 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -35,6 +36,8 @@ uploads = Table(
     # How many callers were told that it is here and have made no job of it yet, and when last.
     Column("claims", Integer, nullable=False),
     Column("claimed", BigInteger, nullable=False),
+    # As last read. The row stays, since jobs and archives name it, until it is sent again.
+    Column("damaged", Boolean, nullable=False, server_default=false()),
     Index("uploads_by_pack", "pack", "length"),
     sqlite_with_rowid=False,
 )
@@ -44,6 +47,8 @@ upload_packs = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("length", BigInteger, nullable=False),  # of all its blobs, wanted or not
+    Column("owner", Text, nullable=False, server_default=""),
+    Column("checked", BigInteger, nullable=False, server_default="0"),  # last written or verified
 )
 
 # One row. It labels this store's containers.
@@ -69,6 +74,7 @@ jobs = Table(
     Column("checkpoints", Integer, nullable=False),
     Column("created", BigInteger, nullable=False),
     Column("updated", BigInteger, nullable=False),
+    Column("working", Boolean, nullable=False, server_default=false()),
     UniqueConstraint("owner", "request_id", name="jobs_by_request"),
     Index("jobs_by_age", "owner", "created", "id"),
     Index("jobs_by_state", "state", "updated"),
@@ -98,6 +104,8 @@ packs = Table(
     _job(),
     Column("name", Text, primary_key=True),
     Column("contents", LargeBinary, nullable=False),
+    Column("length", BigInteger, nullable=False, server_default="0"),
+    Column("shared", LargeBinary),
 )
 
 checkpoints = Table(

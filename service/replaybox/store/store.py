@@ -12,17 +12,22 @@ from replaybox.store.database import Database, Sqlite
 from replaybox.store.errors import despite_full_disk, explained
 from replaybox.store.packs import FilePacks, Packs, make_private_folder
 from replaybox.store.presence import FilePresence, Presence, Presumed
+from replaybox.store.quota import Quota
 from replaybox.store.records import Job, Records
+from replaybox.store.sharing import Shared
 from replaybox.store.uploads import Uploads
 
 
 class Store:
-    def __init__(self, database: Database, packs: Packs, presence: Presence) -> None:
+    def __init__(
+        self, database: Database, packs: Packs, presence: Presence, quota: int = 0
+    ) -> None:
         self.database = database
         self.packs = packs
         self.presence = presence
         self.records = Records(database)
-        self.uploads = Uploads(database, packs)
+        self.quota = Quota(database, quota)
+        self.uploads = Uploads(database, packs, self.quota)
 
     def identity(self) -> str:
         """Tells this store from others, also from one at the same path in another container."""
@@ -30,7 +35,10 @@ class Store:
             return str(connection.scalar(select(schema.identity.c.id)))
 
     def content(self, job: str) -> JobContent:
-        return JobContent(self.packs, job, self.records.packs(job))
+        record, packs = self.records.get(job), self.records.packs(job)
+        listings = (pack.shared for pack in packs if pack.shared)
+        shared = Shared(self.uploads, record.owner if record else "", job, listings)
+        return JobContent(self.packs, job, packs, shared)
 
     def delete(self, job: Job) -> None:
         # The record goes first, so that a crash leaves garbage and no dangling reference.
@@ -52,19 +60,19 @@ class Store:
         self.database.close()
 
 
-def open_store(home: Path) -> Store:
+def open_store(home: Path, quota: int = 0) -> Store:
     """The store in this folder, made if need be. Several processes may share it."""
     with explained(home):
         make_private_folder(home)
         database = Sqlite(home / "store.db")
         presence = FilePresence(home / "holders")
-        return Store(database, FilePacks(home / "packs", presence.name), presence)
+        return Store(database, FilePacks(home / "packs", presence.name), presence, quota)
 
 
-def open_configured(settings: Settings) -> Store:
+def open_configured(settings: Settings, quota: int = 0) -> Store:
     """The cluster's store if the settings name one, and else the one in `home`."""
     if not settings.database_url:
-        return open_store(settings.home)
+        return open_store(settings.home, quota)
     with explained(settings.home):
         make_private_folder(settings.home)
     with needs_extra("cluster", "A cluster"):
@@ -73,4 +81,5 @@ def open_configured(settings: Settings) -> Store:
 
         presence = Presumed()
         packs = S3Packs(settings.blobs_url, settings.blobs_endpoint, settings.home, presence.name)
-        return Store(Postgres(settings.database_url, settings.lease_seconds), packs, presence)
+        database = Postgres(settings.database_url, settings.lease_seconds)
+        return Store(database, packs, presence, quota)

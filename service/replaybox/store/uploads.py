@@ -5,7 +5,7 @@ import io
 import time
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -16,7 +16,8 @@ from replaybox.core.errors import BadInputError
 from replaybox.store.database import Database
 from replaybox.store.errors import StoreError, damaged
 from replaybox.store.packs import MAGIC, Packs, PackWriter
-from replaybox.store.schema import needs, upload_packs, uploads
+from replaybox.store.quota import Quota
+from replaybox.store.schema import jobs, needs, upload_packs, uploads
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -41,16 +42,22 @@ class Location(NamedTuple):
     start: int
     length: int
     compressed: bool
+    damaged: bool = False
 
 
 class Uploads:
-    def __init__(self, database: Database, packs: Packs) -> None:
+    def __init__(self, database: Database, packs: Packs, quota: Quota) -> None:
+        self._quota = quota
         self._database = database
         self._packs = packs
 
     def locate(self, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
-        """As `find`, for a caller who will not send what is found: that is claimed, and so kept."""
+        """As `find`, for a caller who will not send what is found: that is claimed, and so kept.
+
+        What is damaged is left out, so that it is sent again.
+        """
         wanted = set(hashes)
+        wanted -= self.verify(self.find(owner, wanted).values())
         with self._database.write(uploads_lock(owner)) as connection:
             _claim(connection, owner, wanted)
             return _find(connection, owner, wanted)  # or one that came in between has no claim
@@ -69,12 +76,16 @@ class Uploads:
         count = size = 0
         pack: PackWriter | None = None
         held: dict[str, Location] = {}
+        room = 0.0
         try:
             for blob in blobs:
                 _verify(blob)
                 count, size = count + 1, size + blob.size
                 if blob.hash in held:
                     continue
+                room = (room if pack else self._quota.room(owner)) - len(blob.data)
+                if room < 0:
+                    break
                 pack = pack or self._packs.create("uploads")
                 start = pack.append(blob.data)
                 held[blob.hash] = Location(
@@ -87,6 +98,9 @@ class Uploads:
         finally:
             if pack:
                 self._commit(owner, pack, held)
+        if room < 0:
+            self._drop_claims(owner)  # or the half that fitted would fill the quota for hours
+            raise self._quota.refusal()
         return count, size
 
     def add_bytes(self, owner: str, data: bytes, chunk_bytes: int) -> list[tuple[str, int]]:
@@ -96,20 +110,66 @@ class Uploads:
         self.add(owner, blobs)
         return [(blob.hash, blob.size) for blob in blobs]
 
+    def keep_for(self, owner: str, job: str, blobs: Sequence[Blob]) -> None:
+        """Store those that the owner lacks, and make all of them needs of the job."""
+        hashes = {blob.hash for blob in blobs}
+        held = self.locate(owner, hashes)
+        self.add(owner, (blob for blob in blobs if blob.hash not in held))
+        with self._database.write(uploads_lock(owner)) as connection:
+            if connection.scalar(select(jobs.c.id).where(jobs.c.id == job)):
+                attach(self._database, connection, owner, job, hashes)
+            else:  # it was cancelled and deleted meanwhile
+                spend_claims(connection, owner, hashes)
+
+    def _drop_claims(self, owner: str) -> None:
+        """Whatever of the owner's no job or archive needs becomes garbage now."""
+        claimed = (uploads.c.owner == owner) & (uploads.c.claims > 0)
+        with self._database.write(uploads_lock(owner)) as connection:
+            connection.execute(update(uploads).where(claimed).values(claims=0))
+
     def read(self, location: Location) -> bytes:
+        """The bytes that were sent, or an error. Damage is noted, for the next sync to mend."""
         try:
-            data = self._packs.read(location.pack, location.start, location.length)
-        except StoreError:
-            moved = self.find(location.owner, [location.hash]).get(location.hash, location)
-            if moved == location:
-                raise
-            return self.read(moved)  # its pack was compacted meanwhile
-        if not location.compressed:
-            return data
-        try:
-            return zstd.decompress(data)  # its size was checked on the way in
-        except zstd.ZstdError:
-            raise damaged(f"{location.pack} cannot be decompressed") from None
+            return self._read(location)
+        except StoreError as error:
+            now = self.find(location.owner, [location.hash]).get(location.hash, location)
+            if (now.pack, now.start) != (location.pack, location.start):
+                return self.read(now)  # it was compacted or mended meanwhile
+            if error.fault and not now.damaged:
+                self._note(now, damaged=True)
+            raise
+
+    def verify(self, locations: Iterable[Location]) -> set[str]:
+        """Read each, and return the hashes of those that are damaged."""
+        bad = set()
+        for location in sorted(locations, key=lambda each: (each.pack, each.start)):
+            try:
+                self.read(location)
+            except StoreError as error:
+                if not error.fault:
+                    raise
+                bad.add(location.hash)
+            else:
+                if location.damaged:  # its pack has been put back
+                    self._note(location, damaged=False)
+        return bad
+
+    def _read(self, location: Location) -> bytes:
+        data = self._packs.read(location.pack, location.start, location.length)
+        if location.compressed:
+            try:
+                data = zstd.ZstdDecompressor().decompress(data, max_length=location.size + 1)
+            except zstd.ZstdError:
+                raise damaged(f"{location.pack} cannot be decompressed") from None
+        if hashlib.sha256(data).hexdigest() != location.hash:
+            raise damaged(f"{location.pack} has changed")
+        return data
+
+    def _note(self, location: Location, *, damaged: bool) -> None:
+        owner = location.owner
+        row = update(uploads).filter_by(owner=owner, hash=location.hash, pack=location.pack)
+        with suppress(StoreError), self._database.write(uploads_lock(owner)) as connection:
+            connection.execute(row.values(damaged=damaged))
 
     def open(self, chunks: Sequence[Location]) -> BinaryIO:
         """The joined chunks as a seekable file that holds one of them at a time."""
@@ -120,17 +180,28 @@ class Uploads:
             pack.discard()
             return
         rows = [{"claims": 0, "claimed": 0, **location._asdict()} for location in held.values()]
+        try:
+            mended = self.verify(self.find(owner, held).values())
+        except BaseException:
+            pack.discard()
+            raise
         with self.recording(owner, pack) as connection:
+            for name in mended:
+                row = update(uploads).filter_by(owner=owner, hash=name)
+                connection.execute(row.values(held[name]._asdict()))
             connection.execute(self._database.insert_new(uploads), rows)
             _claim(connection, owner, held)
 
     @contextmanager
-    def recording(self, owner: str, pack: PackWriter) -> Iterator[Connection]:
+    def recording(
+        self, owner: str, pack: PackWriter, *, verified: bool = True
+    ) -> Iterator[Connection]:
         """Seal the pack, and yield the transaction that records it."""
         try:
             pack.seal()
             with self._database.write(uploads_lock(owner)) as connection:
-                row = {"name": pack.name, "length": pack.size - len(MAGIC)}
+                row = {"name": pack.name, "length": pack.size - len(MAGIC), "owner": owner}
+                row["checked"] = time.time_ns() if verified else 0
                 connection.execute(insert(upload_packs), row)
                 yield connection
         except StoreError as error:
@@ -144,12 +215,14 @@ def uploads_lock(owner: str) -> str:
     return f"uploads {owner}"
 
 
-def attach(connection: Connection, owner: str, job: str, hashes: Collection[str]) -> None:
+def attach(
+    database: Database, connection: Connection, owner: str, job: str, hashes: Collection[str]
+) -> None:
     """Turn one claim on each of these uploads into a need of the job."""
     spend_claims(connection, owner, hashes)
     for some in _among(owner, hashes):
         rows = select(literal(job), uploads.c.owner, uploads.c.hash).where(some)
-        connection.execute(insert(needs).from_select(["job", "owner", "hash"], rows))
+        connection.execute(database.insert_new(needs).from_select(["job", "owner", "hash"], rows))
 
 
 def spend_claims(connection: Connection, owner: str, hashes: Collection[str]) -> None:

@@ -40,7 +40,9 @@ class ArchivedFile(_message.Message):
     size_bytes: _builtins.int
     """How much is archived."""
     sent_size_bytes: _builtins.int
-    """The size of the file as it was last sent, which is less if it had been cut."""
+    """The size of the file as it was last sent, which is less if it had been cut. -1 if the stored
+    bytes are damaged: sending the file again mends them.
+    """
     sent_mtime_ns: _builtins.int
     """Its `mtime_ns` as last sent. A file with that size and time need not be sent again."""
     @_builtins.property

@@ -64,7 +64,7 @@ class BlobServiceServicer:
     """
 
     def FindMissingBlobs(self, request, context):
-        """Tells which of these blobs the caller has yet to upload.
+        """Tells which of these blobs the caller has yet to upload, or whose stored copy is damaged.
 
         INVALID_ARGUMENT (BAD_DIGEST): a digest is malformed.
         RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): more than `Limits.max_find_digests` digests.
@@ -79,6 +79,7 @@ class BlobServiceServicer:
 
         INVALID_ARGUMENT (BAD_DIGEST, DIGEST_MISMATCH, BAD_COMPRESSION): a blob is not what it claims.
         RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): a blob is larger than `Limits.max_blob_bytes`.
+        RESOURCE_EXHAUSTED (QUOTA_EXCEEDED): the caller stores too much. Its unused blobs are dropped.
         RESOURCE_EXHAUSTED (DISK_FULL): the server has no room.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

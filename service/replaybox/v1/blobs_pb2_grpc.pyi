@@ -41,7 +41,7 @@ class BlobServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> BlobServiceAsyncStub: ...
     FindMissingBlobs: _grpc.UnaryUnaryMultiCallable[_blobs_pb2.FindMissingBlobsRequest, _blobs_pb2.FindMissingBlobsResponse]
-    """Tells which of these blobs the caller has yet to upload.
+    """Tells which of these blobs the caller has yet to upload, or whose stored copy is damaged.
 
     INVALID_ARGUMENT (BAD_DIGEST): a digest is malformed.
     RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): more than `Limits.max_find_digests` digests.
@@ -52,6 +52,7 @@ class BlobServiceStub:
 
     INVALID_ARGUMENT (BAD_DIGEST, DIGEST_MISMATCH, BAD_COMPRESSION): a blob is not what it claims.
     RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): a blob is larger than `Limits.max_blob_bytes`.
+    RESOURCE_EXHAUSTED (QUOTA_EXCEEDED): the caller stores too much. Its unused blobs are dropped.
     RESOURCE_EXHAUSTED (DISK_FULL): the server has no room.
     """
 
@@ -68,7 +69,7 @@ class BlobServiceAsyncStub(BlobServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     FindMissingBlobs: _aio.UnaryUnaryMultiCallable[_blobs_pb2.FindMissingBlobsRequest, _blobs_pb2.FindMissingBlobsResponse]  # type: ignore[assignment]
-    """Tells which of these blobs the caller has yet to upload.
+    """Tells which of these blobs the caller has yet to upload, or whose stored copy is damaged.
 
     INVALID_ARGUMENT (BAD_DIGEST): a digest is malformed.
     RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): more than `Limits.max_find_digests` digests.
@@ -79,6 +80,7 @@ class BlobServiceAsyncStub(BlobServiceStub):
 
     INVALID_ARGUMENT (BAD_DIGEST, DIGEST_MISMATCH, BAD_COMPRESSION): a blob is not what it claims.
     RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): a blob is larger than `Limits.max_blob_bytes`.
+    RESOURCE_EXHAUSTED (QUOTA_EXCEEDED): the caller stores too much. Its unused blobs are dropped.
     RESOURCE_EXHAUSTED (DISK_FULL): the server has no room.
     """
 
@@ -98,7 +100,7 @@ class BlobServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _blobs_pb2.FindMissingBlobsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_blobs_pb2.FindMissingBlobsResponse, _abc.Awaitable[_blobs_pb2.FindMissingBlobsResponse]]:
-        """Tells which of these blobs the caller has yet to upload.
+        """Tells which of these blobs the caller has yet to upload, or whose stored copy is damaged.
 
         INVALID_ARGUMENT (BAD_DIGEST): a digest is malformed.
         RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): more than `Limits.max_find_digests` digests.
@@ -115,6 +117,7 @@ class BlobServiceServicer(metaclass=_abc_1.ABCMeta):
 
         INVALID_ARGUMENT (BAD_DIGEST, DIGEST_MISMATCH, BAD_COMPRESSION): a blob is not what it claims.
         RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): a blob is larger than `Limits.max_blob_bytes`.
+        RESOURCE_EXHAUSTED (QUOTA_EXCEEDED): the caller stores too much. Its unused blobs are dropped.
         RESOURCE_EXHAUSTED (DISK_FULL): the server has no room.
         """
 

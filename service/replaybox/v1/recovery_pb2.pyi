@@ -697,9 +697,14 @@ class CreateRecoveryRequest(_message.Message):
 
     SPEC_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    WORKING_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes a retry safe: the same id and spec return the first call's recovery, until that is
     deleted. Up to 128 printable ASCII characters; a UUID is best.
+    """
+    working: _builtins.bool
+    """The recovery is only a means to an answer, and is deleted two days after it was last asked for
+    with this `request_id`. Asking once without this keeps it like any other.
     """
     @_builtins.property
     def spec(self) -> Global___RecoverySpec:
@@ -710,10 +715,11 @@ class CreateRecoveryRequest(_message.Message):
         *,
         spec: Global___RecoverySpec | None = ...,
         request_id: _builtins.str = ...,
+        working: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "spec", b"spec", "working", b"working"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

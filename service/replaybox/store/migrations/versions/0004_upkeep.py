@@ -1,0 +1,36 @@
+"""Damage, sharing between jobs, working jobs, and what each caller's packs weigh."""
+
+import msgspec
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None:
+    for table, name, kind, default in (
+        ("uploads", "damaged", sa.Boolean(), sa.false()),
+        ("upload_packs", "owner", sa.Text(), ""),
+        ("upload_packs", "checked", sa.BigInteger(), "0"),
+        ("jobs", "working", sa.Boolean(), sa.false()),
+        ("packs", "length", sa.BigInteger(), "0"),
+    ):
+        op.add_column(table, sa.Column(name, kind, nullable=False, server_default=default))
+    op.add_column("packs", sa.Column("shared", sa.LargeBinary()))
+    op.execute(
+        "UPDATE upload_packs SET owner = coalesce("
+        "(SELECT min(owner) FROM uploads WHERE uploads.pack = upload_packs.name), '')"
+    )
+    connection = op.get_bind()
+    read = sa.text("SELECT contents FROM packs WHERE job = :job AND name = :name")
+    write = sa.text("UPDATE packs SET length = :length WHERE job = :job AND name = :name")
+    for job, name in connection.execute(sa.text("SELECT job, name FROM packs")).all():
+        key = {"job": job, "name": name}
+        try:
+            listing = msgspec.msgpack.decode(
+                connection.execute(read, key).scalar_one(), type=list[tuple[str, int, int]]
+            )
+        except msgspec.DecodeError:  # one damaged job must not lock the others away
+            continue
+        connection.execute(write, key | {"length": sum(length for _, _, length in listing)})
