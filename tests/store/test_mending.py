@@ -11,6 +11,7 @@ from replaybox.store import scrub
 from replaybox.store.errors import StoreError
 from replaybox.store.garbage import collect
 from replaybox.store.uploads import Blob
+from tests.api.served import served
 from tests.logbuilder import Log
 from tests.store.test_upkeep import create, faults, name, overwrite, send
 
@@ -88,3 +89,15 @@ def test_a_sync_mends_the_archive(home, folder, tmp_path, local, harm):
         path.unlink()
         assert recovered(client, tmp_path / "out", archived=True) == wanted
     assert faults(local) == []
+
+
+def test_another_projects_damaged_log_does_not_hold_up_a_servers_archive(home, tmp_path):
+    with served(tmp_path, warm_containers=0) as server, Client(server.address) as client:
+        other = Log("/home/dev/other").write("x", "x").save(home / ".claude")
+        client.sync()
+        flip(next(server.home.rglob("*.pack")), -30)
+        other.unlink()
+        own = Log(ROOT).write("a", "one").save(home / ".claude")
+        client.sync()
+        own.unlink()
+        assert recovered(client, tmp_path / "out", archived=True) == {"a": "one"}
