@@ -57,6 +57,9 @@ class Runner:
         with open(source, "wb", closefd=False) as file:
             file.writelines(stdin)
             file.seek(0)
+        if not os.fstat(source).st_size:  # given an empty file, rg would search it, not the folder
+            os.close(source)
+            source = os.open(os.devnull, os.O_RDONLY)
         # Only a shared pipe keeps the exact order of the two streams.
         pipes = [os.pipe() for _ in range(2 if request.get("live") else 1)]
         readers, writers = zip(*pipes, strict=True)

@@ -40,7 +40,7 @@ def main() -> None:
     os.umask(0o022)
     wire = Wire()
     setup, home_rows = wire.request()
-    gauges = Gauges(setup["mounts"], setup["memory"], setup["disk"])
+    gauges = Gauges(setup["mounts"], setup["memory"], setup["disk"], setup["paths"])
     runner = Runner(gauges, setup["output"])
     files = Files(setup["mounts"], setup["disk"])
     _write_passwd(setup["user"], setup["home"])

@@ -70,6 +70,7 @@ class Settings(BaseSettings):
 
     images: str = ""
     runtime: str | None = None
+    waived_limits: str = Field(default="", pattern=r"(?i)^(memory|swap|cpus|processes|[, ])*$")
     warm_containers: int = Field(default=2, ge=0, le=32)
     sandbox_memory: Size = ByteSize(4 * _GIB)
     sandbox_disk: Size = ByteSize(4 * _GIB)

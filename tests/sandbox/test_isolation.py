@@ -22,7 +22,7 @@ def test_sees_no_host_file_or_variable(engine, blobs, tmp_path, monkeypatch):
     box = engine.open(Layout("/home/ada", (str(tmp_path),)), blobs)
     try:
         names = {line.split(b"=")[0] for line in box.run(Command(("env",), "/", 30)).output.split()}
-        assert names == {b"PATH", b"HOME", b"USER", b"LANG"}
+        assert names == {b"PATH", b"HOME", b"USER", b"LANG", b"TMPDIR"}
         assert box.run(Command(("test", "-e", f"{tmp_path}/host-only"), "/", 30)).exit_code == 1
     finally:
         box.close()

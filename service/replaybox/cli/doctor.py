@@ -1,6 +1,6 @@
 """replaybox doctor"""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
@@ -9,6 +9,7 @@ from replaybox.cli import _flags, _server
 from replaybox.cli._recording import check_recording
 from replaybox.cli._terminal import Exit, say, say_json, table
 from replaybox.client import Check, ReplayboxError
+from replaybox.core.execution import WITHOUT_SANDBOX
 from replaybox.local.logs import projects
 from replaybox.local.paths import claude_folder
 from replaybox.local.user import default_author
@@ -30,6 +31,12 @@ def _local_checks(claude: Path) -> list[Check]:
     ]
 
 
+def _with_way_out(check: Check) -> Check:
+    if (check.name, check.status) == ("docker", "failed"):
+        return replace(check, detail=f"{check.detail}\n{WITHOUT_SANDBOX}")
+    return check
+
+
 @click.command("doctor")
 @_flags.claude_dir
 @_flags.as_json
@@ -39,7 +46,7 @@ def command(claude_dir: Path | None, as_json: bool) -> None:
     checks = _local_checks(claude_folder(claude_dir))
     try:
         with _server.chosen().connect() as client:
-            checks += client.checks()
+            checks += map(_with_way_out, client.checks())
     except ReplayboxError as error:
         checks.append(Check(name="service", status="failed", detail=str(error)))
     if as_json:

@@ -9,6 +9,10 @@ from replaybox.core.tree import Changes, Content
 STANDINS = "/opt/replaybox/standins"  # where the image keeps sandbox-image/standins
 SCRATCH = "/run/replaybox"  # writable and executable, but never scanned or checkpointed
 NOTES = f"{SCRATCH}/notes"  # stand-ins append here; returned and emptied after each command
+WITHOUT_SANDBOX = (
+    "Or recover with --no-bash, which needs no Docker: it runs no logged command, and flags what "
+    "one could have changed."
+)
 
 Limit: TypeAlias = Literal["time", "memory", "disk", "processes", "output"]
 

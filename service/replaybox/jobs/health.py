@@ -22,6 +22,7 @@ def check_health(store: Store, docker: Docker) -> list[Check]:
     try:
         engine = Check("docker", "ok", docker.check())
         if docker.has_image():
+            docker.check_limits()
             image = Check("image", "ok", "built")
         else:
             image = Check("image", "warning", "not built yet; the first recovery builds it")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from replaybox.core.errors import BadInputError, LimitError, ReplayboxError, SandboxError
-from replaybox.core.execution import Layout, Sandbox
+from replaybox.core.execution import WITHOUT_SANDBOX, Layout, Sandbox
 from replaybox.core.objects import bytes_of, text_of
 from replaybox.core.tree import Content, Tree
 from replaybox.jobs.advice import consult, with_advice
@@ -296,12 +296,15 @@ class Run:
 
     def _open_sandbox(self, layout: Layout, content: Content) -> Sandbox:
         before = self._updates.status
-        self._await_docker()
-        self._docker.sweep()
-        image = self._docker.image(self._building, self._spec.image)
-        self._check()
-        self._updates.status = before
-        self._sandbox = self._docker.open(layout, content, image=image, job=self._job.id)
+        try:
+            self._await_docker()
+            self._docker.sweep()
+            image = self._docker.image(self._building, self._spec.image)
+            self._check()
+            self._updates.status = before
+            self._sandbox = self._docker.open(layout, content, image=image, job=self._job.id)
+        except SandboxError as error:
+            raise SandboxError(f"{error}\n{WITHOUT_SANDBOX}", reason=error.reason) from error
         self._check()
         return self._sandbox
 

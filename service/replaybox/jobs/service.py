@@ -1,6 +1,7 @@
 """All that stands behind the API, put together, with the chores that a server does by itself."""
 
 import hashlib
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,6 +68,7 @@ class Service:
             processes=settings.sandbox_processes,
             seconds=settings.sandbox_seconds,
             output=settings.sandbox_output,
+            waived=tuple(re.findall(r"\w+", settings.waived_limits.lower())),
         )
         self.docker = Docker(
             container_label(self.store, settings),

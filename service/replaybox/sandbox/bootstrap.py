@@ -7,18 +7,11 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from replaybox.core.errors import SandboxError
-
 SUITE = "bookworm"
 
 
-def _failure(cause: str) -> SandboxError:
-    return SandboxError(
-        f"The sandbox image needs Debian, but no image registry is reachable and {cause}\n"
-        f"Connect to a registry, or run `docker save debian:{SUITE}-slim` on a machine that has "
-        "one and `docker load` here.",
-        reason="IMAGE_BUILD_FAILED",
-    )
+class NoBaseError(Exception):
+    """Its text ends a sentence with the cause."""
 
 
 def _run(argv: list[str], folder: Path, progress: Callable[[str], None]) -> list[str]:
@@ -38,14 +31,14 @@ def _run(argv: list[str], folder: Path, progress: Callable[[str], None]) -> list
             if line.startswith("I: "):
                 progress(f"Debian base: {line[3:].strip()}")
     if process.returncode:
-        raise _failure("\n".join([f"{Path(argv[0]).name} failed:", *list(lines)[-8:]]))
+        raise NoBaseError("\n".join([f"{Path(argv[0]).name} failed:", *list(lines)[-8:]]))
     return list(lines)
 
 
 def _private_apt(folder: Path, progress: Callable[[str], None]) -> tuple[list[str], str]:
     """An apt-get command with fresh package lists of its own, and the Debian mirror it uses."""
     if not shutil.which("apt-get"):
-        raise _failure("this machine has no apt to make it from.")
+        raise NoBaseError("this machine has no apt to make it from.")
     for name in ("lists/partial", "cache"):
         (folder / name).mkdir(parents=True)
     # Read last, so that it clears the host's hooks, which would touch the host's own caches.
@@ -62,7 +55,7 @@ def _private_apt(folder: Path, progress: Callable[[str], None]) -> tuple[list[st
     query = ["indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Identifier: Packages"]
     mirrors = [line for line in _run([*apt, *query], folder, progress) if ":/" in line]
     if not mirrors:
-        raise _failure("none of this machine's apt sources is a Debian mirror that answers.")
+        raise NoBaseError("none of this machine's apt sources is a Debian mirror that answers.")
     return apt, mirrors[0]
 
 

@@ -10,12 +10,13 @@ from typing import Any
 from docker.errors import APIError, DockerException
 from docker.types import LogConfig, Ulimit
 
+from replaybox.core.errors import SandboxError
 from replaybox.core.execution import SCRATCH, Command, Layout
-from replaybox.sandbox import creator
+from replaybox.sandbox import creator, enforcement
 from replaybox.sandbox.channel import Channel
-from replaybox.sandbox.daemon import Daemon, transient, translated
+from replaybox.sandbox.daemon import Daemon, transient
 from replaybox.sandbox.limits import MAX_PATHS, MIB, SandboxLimits
-from replaybox.sandbox.mounts import IDENTITY, plan_mounts
+from replaybox.sandbox.mounts import IDENTITY, inside, plan_mounts
 from replaybox.sandbox.session import Session
 
 OWNER, CREATOR, JOB = "replaybox.owner", "replaybox.creator", "replaybox.job"
@@ -28,6 +29,9 @@ _HEADROOM = 64 * MIB  # lets the agent see a command pass the disk limit before 
 _SCRATCH_SIZE = 256 * MIB
 _AGENT_MEMORY = 1024 * MIB  # its index of the largest tree, and /dev/shm
 _START_SECONDS = 600  # no live creator takes this long to start a container
+
+# Podman adds a writable /var/tmp that no scan would see, and may copy in the host's secrets.
+_PODMAN_EXTRAS = ("/var/tmp", "/run/secrets")
 
 # Prints 1 for each argument that could be mounted over, else 0.
 _VACANT = """
@@ -45,6 +49,8 @@ class Containers:
         self, daemon: Daemon, owner: str, limits: SandboxLimits, runtime: str | None
     ) -> None:
         self._api, self._owner, self._limits, self._runtime = daemon.api, owner, limits, runtime
+        self._daemon = daemon
+        self._counts_swap = True  # until the engine says otherwise
         self._vacant: dict[tuple[str, str], bool] = {}  # by image and path
         self._removals: set[threading.Thread] = set()
         self._lock = threading.Lock()
@@ -61,7 +67,7 @@ class Containers:
         return self._start(layout.home, plan_mounts(layout, find_vacant), image, job)
 
     def _start(self, home: str, mounts: list[str], image: str, job: str) -> Session:
-        with translated("start the sandbox"):
+        with self._daemon.translated("start the sandbox"):
             connection, cleanup = self._launch(mounts, image, job)
         remove = partial(self._discard, cleanup)
         return Session(Channel(connection), remove, home=home, mounts=mounts, limits=self._limits)
@@ -83,38 +89,91 @@ class Containers:
     @transient
     def _launch(self, mounts: list[str], image: str, job: str) -> tuple[Any, ExitStack]:
         with ExitStack() as cleanup:
-            serial = secrets.token_hex(8)
-            _in_use.add(serial)
-            cleanup.callback(_in_use.discard, serial)
-            labels = {OWNER: self._owner, CREATOR: creator.this_process(), JOB: job, SERIAL: serial}
-            container = self._api.create_container(
-                image,
-                entrypoint=["/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", _AGENT],
-                command=[],
-                user="1000:1000",
-                hostname="sandbox",
-                working_dir="/",
-                stdin_open=True,  # and, as it is not detached, closed when the host hangs up
-                labels=labels,
-                host_config=self._restrictions(mounts),
-                use_config_proxy=False,
-            )["Id"]
-            cleanup.callback(self._remove, container)
+            container = self._create(mounts, image, job, cleanup)
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             stream: Any = self._api.attach_socket(container, params=streams)
             cleanup.callback(stream._response.close)
             # The library's file wrapper can neither write nor time out.
             connection = getattr(stream, "_sock", stream)
             cleanup.callback(connection.close)
-            self._api.start(container)
+            try:
+                self._api.start(container)
+            except APIError as error:
+                said = str(error.explanation)
+                if lost := enforcement.refused(said):
+                    raise enforcement.unenforced(lost, self._limits.waived, [said]) from error
+                raise
             return connection, cleanup.pop_all()
 
+    def check_limits(self, image: str) -> None:
+        """Start a container, unless the engine says that it can enforce every limit."""
+        with self._daemon.translated("describe itself"):
+            about = self._api.info()
+        able = all(about.get(key) for key in ("MemoryLimit", "CpuCfsQuota", "PidsLimit"))
+        if not able or "name=rootless" in (about.get("SecurityOptions") or ()):
+            self._start("/tmp", ["/tmp"], image, "").close()
+
+    def _create(self, mounts: list[str], image: str, job: str, cleanup: ExitStack) -> str:
+        """A container that has every restriction that was asked for."""
+        serial = secrets.token_hex(8)
+        _in_use.add(serial)
+        cleanup.callback(_in_use.discard, serial)
+        labels = {OWNER: self._owner, CREATOR: creator.this_process(), JOB: job, SERIAL: serial}
+        asked = self._restrictions(mounts)
+        created = self._api.create_container(
+            image,
+            entrypoint=["/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", _AGENT],
+            command=[],
+            user="1000:1000",
+            hostname="sandbox",
+            working_dir="/",
+            stdin_open=True,  # and, as it is not detached, closed when the host hangs up
+            labels=labels,
+            host_config=asked,
+            use_config_proxy=False,
+        )
+        container: str = created["Id"]
+        cleanup.callback(self._remove, container)
+        warnings, made = created.get("Warnings") or [], self._api.inspect_container(container)
+        if shared := [m["Destination"] for m in made.get("Mounts") or () if m["Type"] != "tmpfs"]:
+            raise SandboxError(
+                f"The container engine mounts {', '.join(shared)} from its host in the sandbox, "
+                "so nothing was run. Remove `volumes` and `mounts` from containers.conf.",
+                reason="LIMIT_NOT_ENFORCED",
+            )
+        lost = enforcement.dropped(asked, made["HostConfig"], warnings) - {*self._limits.waived}
+        if lost == {"swap"} and asked["MemorySwap"] > 0:
+            self._counts_swap = False
+            return self._create(mounts, image, job, cleanup)
+        if lost:
+            raise enforcement.unenforced(lost, self._limits.waived, warnings)
+        return container
+
     def _restrictions(self, mounts: list[str]) -> Any:
-        limits = self._limits
+        limits, podman = self._limits, self._daemon.podman
         sizes = dict.fromkeys(mounts, limits.disk + _HEADROOM)
         sizes |= {SCRATCH: _SCRATCH_SIZE, IDENTITY: MIB}
-        options = f"rw,exec,nosuid,nodev,uid=1000,gid=1000,mode=755,nr_inodes={MAX_PATHS}"
+        # Podman knows neither uid nor nr_inodes. Its U stands for the container's user.
+        own = "U,notmpcopyup" if podman else f"uid=1000,gid=1000,nr_inodes={MAX_PATHS}"
+        tmpfs = {
+            path: f"rw,exec,nosuid,nodev,mode=755,{own},size={size}" for path, size in sizes.items()
+        }
+        for path in _PODMAN_EXTRAS if podman else ():
+            if not inside(path, mounts) and not any(inside(mount, [path]) for mount in mounts):
+                tmpfs[path] = "ro,notmpcopyup,mode=755,size=4096"
         memory = limits.memory + sum(sizes.values()) + _AGENT_MEMORY
+        # Where swap cannot be counted, the container is kept from using any.
+        swap = {"memswap_limit": memory}
+        if "swap" in limits.waived:
+            swap = {"memswap_limit": -1}
+        elif not self._counts_swap:
+            swap = {"memswap_limit": -1, "mem_swappiness": 0}
+        cgroup = {
+            "memory": {"mem_limit": memory, **swap},
+            "cpus": {"cpu_period": 100_000, "cpu_quota": int(limits.cpus * 100_000)},
+            "processes": {"pids_limit": limits.processes + 1},
+        }
+        wanted = (keys for name, keys in cgroup.items() if name not in limits.waived)
         return self._api.create_host_config(
             network_mode="none",
             read_only=True,
@@ -122,16 +181,12 @@ class Containers:
             security_opt=["no-new-privileges"],
             ipc_mode="private",
             init=False,
-            tmpfs={path: f"{options},size={size}" for path, size in sizes.items()},
-            mem_limit=memory,
-            memswap_limit=memory,
-            cpu_period=100_000,
-            cpu_quota=int(limits.cpus * 100_000),
-            pids_limit=limits.processes + 1,
+            tmpfs=tmpfs,
             ulimits=[Ulimit(name="core", soft=0, hard=0)],
             log_config=LogConfig(type="none"),
             auto_remove=True,
             runtime=self._runtime,
+            **{key: value for keys in wanted for key, value in keys.items()},
         )
 
     def _remove(self, container: str) -> None:
@@ -144,7 +199,7 @@ class Containers:
                     self._api.wait(container, timeout=30, condition="removed")
 
     def sweep(self) -> None:
-        with translated("list containers"):
+        with self._daemon.translated("list containers"):
             found = self._api.containers(all=True, filters={"label": f"{OWNER}={self._owner}"})
         for container in found:
             labels = container["Labels"]

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from replaybox.core.errors import SandboxError
+from replaybox.sandbox.address import find_engine, why_unreachable
 
 OLDEST = (20, 10, 10)  # earlier engines block clone3 in a way that the image's glibc cannot bear
 
@@ -27,45 +30,59 @@ transient = retry(
 )
 
 
-def unreachable(error: Exception) -> SandboxError:
-    if "Permission denied" in str(error):
-        message = (
-            "This user has no permission to use Docker's socket. Run "
-            "`sudo usermod -aG docker $USER` and log in again, or use rootless Docker."
-        )
-    else:
-        message = (
-            "Docker is not running, or is not installed. Start it (`sudo systemctl start docker`, "
-            "or open Docker Desktop), or set DOCKER_HOST to where it listens."
-        )
-    return SandboxError(message, reason="NO_DOCKER")
-
-
-@contextmanager
-def translated(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except APIError as error:
-        raise SandboxError(f"Docker could not {doing}: {error.explanation}") from error
-    except (DockerException, OSError) as error:
-        raise unreachable(error) from error
+class _Client(docker.APIClient):
+    def _set_auth_headers(self, headers: dict[str, str]) -> None:
+        """Builds start from local images, so they need no registry's password or helper."""
 
 
 class Daemon:
     def __init__(self) -> None:
-        with translated("connect"):
-            self.api = docker.from_env(version="auto", timeout=120, max_pool_size=64).api
+        try:
+            engine = find_engine()
+        except (DockerException, OSError, ValueError) as error:
+            raise SandboxError(
+                f"Docker's settings cannot be used: {error}. Correct the DOCKER_ variables, or "
+                "run `docker context use default`.",
+                reason="NO_DOCKER",
+            ) from error
+        self._address = engine["base_url"]
+        try:
+            self.api = _Client(**engine, version="auto", timeout=120, max_pool_size=64)
+        except Exception as error:  # an ssh library raises errors of its own
+            raise self._unreachable(error) from error
+
+    def _unreachable(self, error: Exception) -> SandboxError:
+        return SandboxError(why_unreachable(self._address, error), reason="NO_DOCKER")
+
+    @contextmanager
+    def translated(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except APIError as error:
+            raise SandboxError(f"Docker could not {doing}: {error.explanation}") from error
+        except (DockerException, OSError) as error:
+            raise self._unreachable(error) from error
+
+    @cached_property
+    def podman(self) -> bool:
+        with self.translated("tell its version"):
+            return _is_podman(transient(self.api.version)())
 
     def check(self) -> str:
         try:
             about = self.api.version()
         except (DockerException, OSError) as error:
-            raise unreachable(error) from error
-        version = str(about["Version"])
-        podman = any("Podman" in part["Name"] for part in about.get("Components", ()))
-        if not podman and tuple(map(int, re.findall(r"\d+", version)[:3])) < OLDEST:
+            raise self._unreachable(error) from error
+        version, self.podman = str(about["Version"]), _is_podman(about)
+        if self.podman:
+            return f"Podman {version}"
+        if tuple(map(int, re.findall(r"\d+", version)[:3])) < OLDEST:
             raise SandboxError(
                 f"Docker Engine {version} is too old. Upgrade to 20.10.10 or newer.",
                 reason="NO_DOCKER",
             )
         return version
+
+
+def _is_podman(about: dict[str, Any]) -> bool:
+    return any("Podman" in part["Name"] for part in about.get("Components") or ())

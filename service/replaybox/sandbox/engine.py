@@ -30,6 +30,7 @@ class Docker:
         """`allowed` names the larger images that may be used; "*" stands for all."""
         self.owner = owner
         self.reached = False  # whether the engine has ever answered
+        self._enforces = False
         self._allowed = allowed
         self._limits, self._runtime = limits, runtime
         self._used: set[Containers] = set()
@@ -59,6 +60,12 @@ class Docker:
         version = self._daemon.check()
         self.reached = True
         return version
+
+    def check_limits(self) -> None:
+        """Raise what opening a sandbox would, if the engine drops a limit. Needs the image."""
+        if not self._enforces:
+            self._containers.check_limits(self._images.tag)
+            self._enforces = True
 
     def has_image(self) -> bool:
         return self._images.exists(self._images.tag)

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import io
 import os
+import re
 import tarfile
 import tempfile
 from collections import deque
@@ -12,17 +13,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from docker.errors import APIError, NotFound
+from docker.auth import load_config
+from docker.errors import APIError, DockerException, NotFound
 
 from replaybox.core.errors import BadInputError, SandboxError
 from replaybox.sandbox import toolchains
-from replaybox.sandbox.bootstrap import SUITE, make_base
-from replaybox.sandbox.daemon import Daemon, transient, translated
+from replaybox.sandbox.bootstrap import SUITE, NoBaseError, make_base
+from replaybox.sandbox.daemon import Daemon, transient
 
 Progress = Callable[[str], None]
 
 REGISTRY_BASE = f"debian:{SUITE}-slim"
 LOCAL_BASE = f"replaybox-base:{SUITE}"
+
+_RATE_LIMIT = re.compile(r"too ?many ?requests|rate limit|status 429", re.I)
+_BAD_LOGIN = re.compile(r"unauthorized|authentication|password", re.I)
 
 
 def read_context() -> dict[str, bytes]:
@@ -84,7 +89,7 @@ class Images:
         self._tools_tag = f"replaybox-tools:{_hash(self._tools_files)}"
 
     def exists(self, tag: str) -> bool:
-        with translated("look up an image"):
+        with self._daemon.translated("look up an image"):
             try:
                 transient(self._api.inspect_image)(tag)
             except NotFound:
@@ -103,7 +108,7 @@ class Images:
 
     def toolchain(self, name: str) -> dict[str, Any]:
         """What Docker knows of an image that `build_toolchain` made."""
-        with translated("look up an image"):
+        with self._daemon.translated("look up an image"):
             try:
                 found: dict[str, Any] = transient(self._api.inspect_image)(toolchains.tag_of(name))
             except NotFound:
@@ -113,7 +118,7 @@ class Images:
         return found
 
     def built_toolchains(self) -> list[toolchains.Toolchain]:
-        with translated("list the images"):
+        with self._daemon.translated("list the images"):
             found = self._api.images(filters={"label": toolchains.PACKAGES_LABEL})
         return sorted(
             toolchains.Toolchain(
@@ -164,23 +169,53 @@ class Images:
             if self.exists(tag):
                 return tag
         progress(f"Pulling {REGISTRY_BASE}")
-        if self._pull(REGISTRY_BASE):
+        if not (why := self._pull_base()):
             return REGISTRY_BASE
-        progress("No image registry is reachable; making Debian from this machine's apt sources")
+        progress(f"{why} Making Debian from this machine's apt sources instead")
         with tempfile.TemporaryDirectory(prefix="replaybox-base-") as folder:
-            archive = make_base(Path(folder), progress)
+            try:
+                archive = make_base(Path(folder), progress)
+            except NoBaseError as error:
+                raise SandboxError(
+                    f"The sandbox image needs {REGISTRY_BASE}. {why}\n"
+                    f"Or run `docker save {REGISTRY_BASE}` on a machine that has it, and "
+                    f"`docker load` here. Debian could not be made here, as {error}",
+                    reason="IMAGE_BUILD_FAILED",
+                ) from error
             repository, tag = LOCAL_BASE.split(":")
-            with translated("import the base image"):
+            with self._daemon.translated("import the base image"):
                 self._api.import_image_from_file(str(archive), repository, tag)
         return LOCAL_BASE
 
-    def _pull(self, tag: str) -> bool:
-        with translated("pull the base image"):
+    def _pull_base(self) -> str:
+        """Why it failed, if it did. The image is public, so a broken login does not stop it."""
+        login, broken = {}, ""
+        try:
+            login = load_config().resolve_authconfig() or {}
+        except (DockerException, ValueError, KeyError) as error:
+            broken = (
+                f" No login was used, since Docker's credential helper failed: {error}. Repair "
+                "it, or remove credsStore and credHelpers from ~/.docker/config.json."
+            )
+        said = self._pull(login)
+        if login and _BAD_LOGIN.search(said):
+            said, broken = self._pull({}), " The saved login was refused."
+        if not said:
+            return ""
+        if _RATE_LIMIT.search(said):
+            return f"The registry's rate limit was reached: wait, or run `docker login`.{broken}"
+        said = said[:300].rstrip(".")
+        return f"The pull failed: {said}. Try `docker pull {REGISTRY_BASE}`.{broken}"
+
+    def _pull(self, login: dict[str, Any]) -> str:
+        """The engine's complaint, which may come in place of the stream or inside it."""
+        with self._daemon.translated("pull the base image"):
             try:
-                deque(self._api.pull(tag, stream=True), maxlen=0)
-            except APIError:
-                return False
-        return self.exists(tag)
+                events = self._api.pull(REGISTRY_BASE, stream=True, decode=True, auth_config=login)
+                said = " ".join(event["error"] for event in events if "error" in event)
+            except APIError as error:
+                said = f"{error.explanation} (status {error.status_code})"
+        return "" if self.exists(REGISTRY_BASE) else said or "no image arrived"
 
     def _build(
         self,
@@ -191,7 +226,7 @@ class Images:
         progress: Progress,
     ) -> None:
         recent: deque[str] = deque(maxlen=8)
-        with translated("build the sandbox image"):
+        with self._daemon.translated("build the sandbox image"):
             for event in self._api.build(
                 fileobj=_archive(files),
                 custom_context=True,

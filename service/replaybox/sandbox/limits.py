@@ -16,6 +16,7 @@ class SandboxLimits:
     processes: int = 1024  # threads count too
     seconds: float = 900.0  # caps each command's own time limit
     output: int = 64 * MIB  # bytes that one command prints
+    waived: tuple[str, ...] = ()  # of memory, swap, cpus and processes: not asked of the engine
 
     def explain(self, limit: Limit, seconds: float) -> str:
         """Why a command that was given `seconds` was ended."""

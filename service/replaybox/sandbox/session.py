@@ -47,7 +47,7 @@ class Session:
         self._closed = self._busy = False
         name = posixpath.basename(home)
         user = name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "user"
-        self._env = {"PATH": PATH, "HOME": home, "USER": user, "LANG": "C.UTF-8"}
+        self._env = {"PATH": PATH, "HOME": home, "USER": user, "LANG": "C.UTF-8", "TMPDIR": "/tmp"}
         setup: dict[str, object] = {
             "mounts": mounts,
             "user": user,
@@ -55,6 +55,7 @@ class Session:
             "notes": NOTES,
             "memory": limits.memory,
             "disk": limits.disk,
+            "paths": MAX_PATHS,
             "output": limits.output,
         }
         rows = [(home, astuple(Entry("dir", 0o755)))] if self.writable(home) else []

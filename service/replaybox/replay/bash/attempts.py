@@ -37,6 +37,7 @@ _SCRATCH = re.compile(
 _BRANCHES = re.compile(r"\|\||\b(if|while|until)\b")
 _VARIES = re.compile(
     r"\b(date|mktemp|shuf|uuidgen|RANDOM|u?random|whoami|hostname|uname|localtime|now|rand)\b|\$\$"
+    r"|\brg\b"  # which lists files in any order
 )
 
 

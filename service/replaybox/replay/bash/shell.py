@@ -82,6 +82,8 @@ class Shell:
             "LC_CTYPE": "C.UTF-8",
             "USER": posixpath.basename(machine.home),
             "TZ": f"<{zone_text(zone)}>{zone_text(-zone)[:3]}:{abs(zone) % 60:02}",
+            "TMPDIR": "/tmp/" if machine.platform == "darwin" else "/tmp",  # as in ${TMPDIR}name
+            "RIPGREP_CONFIG_PATH": f"{STANDINS}/rg-{'back' if options.perturbed else 'for'}wards",
             "BASH_ENV": f"{STANDINS}/handlers.sh",
             "GIT_CONFIG_SYSTEM": f"{STANDINS}/gitconfig",
             "GIT_CONFIG_GLOBAL": _GIT_CONFIG,
