@@ -168,7 +168,7 @@ class Containers:
             swap = {"memswap_limit": -1}
         elif not self._counts_swap:
             swap = {"memswap_limit": -1, "mem_swappiness": 0}
-        cgroup = {
+        cgroup: dict[str, dict[str, Any]] = {
             "memory": {"mem_limit": memory, **swap},
             "cpus": {"cpu_period": 100_000, "cpu_quota": int(limits.cpus * 100_000)},
             "processes": {"pids_limit": limits.processes + 1},

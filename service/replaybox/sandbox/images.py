@@ -189,7 +189,8 @@ class Images:
 
     def _pull_base(self) -> str:
         """Why it failed, if it did. The image is public, so a broken login does not stop it."""
-        login, broken = {}, ""
+        login: dict[str, Any] = {}
+        broken = ""
         try:
             login = load_config().resolve_authconfig() or {}
         except (DockerException, ValueError, KeyError) as error:
