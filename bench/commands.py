@@ -165,6 +165,20 @@ def _ignored_files(folder: Path, count: int) -> Path:
     return folder
 
 
+def _many_paths(client: Client, claude: Path, count: int) -> float:
+    """One command writes so many files, and the next removes every second one by name."""
+    log = Generator(claude, 1).session()
+    names = [f"part_{number}.txt" for number in range(count)]
+    log.prompt()
+    log.bash("; ".join(f"echo {name}.text > {name}" for name in names), "")
+    log.bash(f"rm {' '.join(names[::2])}", "")
+    log.save(claude)
+    began = time.perf_counter()
+    job = client.start(source_roots=[ROOT], claude_dir=claude, cutoff="none")
+    assert len(client.report(client.wait(job.id).id)["files"]) == count // 2
+    return time.perf_counter() - began
+
+
 def run(scratch: Path) -> Iterator[Row]:
     image = Docker("bench").image(lambda _: None)
     usual, longer = session(scratch / "usual", 30), session(scratch / "longer", 300)
@@ -182,3 +196,5 @@ def run(scratch: Path) -> Iterator[Row]:
         few, many = (_ignored_files(scratch / f"files{count}", count) for count in (500, 5000))
         large, small = (replayed(client, usual, targets, baseline) for baseline in (many, few))
         yield Row("300 events among 5,000 files", "among 500 files", large, small, "s", 11)
+        large, small = (_many_paths(client, scratch / f"paths{n}", n) for n in (4000, 400))
+        yield Row("4,000 paths in one command", "400 paths", large, small, "s", 11)

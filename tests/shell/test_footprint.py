@@ -9,7 +9,7 @@ from replaybox.shell.places import merge
 
 def touches(command, name):
     path = normpath(f"/p/{name}")
-    return any(found.covers(path) for found in script_footprints(command, "/p", root="/p"))
+    return any(found.select([path]) for found in script_footprints(command, "/p", root="/p"))
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ FILES = ["a.txt", "app.db", "src/b.txt"]
 )
 def test_what_a_command_may_change(command, changed):
     prints = script_footprints(command, "/p", root="/p")
-    assert [name for name in FILES if any(one.covers(f"/p/{name}") for one in prints)] == changed
+    assert [name for name in FILES if any(one.select([f"/p/{name}"]) for one in prints)] == changed
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_what_a_command_may_change(command, changed):
 )
 def test_what_a_script_may_change(code, changed):
     found = written_by_code(code, [], "/p", Footprint())
-    assert [name for name in FILES if found.covers(f"/p/{name}")] == changed
+    assert [name for name in FILES if found.select([f"/p/{name}"])] == changed
 
 
 def test_a_script_named_like_a_scaffold_is_left_to_be_read():

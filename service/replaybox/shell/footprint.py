@@ -90,7 +90,8 @@ def _judge_text(
                 one = replace(one, paths=paths, creates=(), restores="", formats=None)
             elif not part.literal:
                 sure = tuple(path for path in one.creates if not re.search(r"[*?\[]", path))
-                unsure = [path for path in one.creates if path not in (*sure, *one.paths)]
+                listed = {*sure, *one.paths}
+                unsure = [path for path in one.creates if path not in listed]
                 one = replace(one, paths=(*one.paths, *unsure), creates=sure, restores="")
             found.append(one)
     return found

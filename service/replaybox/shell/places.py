@@ -3,12 +3,15 @@
 import posixpath
 import re
 import shlex
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import translate
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
+
+_WILD = re.compile(r"[*?\[]")
 
 
 class Formatting(msgspec.Struct, frozen=True):
@@ -51,27 +54,70 @@ class Footprint(msgspec.Struct, frozen=True):
     formats: Formatting | None = None
     folder: str = ""  # where it ran, if that is known from a longer command
 
-    def covers(self, path: str) -> bool:
-        """Whether the file at this absolute path may have been changed."""
-        if self.suffixes and not path.endswith(self.suffixes):
-            return False
-        return bool(self.paths) and _matcher(self.paths)(f"{path}/")
-
     def select(self, paths: Iterable[str]) -> list[str]:
-        """Those that it covers."""
-        matches, suffixes = _matcher(self.paths), self.suffixes or ""
-        return [path for path in paths if path.endswith(suffixes) and matches(f"{path}/")]
+        """Those of these absolute paths of files that may have been changed."""
+        return list(filter(_matcher(self.paths, self.suffixes), paths)) if self.paths else []
+
+
+class FileIndex:
+    """Files that many footprints are held against, each at the cost of its own share."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._places = {path: place for place, path in enumerate(dict.fromkeys(paths))}
+        self._sorted = sorted(self._places)
+
+    def add(self, path: str) -> None:
+        if path not in self._places:
+            self._places[path] = len(self._places)
+            insort(self._sorted, path)
+
+    def covered(self, *prints: Footprint) -> list[str]:
+        """In the order in which they were given."""
+        found: set[str] = set()
+        for one in prints:
+            starts = {_WILD.split(place, 1)[0].rstrip("/") for place in one.paths}
+            found.update(one.select({path for start in starts for path in self._from(start)}))
+        return sorted(found, key=self._places.__getitem__)
+
+    def _from(self, start: str) -> list[str]:
+        first = bisect_left(self._sorted, start)
+        end = bisect_right(self._sorted, start, first, key=lambda path: path[: len(start)])
+        return self._sorted[first:end]
 
 
 @lru_cache(maxsize=256)
-def _matcher(places: tuple[str, ...]) -> Callable[[str], bool]:
+def _matcher(places: tuple[str, ...], suffixes: tuple[str, ...]) -> Callable[[str], bool]:
+    """Its cost follows the path's depth, and not the number of places or suffixes."""
     # A real name may hold brackets, so each place is also tried as it stands.
-    starts = tuple(place.rstrip("/") + "/" for place in places)
-    patterns = [translate(f"{place}/*") for place in places if re.search(r"[*?\[]", place)]
-    if not patterns:
-        return lambda path: path.startswith(starts)
-    wild = re.compile("|".join(patterns))
-    return lambda path: path.startswith(starts) or wild.match(path) is not None
+    plain = {place.rstrip("/") for place in places}
+    endings, lengths = set(suffixes), set(map(len, suffixes))
+    patterns: dict[str, list[str]] = {}
+    for place in filter(_WILD.search, places):
+        patterns.setdefault(_needed_name(place), []).append(place)
+
+    @cache
+    def compiled(name: str) -> re.Pattern[str]:
+        return re.compile("|".join(translate(f"{place}/*") for place in patterns[name]))
+
+    def matches(path: str) -> bool:
+        if endings and not any(path[len(path) - n :] in endings for n in lengths):
+            return False
+        above, slash = path, "/"
+        while slash:
+            if above in plain:
+                return True
+            above, slash, _ = above.rpartition("/")
+        names = patterns.keys() & {"", *path.split("/")} if patterns else ()
+        return any(compiled(name).match(f"{path}/") for name in names)
+
+    return matches
+
+
+def _needed_name(pattern: str) -> str:
+    """A file or folder name that every match holds, or else the empty string."""
+    if re.search(r"\[!?\]?[^\]]*/", pattern):
+        return ""  # a slash within brackets separates nothing
+    return next((name for name in reversed(pattern.split("/")) if not _WILD.search(name)), "")
 
 
 def merge(prints: Sequence[Footprint]) -> Footprint:

@@ -52,7 +52,7 @@ def git_call(part: Part) -> GitCall | None:
 
 def parse(command: str) -> Script:
     # Long commands are heredocs, which seldom repeat and would fill the cache with their text.
-    return _cached(command) if len(command) <= 8192 else _parse(command)
+    return _cached(command) if len(command) <= 8192 else _latest(command)
 
 
 def _parse(command: str) -> Script:
@@ -74,6 +74,7 @@ def _parse(command: str) -> Script:
 
 
 _cached = functools.lru_cache(maxsize=2048)(_parse)
+_latest = functools.lru_cache(maxsize=2)(_parse)
 
 _BASH = Language(tree_sitter_bash.language())
 _GROUPINGS = names("list pipeline redirected_statement negated_command")

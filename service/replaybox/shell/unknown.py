@@ -36,7 +36,8 @@ def judge_unknown(program: str, args: Sequence[str], site: Site) -> Footprint:
     # Prose and settings say nothing about the program, and --format picks how it prints.
     silent = r"\s|^--(no-|(.*-)?format)|^[^-].*=|=(false|no|0)$"
     picked = {after for word, after in itertools.pairwise(args) if word.startswith("-show")}
-    verbs = (w for w in args if w not in paths and w not in picked and not re.search(silent, w))
+    picked.update(paths)
+    verbs = (word for word in args if word not in picked and not re.search(silent, word))
     words = tokens([program, *verbs])
     if not given.has(tables.DRY):
         formats = rewrites(args) or words & tables.FORMAT_WORDS or program.endswith("fmt")

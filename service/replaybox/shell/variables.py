@@ -1,6 +1,7 @@
 """Patterns for all that a word could expand to."""
 
 import re
+from functools import lru_cache
 
 from replaybox.shell.syntax import Part
 
@@ -18,6 +19,7 @@ def pattern_of(word: str, part: Part, command: str) -> str:
     return re.sub(r"(\$\w+|\$\{[^{}]*\}|[$`].*|\{.*\})+", "*", word, flags=re.DOTALL)
 
 
+@lru_cache(maxsize=32)  # or each use of a variable would read the whole command
 def _value(name: str, command: str) -> str:
     """Known only if the command sets it once, to an absolute path or a temporary file."""
     sets = list(re.finditer(rf"(?<![\w$-]){name}\+?=|\b(?:for|read)\b[^;\n$]*\b{name}\b", command))

@@ -25,7 +25,7 @@ from replaybox.replay.files.workspace import same
 from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, place_of
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import footprint
-from replaybox.shell.places import with_scratch_names
+from replaybox.shell.places import FileIndex, with_scratch_names
 from replaybox.shell.readers import read_only
 from replaybox.shell.syntax import git_call
 
@@ -102,9 +102,7 @@ class Attempts:
             and ((call.subcommand if (call := git_call(part)) else part.program) in ("rm", "mv"))
         ]
         missing = [path for path, one in context.ledger.records.items() if prints and one.missing]
-        places = [
-            p for p in missing if not context.space.kind(p) and any(f.covers(p) for f in prints)
-        ]
+        places = [p for p in FileIndex(missing).covered(*prints) if not context.space.kind(p)]
         if not places or event.status is not Status.OK:
             return AttemptOptions()
         return AttemptOptions(placeholders=tuple(places[:_MAX_PLACEHOLDERS]), lenient=True)

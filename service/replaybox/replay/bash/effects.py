@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -28,7 +29,8 @@ from replaybox.replay.state.attempt import Attempt, BashStep, place_of
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint, script_footprints
 from replaybox.shell.loops import GIVEN_UP
-from replaybox.shell.places import Formatting
+from replaybox.shell.mentions import Mentions
+from replaybox.shell.places import FileIndex, Formatting
 from replaybox.shell.readers import read_only
 from replaybox.shell.syntax import Script, git_call
 from replaybox.shell.words import names
@@ -59,7 +61,8 @@ class Effects:
         self._step, self._script, self._attempt = step, step.script, attempt
         self._space, self._ledger = context.space, context.ledger
         self._moved: dict[str, FileRecord | None] = {}  # where placeholders ended up
-        self._restored: list[str] = []
+        self._restored: dict[str, None] = {}
+        self._mentions = Mentions(step.event.command)
 
     def undo_damage(self, unstable: Mapping[str, str]) -> None:
         """Take out placeholders, and put back what a stand-in's silence emptied or deleted."""
@@ -76,13 +79,14 @@ class Effects:
         if not any(call.sink for call in attempt.standins):
             return
         sinks = {call.sink for call in attempt.standins}
+        touches = "touch" in self._event.command
         for path in attempt.changed:
             old, new = attempt.before.get(path), attempt.after.get(path)
             emptied = new is not None and new.kind == "file" and new.size <= 1
-            touched = "touch" in self._event.command and old is None and path not in unstable
+            touched = touches and old is None and path not in unstable
             if (emptied and not touched) or (path in unstable and new is None) or path in sinks:
                 space.place(path, old)
-                self._restored.append(path)
+                self._restored[path] = None
 
     def enter(self, unstable: Mapping[str, str]) -> None:
         attempt = self._attempt
@@ -119,12 +123,10 @@ class Effects:
         if new is None or new.kind == "dir":
             ledger.forget(path)
             return
-        name = re.escape(posixpath.basename(path))
-        appends = re.search(rf"(>>|tee +-a) *[\"']?([^\s\"']*/)?{name}", event.command) is not None
-        targets = (place_of(event, part, w) for part in self._script.parts for w in part.writes)
-        replaced = path in targets and not appends and len(re.findall(name, event.command)) == 1
+        appends = self._mentions.appends_to(posixpath.basename(path))
+        replaced = path in self._only_written and not appends
         earlier = ledger.records.get(path)
-        origin: Origin = "program" if runs_programs(self._script) and old is None else "command"
+        origin: Origin = "program" if self._runs_programs and old is None else "command"
         origin = origins.get(new.digest) or (earlier.origin if earlier and old else origin)
         record = made_by(self._index, event, "made by a command that ended as logged", origin)
         same_bytes = old is not None and old.digest == new.digest
@@ -139,13 +141,26 @@ class Effects:
         if appends and old is None:
             reason = "a command appended to it, and it may have held more than the logs show"
             doubts.append(Doubt(self._index, Cause.APPENDED, reason))
-        if new.digest in self._context.state.commits.guessed and self._by_git():
+        if new.digest in self._context.state.commits.guessed and self._by_git:
             reason = "git put back a version from before the logs, which had to be guessed"
             doubts.append(Doubt(self._index, Cause.DERIVED, reason))
         ledger.changed(path, replace(record, by_command=True, known_to=known_to), sets)
         for doubt in doubts:
             ledger.doubt(path, doubt)
 
+    @cached_property
+    def _only_written(self) -> set[str]:
+        """The targets of redirects that the command mentions nowhere else."""
+        parts = self._script.parts
+        targets = {place_of(self._event, part, word) for part in parts for word in part.writes}
+        counts = self._mentions.counts(map(posixpath.basename, targets))
+        return {path for path in targets if counts[posixpath.basename(path)] == 1}
+
+    @cached_property
+    def _runs_programs(self) -> bool:
+        return runs_programs(self._script)
+
+    @cached_property
     def _by_git(self) -> bool:
         calls = filter(None, map(git_call, self._script.parts))
         return any(call.subcommand not in ("add", "commit", "mv") for call in calls)
@@ -156,9 +171,8 @@ class Effects:
         partly = {p: one.lines for p, one in ledger.records.items() if one.missing and one.lines}
         if partly and not all(part.program == "git" for part in self._script.parts):
             prints = script_footprints(self._event.command, self._event.cwd)
-            for path, known in partly.items():
-                if any(one.covers(path) for one in prints):
-                    ledger.tell(path, Glimpsed(lines.unplace(known)))
+            for path in FileIndex(partly).covered(*prints):
+                ledger.tell(path, Glimpsed(lines.unplace(partly[path])))
         for path in attempt.options.placeholders:
             if self._space.kind(path) is None:
                 ledger.forget(path)
@@ -187,15 +201,16 @@ class Effects:
             return []
         text = possible_writes.sources(self._context, (p.argv for p in parts), self._event.cwd)
         text += "\n".join(" ".join(part.argv) for part in parts)
-        text += self._event.command if runs_programs(self._script) else ""
-        found = []
+        text += self._event.command if self._runs_programs else ""
+        found, mentions, changed = [], Mentions(text), set(self._attempt.changed)
         for path, record in self._ledger.records.items():
             name = posixpath.basename(path)
-            if record.doubts and name in text and path not in self._attempt.changed:
-                if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text):
-                    reason = f"a command made it from {self._context.name(path)}, which is in doubt"
-                    found += derive(record.doubts_about(BYTES), self._index, reason)
-        return found
+            if record.doubts and path not in changed and mentions.has_word(name):
+                reason = f"a command made it from {self._context.name(path)}, which is in doubt"
+                found += derive(record.doubts_about(BYTES), self._index, reason)
+        # A record keeps only the last of each kind, so each output need not be told of the others.
+        kinds = {(doubt.about, doubt.program): number for number, doubt in enumerate(found)}
+        return [found[number] for number in sorted(kinds.values())]
 
     def _enter_standins(self, changed: list[str]) -> None:
         context, event, attempt = self._context, self._event, self._attempt

@@ -17,7 +17,7 @@ from replaybox.replay.files.record import Aspect, Doubt, NotHeld, Unverified
 from replaybox.replay.state.attempt import BashStep
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint, footprint, script_footprints
-from replaybox.shell.places import Formatting, Site
+from replaybox.shell.places import FileIndex, Formatting, Site
 from replaybox.shell.programs import FORMAT_WORDS, INTERPRETERS, SCRIPT_SUFFIXES, WRITE_WORDS
 from replaybox.shell.source_code import made_by_code, written_by_code
 from replaybox.shell.tasks import Task, announced_task, find_task
@@ -227,19 +227,22 @@ def flag_writes(
     spared: Container[str] = (),
 ) -> None:
     """`flag`, without the files that formatters rewrite."""
-    ledger, files = context.ledger, None
+    ledger, unverified = context.ledger, False
+    files: FileIndex | None = None
     for one in prints:
         if not one.known and one.program and not one.paths and context.inside(cwd):
             events = context.state.standins.assumed.setdefault(one.program, [])
             events += [] if doubt.event in events[-1:] else [doubt.event]
-            unverify(context)
+            if not unverified:
+                unverify(context)
+                unverified = True
         about = replace(doubt, about=_ABOUT[one.about])
         if run := one.formats:
-            own = run.paths if run.fixes else ()
+            own = set(run.paths if run.fixes else ())
             one = replace(one, paths=tuple(path for path in one.paths if path not in own))
         if one.paths:
-            files = files or _known_files(context)
-            for path in one.select(files):
+            files = files or FileIndex(_known_files(context))
+            for path in files.covered(one):
                 if path not in spared:
                     ledger.doubt(path, about)
                     formatting.unmark(context, path)
@@ -249,7 +252,8 @@ def flag_writes(
             if context.space.kind(path) in (None, "dir") and context.inside(path):
                 if not context.is_disposable(path):
                     ledger.tell(path, NotHeld(about))
-                    files = None
+                    if files and path in ledger.records:
+                        files.add(path)
                     folder = "." not in posixpath.basename(path)
                     context.state.files.predates_logs |= folder or not doubt.program
         if one.restores and context.inside(place := one.folder or cwd):

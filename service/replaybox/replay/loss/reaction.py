@@ -1,9 +1,9 @@
 """Reads what follows a restore point: does it go looking for what went, or get on?"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from replaybox.logs.events import Write
-from replaybox.replay.files.workspace import within
 from replaybox.replay.loss import words
 from replaybox.replay.loss.turns import Turn, Turns, Written
 from replaybox.replay.loss.work import lines_of
@@ -30,9 +30,10 @@ def read_reaction(turns: Turns, point: RestorePoint, *, vague: bool = True) -> R
     found, own = Reaction(), turns.number(point.event)
     # What only evidence shows happened before the prompt of the turn that shows it.
     noticed = point.has(Sign.UNSEEN) and point.event == point.last and not point.command
+    gone = _with_folders(point.lost)
     for distance, turn in enumerate(turns.all[own:]):
         since = turn.span.start if distance or noticed else point.event + 1
-        seen = _Stretch(point, turn, since, vague=vague)
+        seen = _Stretch(point, gone, turn, since, vague=vague)
         idle_after = distance == 1 and not any(later.written for later in turns.all[own + 1 :])
         why = seen.looks(max(distance, noticed), idle_after=idle_after)
         for one in seen.written if why else seen.rewrites:
@@ -41,17 +42,29 @@ def read_reaction(turns: Turns, point: RestorePoint, *, vague: bool = True) -> R
         if why:
             found.why = found.why or why
             found.looking.append(range(seen.start, turn.span.stop))
-        elif any(one not in seen.rewrites for one in seen.written):
+        elif len(seen.written) > len(seen.rewrites):
             found.works_after, found.last_work = True, turn.span.start
             found.looking.clear()
+    return found
+
+
+def _with_folders(names: Iterable[str]) -> set[str]:
+    found = set[str]()
+    for name in names:
+        found.add(".")
+        while name and name not in found:
+            found.add(name)
+            name = name.rpartition("/")[0]
     return found
 
 
 class _Stretch:
     """One turn, or what is left of the point's own, as it bears on the point."""
 
-    def __init__(self, point: RestorePoint, turn: Turn, since: int, *, vague: bool) -> None:
-        self._point, self._turn, self._vague = point, turn, vague
+    def __init__(
+        self, point: RestorePoint, gone: set[str], turn: Turn, since: int, *, vague: bool
+    ) -> None:
+        self._point, self._gone, self._turn, self._vague = point, gone, turn, vague
         self._said = turn.said if since <= turn.span.start else ""
         self.written = [one for one in turn.written if one.event >= since]
         self.rewrites = [one for one in self.written if one.whole and self._is_replaced(one.name)]
@@ -107,8 +120,7 @@ class _Stretch:
         return ""
 
     def _went(self, name: str) -> bool:
-        lost = self._point.lost
-        return name in lost or (bool(name) and any(name == "." or within(n, name) for n in lost))
+        return name in self._gone
 
     def _is_replaced(self, name: str) -> bool:
         """Writing a file that was only set back is work on it, and no repair."""

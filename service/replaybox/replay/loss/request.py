@@ -3,34 +3,38 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 from replaybox.replay.loss import words
 from replaybox.replay.loss.turns import Turns
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.points import RestorePoint, Sign
+from replaybox.shell.mentions import Mentions
 
 _LONG = 500  # characters
 _PART = re.compile(r"[^\W_]{4,}")
+_mentions = lru_cache(maxsize=4)(Mentions)
 
 
 def spells_file(command: str, name: str) -> bool:
-    base = posixpath.basename(name)
-    if "{" in command and re.search(rf"[{{,]{re.escape(base.partition('.')[0])}[,}}]", command):
-        return True
-    return base in command and bool(
-        re.search(rf"(?<![\w.*-]){re.escape(base)}(?![\w.*-])", command)
-    )
+    base, mentions = posixpath.basename(name), _mentions(command)
+    listed = base.partition(".")[0] in mentions.choices
+    return listed or mentions.has_word(base, r"(?<!\*)", r"(?!\*)")
 
 
 def spelt_folders(command: str, name: str) -> list[str]:
     """The folders above the file that the command names whole."""
     found, folder = [], posixpath.dirname(name)
     while folder:
-        base = re.escape(posixpath.basename(folder))
-        if re.search(rf"(?<![\w.*$}}-])(?<!\$\w/){base}/?(?![\w.*/$-])", command):
+        if _spells_folder(command, posixpath.basename(folder)):
             found.append(folder)
         folder = posixpath.dirname(folder)
     return found
+
+
+@lru_cache(maxsize=64)  # each of a folder's files asks
+def _spells_folder(command: str, name: str) -> bool:
+    return _mentions(command).has_word(name, r"(?<![*$}])(?<!\$\w/)", r"/?(?![\w.*/$-])")
 
 
 class Labels:

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from replaybox.core.tree import Entry, Tree
 from replaybox.git.repository import Repository
@@ -34,6 +35,7 @@ _SCRATCH = re.compile(
 _TRUNCATES = ("", ":", "true", "truncate", "echo", "printf")
 _FROM_REMOTE = re.compile(r"\bgit (pull|fetch|branch -d )|\b(origin|upstream)/|@\{u|\bpr merge\b")
 _MAX_LABELS = 200
+_LONGEST_NAME = 255
 _CUT = 3  # lines
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
 
@@ -57,6 +59,12 @@ class Step:
 def spoils(old: bytes, new: bytes) -> bool:
     """Whether text was read in the wrong encoding and written back."""
     return _REPLACEMENT in new and new.count(_REPLACEMENT) > old.count(_REPLACEMENT)
+
+
+def _endings(words: Iterable[str]) -> set[str]:
+    """Every file name that one of these words ends in."""
+    names = (posixpath.basename(word)[-_LONGEST_NAME:] for word in words)
+    return {name[start:] for name in names for start in range(len(name))}
 
 
 def measure_step(work: Work, turns: Turns, step: Step) -> RestorePoint | None:
@@ -125,13 +133,11 @@ class _Measure:
             self._signs |= Sign.CUT
         if left >= 0.2 or step.signs & Sign.EDIT:
             return True
-        if self._feeds_on(path):
+        if posixpath.basename(path) in self._fed_on:
             return False
         named = request.spells_file(step.command, path)
         if not now.strip():
-            base, parts = posixpath.basename(path), parse(step.command).parts
-            own = (p for p in parts if any(word.endswith(base) for word in (*p.argv, *p.writes)))
-            return named and all(p.program in _TRUNCATES or "/dev/null" in p.argv for p in own)
+            return named and posixpath.basename(path) not in self._worked_on
         mangled = len(new_words) * 5 < len(old_words) and new.size * 2 > old.size
         return named and not mangled
 
@@ -142,14 +148,22 @@ class _Measure:
             return True
         return "git" not in step.command or bool(step.source.read(context.objects.blob_id(new)))
 
-    def _feeds_on(self, path: str) -> bool:
-        """Whether a redirect emptied the file that the same pipeline was about to read."""
-        base, reads = posixpath.basename(path), False
+    @cached_property
+    def _fed_on(self) -> set[str]:
+        """The names of files that a redirect emptied before the same pipeline read them."""
+        found, read = set[str](), set[str]()
         for part in parse(self._step.command).parts:
-            reads = (reads and part.piped_in) or any(w.endswith(base) for w in part.argv[1:])
-            if reads and any(w.endswith(base) for w in part.writes):
-                return True
-        return False
+            read = read if part.piped_in else set()
+            read |= _endings(part.argv[1:])
+            found |= read & _endings(part.writes)
+        return found
+
+    @cached_property
+    def _worked_on(self) -> set[str]:
+        """The names of files that the command does more to than empty them."""
+        parts = parse(self._step.command).parts
+        others = (p for p in parts if p.program not in _TRUNCATES and "/dev/null" not in p.argv)
+        return _endings(word for part in others for word in (*part.argv, *part.writes))
 
     def _dropped(self, kept: set[str]) -> tuple[dict[str, Lines], list[tuple[str, str]]]:
         """The lines that the dropped commits changed, and those commits, newest first."""
@@ -183,7 +197,7 @@ class _Measure:
     ) -> dict[str, Lines]:
         step, work, now = self._step, self._work, self._now
         found = {n: taken.get(n, NO_LINES) | dropped.get(n, NO_LINES) for n in {*taken, *dropped}}
-        held = NO_LINES
+        held = set[int]()
         if now:
             tips = list(kept_tips(now).values())
             sides = [side for tip in tips if (c := now.commit(tip)) for side in c.parents[1:]]
@@ -281,7 +295,7 @@ class _Measure:
     def _dates_from(self, turns: list[Turn], lost: Mapping[str, Lines]) -> bool:
         """Whether the lost lines were all written in these turns, before the step."""
         step, timeline = self._step, self._context.timeline
-        start, typed, older = turns[0].span.start, NO_LINES, NO_LINES
+        start, typed, older = turns[0].span.start, set[int](), set[int]()
         touched: set[str] = set()
         for one in (one for turn in turns for one in turn.written if one.event < step.event):
             if one.name in lost:
@@ -290,12 +304,13 @@ class _Measure:
                     older |= lines_of((call.before or "").encode())
                 touched.add(one.name)
                 typed |= self._typed(call, one.name)
+        fresh, worked_on = typed - older, self._older_work(start)
         for name, lines in lost.items():
             record = step.records.get(self._work.path(name))
             changed = record and record.by_command and record.ended >= timeline.heads[start].time
-            if changed and not self._has_older_work(name, start):
+            if changed and name not in worked_on:
                 continue
-            if len(lines & (typed - older)) < 0.9 * len(lines):
+            if len(lines & fresh) < 0.9 * len(lines):
                 return False
         return True
 
@@ -315,12 +330,12 @@ class _Measure:
             found |= new | lines_of(b"\n".join(whole))
         return found
 
-    def _has_older_work(self, name: str, start: int) -> bool:
-        """Whether a turn before `start` wrote the file, with no commit since."""
+    def _older_work(self, start: int) -> set[str]:
+        """The files that a turn before `start` wrote, with no commit since."""
         made = self._context.state.commits.made
         committed = max((one.event for one in made if one.event < start), default=-1)
         turns = self._turns.all[max(self._turns.number(committed), 0) : self._turns.number(start)]
-        return any(one.name == name and one.event > committed for t in turns for one in t.written)
+        return {one.name for turn in turns for one in turn.written if one.event > committed}
 
     def _moved(self, point: RestorePoint, signs: Sign, taken: Mapping[str, Lines]) -> bool:
         """An amend, a rebase or a squash."""

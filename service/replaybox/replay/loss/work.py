@@ -110,12 +110,13 @@ class Work:
 
     def not_in_tree(self, lines: Lines) -> Lines:
         tree, records = self.context.space.tree, self.context.ledger.records
+        left = set(lines)
         for path in self.files(tree):
-            if not lines:
+            if not left:
                 break
             if self.counts(path, records.get(path), generated=True):
-                lines -= self.lines(tree[path])
-        return lines
+                left -= self.lines(tree[path])
+        return Lines(left)
 
     def in_commits(self, repository: Repository, commits: Iterable[str], name: str) -> Lines:
         """The lines that these commits have in one file."""
