@@ -19,8 +19,9 @@ FILE, LINK = Entry("file", 0o644), Entry("link", 0o777, target="/etc")
         ([("x", LINK, b""), ("", None, b"data")], BadInputError, "no file"),
         ([("x", FILE, b"1234"), ("", None, b"567")], LimitError, "6 bytes in one file"),
         ([("x", FILE, b"123456"), ("y", FILE, b"123456")], LimitError, "10 bytes"),
+        ([("x" * 17, LINK, b"")], LimitError, "20 bytes of names"),
     ],
 )
 def test_a_bad_copy_is_refused(tmp_path, parts, error, told):
     with closing(Scratch(tmp_path)) as content, pytest.raises(error, match=told):
-        receive([Part(*part) for part in parts], content, CopyLimits(5, 10, 6))
+        receive([Part(*part) for part in parts], content, CopyLimits(5, 10, 6, 20))

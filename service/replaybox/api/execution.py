@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Literal
 import grpc
 
 from replaybox.api.calls import Calls
-from replaybox.api.limits import within
+from replaybox.api.limits import LIMITS, within
 from replaybox.core.errors import BadInputError
+from replaybox.core.execution import MAX_STDIN_BYTES
 from replaybox.core.objects import bytes_of, text_of
 from replaybox.core.tree import Entry
 from replaybox.jobs.execution_tree import CopyLimits, Part
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from replaybox.jobs.execution import Event, Request
     from replaybox.jobs.service import Service
 
-_MAX_STDIN = 64 << 20
-_MAX_FILE = 1 << 30
 _PAGE = 200  # so many of the longest effects still fit in a message
 _KINDS: dict[int, tuple[Literal["file", "dir", "link"], int]] = {
     blobs_pb2.ENTRY_KIND_UNSPECIFIED: ("file", 0o644),
@@ -52,7 +51,12 @@ class ExecutionService(execution_pb2_grpc.ExecutionServiceServicer):
             from replaybox.jobs.execution import Execution  # slow to import
 
             settings = self._service.settings
-            limits = CopyLimits(settings.max_files, settings.max_tree_bytes, _MAX_FILE)
+            limits = CopyLimits(
+                settings.max_files,
+                settings.max_tree_bytes,
+                LIMITS.max_baseline_file_bytes,
+                LIMITS.max_manifest_bytes,
+            )
             execution = Execution(self._service, owner, settings.home, limits)
             # Callbacks run on gRPC's one polling thread, which must not wait for Docker.
             if not context.add_callback(lambda: threading.Thread(target=execution.stop).start()):
@@ -70,8 +74,9 @@ class _Incoming:
     def parts(self) -> Iterator[Part]:
         for message in self._messages:
             yield from map(_part, message.parts)
+            size = len(self._stdin) + len(message.stdin)
+            within(size, MAX_STDIN_BYTES, "Bytes of input", "Put it in the copy instead.")
             self._stdin += message.stdin
-            within(len(self._stdin), _MAX_STDIN, "Bytes of input", "Put it in the copy instead.")
             if message.HasField("spec"):
                 self._spec = message.spec
                 return

@@ -13,6 +13,7 @@ from replaybox.cli import _effects, _flags, _server
 from replaybox.cli._destination import Destination
 from replaybox.cli._terminal import note, relay, say_json
 from replaybox.client import BadInputError, Execution, ReplayboxError
+from replaybox.core.execution import MAX_STDIN_BYTES
 
 # The codes that timeout, docker run and the shell give these meanings.
 _TIMED_OUT, _OWN_FAILURE, _KILLED, _PIPE_CLOSED = 124, 125, 137, 141
@@ -69,9 +70,7 @@ class _Exec(click.Command):
 )
 @click.option("--output", type=_flags.path, metavar="TREE.tar.gz", help="Save the resulting tree.")
 @click.option("--timeout", type=_seconds, metavar="SECONDS", help="End the command after this.")
-@click.option(
-    "--stdin", "pass_stdin", is_flag=True, help="Read all standard input, and pass it on."
-)
+@click.option("--stdin", "pass_stdin", is_flag=True, help="Pass on standard input, up to 64 MiB.")
 @click.option(
     "--image", type=_flags.text, default="", metavar="NAME", help="Use an image of `image build`."
 )
@@ -110,7 +109,7 @@ def command(
             checkpoint=checkpoint,
             output=output,
             timeout=timeout,
-            stdin=sys.stdin.buffer.read() if pass_stdin else b"",
+            stdin=sys.stdin.buffer.read(MAX_STDIN_BYTES + 1) if pass_stdin else b"",
             image=image,
             on_stdout=None if as_json else relay(sys.stdout),
             on_stderr=None if as_json else relay(sys.stderr),

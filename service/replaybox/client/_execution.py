@@ -12,10 +12,12 @@ import grpc
 
 from replaybox.client._connection import Connection
 from replaybox.client._copy import PIECE_BYTES, Copy
-from replaybox.core.errors import ReplayboxError
+from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.core.execution import MAX_STDIN_BYTES
 from replaybox.local.errors import writing
 from replaybox.local.files import new_file
 from replaybox.v1 import execution_pb2 as pb
+from replaybox.v1 import info_pb2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +84,7 @@ def execute(
     on_stderr: Callable[[bytes], object] | None,
     on_notice: Callable[[str], object],
 ) -> Execution:
+    _refuse_too_much(connection, copy, stdin)
     stdout, stderr, notices = bytearray(), bytearray(), []
     effects, end = pb.Effects(), None
     with ExitStack() as stack:
@@ -118,6 +121,36 @@ def execute(
         disabled=tuple((os.fsdecode(item.path), item.what) for item in effects.disabled),
         notices=tuple(notices),
     )
+
+
+def _refuse_too_much(connection: Connection, copy: Copy, stdin: bytes) -> None:
+    """The server would too, but only after all that fits had been read and sent."""
+    if len(stdin) > MAX_STDIN_BYTES:
+        raise BadInputError(
+            f"Standard input is past the limit of {MAX_STDIN_BYTES:,} bytes. "
+            "Put it in the copy instead.",
+            reason="LIMIT_EXCEEDED",
+        )
+    sizes = {
+        name: len(local.source) if isinstance(local.source, bytes) else local.status.st_size
+        for name, local in copy.entries.items()
+        if stat.S_ISREG(local.status.st_mode)
+    }
+    total = sum(sizes.values())
+    if total < PIECE_BYTES and len(copy.entries) < 1000:
+        return  # sending it is as quick as asking
+    limits = connection.call(connection.info.GetServerInfo, info_pb2.GetServerInfoRequest()).limits
+    largest = max(sizes, key=sizes.__getitem__, default="")
+    for amount, limit, what in (
+        (len(copy.entries), limits.max_files, "paths"),
+        (sizes.get(largest, 0), limits.max_baseline_file_bytes, f"bytes in one file, {largest!r}"),
+        (total, limits.max_tree_bytes, "bytes"),
+    ):
+        if amount > limit:
+            raise BadInputError(
+                f"The copy is past the limit of {limit:,} {what}. Choose a smaller folder.",
+                reason="LIMIT_EXCEEDED",
+            )
 
 
 def _responses(

@@ -16,6 +16,8 @@ WITHOUT_SANDBOX = (
 
 Limit: TypeAlias = Literal["time", "memory", "disk", "processes", "output"]
 
+MAX_STDIN_BYTES = 64 << 20
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -33,17 +33,33 @@ class Scratch:
         with explained(folder):
             self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._index: dict[str, tuple[int, int]] = {}
+        self._hash = hashlib.sha256()
+        self.unsealed = 0  # bytes
         self.under: Content | None = None  # is read for what was never put here
 
     def put(self, data: bytes) -> str:
-        digest = hashlib.sha256(data).hexdigest()
-        if digest not in self._index:
-            with explained(self._folder):
-                start = self._file.seek(0, os.SEEK_END)
-                self._file.write(data)
-                self._file.flush()
-            self._index[digest] = start, len(data)
+        if (digest := hashlib.sha256(data).hexdigest()) not in self._index:
+            self._index[digest] = self._append(data), len(data)
         return digest
+
+    def extend(self, piece: bytes) -> None:
+        """Add to a file that arrives in pieces. Nothing may be `put` until it is sealed."""
+        self._append(piece)
+        self._hash.update(piece)
+        self.unsealed += len(piece)
+
+    def seal(self) -> str:
+        digest, start = self._hash.hexdigest(), self._file.seek(0, os.SEEK_END) - self.unsealed
+        self._index.setdefault(digest, (start, self.unsealed))
+        self._hash, self.unsealed = hashlib.sha256(), 0
+        return digest
+
+    def _append(self, data: bytes) -> int:
+        with explained(self._folder):
+            start = self._file.seek(0, os.SEEK_END)
+            self._file.write(data)
+            self._file.flush()
+        return start
 
     def get(self, digest: str) -> bytes:
         if digest not in self._index and self.under is not None:
@@ -64,6 +80,7 @@ class CopyLimits:
     files: int
     tree_bytes: int
     file_bytes: int
+    name_bytes: int  # of paths and link targets, which stay in memory
 
 
 @dataclass(frozen=True)
@@ -73,14 +90,15 @@ class Part:
     data: bytes
 
 
-def receive(parts: Iterable[Part], content: Content, limits: CopyLimits) -> Tree:
+def receive(parts: Iterable[Part], content: Scratch, limits: CopyLimits) -> Tree:
+    """Each part is checked before it is kept, and no file is held in memory."""
     tree: Tree = {}
-    file, data, total = "", bytearray(), 0
+    file, total, names = "", 0, 0
 
     def end_file() -> None:
         if file:
-            tree[file] = replace(tree[file], size=len(data), digest=content.put(bytes(data)))
-            data.clear()
+            size = content.unsealed
+            tree[file] = replace(tree[file], size=size, digest=content.seal())
 
     for part in parts:
         if part.entry:
@@ -88,19 +106,22 @@ def receive(parts: Iterable[Part], content: Content, limits: CopyLimits) -> Tree
             _check(part.path, part.entry, tree)
             tree[part.path] = part.entry
             file = part.path if part.entry.kind == "file" else ""
+            names += len(part.path) + len(part.entry.target)
         if part.data and not file:
             raise BadInputError("The copy has bytes that belong to no file.", reason="BAD_MANIFEST")
-        data += part.data
-        total += len(part.data) + (len(part.entry.target) if part.entry else 0)
+        total += len(part.data)
         for amount, limit, what in (
             (len(tree), limits.files, "paths"),
             (total, limits.tree_bytes, "bytes"),
-            (len(data), limits.file_bytes, "bytes in one file"),
+            (content.unsealed + len(part.data), limits.file_bytes, "bytes in one file"),
+            (names, limits.name_bytes, "bytes of names"),
         ):
             if amount > limit:
                 raise LimitError(
                     f"The copy is past the limit of {limit:,} {what}. Choose a smaller folder."
                 )
+        if part.data:
+            content.extend(part.data)
     end_file()
     return tree
 
