@@ -8,7 +8,7 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: bench score-model test test-browser test-cluster test-crash test-deploy demo lint setup image fuzz
+.PHONY: bench score-model test test-browser test-cluster test-crash test-deploy test-grpcurl demo lint setup image fuzz
 
 # Most tests start the command, which takes three times as long without cached bytecode.
 test: image
@@ -30,9 +30,17 @@ $(SERVERS)/bin/temporal:
 test-crash: image
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/crash --full
 
-# Builds the server image and starts deploy/compose.yaml. Needs Compose, openssl and grpcurl.
-test-deploy: image
-	$(BIN)/pytest tests/deploy/check_compose.py
+# Runs the manual's example. Needs openssl, and micromamba to install grpcurl and jq.
+GRPCURL := .tools/grpcurl
+test-grpcurl: image $(GRPCURL)/bin/grpcurl
+	PATH="$(CURDIR)/$(GRPCURL)/bin:$$PATH" $(BIN)/pytest tests/deploy/check_grpcurl.py
+
+$(GRPCURL)/bin/grpcurl:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(GRPCURL)" --channel conda-forge grpcurl=1.9 jq
+
+# Builds the server image and starts deploy/compose.yaml. Needs Compose, openssl and micromamba.
+test-deploy: image $(GRPCURL)/bin/grpcurl
+	PATH="$(CURDIR)/$(GRPCURL)/bin:$$PATH" $(BIN)/pytest tests/deploy/check_compose.py
 
 # Sends the corpus's commands to Anthropic, and needs ANTHROPIC_API_KEY.
 CORPUS ?= tests/corpus/recorded

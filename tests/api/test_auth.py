@@ -86,10 +86,12 @@ def test_no_rpc_tells_another_caller_whether_a_job_or_a_blob_exists(server):
     attempts = {
         "GetServerInfo": [{}],
         "UploadBlobs": [{"blobs": [{"digest": blob}]}],
+        "UploadFiles": [{"path": "s.jsonl", "data": SECRET.encode()}],
         "FindMissingBlobs": [{"digests": [blob]}],
         "CreateRecovery": [{"spec": spec}, {"spec": spec, "request_id": "request-1"}],
         "ListRecoveries": [{}],
         "ListArchivedFiles": [{}],
+        "ReadArchivedChunk": [{"digest": logged}],
         "ArchiveFiles": [{"entries": [archived]}],
         "SelectArchivedLogs": [{"source_roots": spec.source_roots}],
         "PruneArchive": [{"everything": True}],

@@ -52,8 +52,18 @@ def spec_of(api, content):
 
 def failure_of(api, spec):
     failure = api.wait(api.create(spec), pb.RECOVERY_STATE_FAILED).failure
-    assert failure.reason == "LIMIT_EXCEEDED", failure
+    assert (failure.reason, failure.code) == ("LIMIT_EXCEEDED", 8), failure
     return failure.message
+
+
+def refusal_of(api, spec):
+    jobs = len(api.jobs.ListRecoveries(pb.ListRecoveriesRequest()).recoveries)
+    with pytest.raises(grpc.RpcError) as caught:
+        api.create(spec)
+    with too_much():
+        raise caught.value
+    assert len(api.jobs.ListRecoveries(pb.ListRecoveriesRequest()).recoveries) == jobs
+    return caught.value.details()
 
 
 def too_much():
@@ -89,18 +99,22 @@ def test_message_size(api):
 
 
 def test_a_line_larger_than_the_memory_allowed(api):
-    message = failure_of(api, spec_of(api, repeated(api, b"x" * CHUNK, 1536)))
+    message = refusal_of(api, spec_of(api, repeated(api, b"x" * CHUNK, 1536)))
     assert "s.jsonl, line 1:" in message and "MAX_LINE_BYTES" in message
 
 
 def test_nesting(api):
     content = api.file(log(ONE) + b'{"data":' + b"[" * MIB + b"]" * MIB + b"}\n")
-    assert "s.jsonl, line 3: JSON is nested" in failure_of(api, spec_of(api, content))
+    assert "s.jsonl, line 3: JSON is nested" in refusal_of(api, spec_of(api, content))
+
+
+def test_a_torn_line_that_only_looks_deep_is_accepted(api):
+    api.wait(api.create(spec_of(api, api.file(log(ONE) + b"x" + b"[" * 600 + b"\n"))))
 
 
 def test_events(api):
-    assert "MAX_EVENTS" in failure_of(api, api.spec(ONE * 201))
-    assert "MAX_EVENTS" in failure_of(api, spec_of(api, repeated(api, b"junk\n" * 50_000, 1000)))
+    assert "MAX_EVENTS" in refusal_of(api, api.spec(ONE * 201))
+    assert "MAX_EVENTS" in refusal_of(api, spec_of(api, repeated(api, b"junk\n" * 50_000, 1000)))
     api.wait(api.create(api.spec(ONE * 200)))
 
 
@@ -109,6 +123,8 @@ def test_files(api):
         tree = api.manifest([{"path": path} for path in paths])
         with too_much():
             api.create(api.spec(ONE, baseline={"tree": tree}))
+    with too_much():
+        api.blobs.UploadFiles(blobs_pb2.UploadFilesRequest(path=f"f{n}") for n in range(101))
     assert failure_of(api, api.spec([write(f"f{n}", "1") for n in range(101)]))
 
 

@@ -6,6 +6,7 @@ import grpc
 
 from replaybox.api import requests
 from replaybox.api.calls import Calls
+from replaybox.api.files import IncomingFiles
 from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError, LimitError
 from replaybox.jobs.inputs import missing
@@ -21,6 +22,7 @@ from replaybox.v1.blobs_pb2_grpc import BlobServiceServicer
 class BlobService(BlobServiceServicer):
     def __init__(self, call: Calls, store: Store, settings: Settings) -> None:
         self._most = settings.max_upload_bytes
+        self._settings = settings
         self._call = call
         self._store, self._uploads = store, store.uploads
 
@@ -47,6 +49,14 @@ class BlobService(BlobServiceServicer):
                     collect(self._store)
                 raise
             return pb.UploadBlobsResponse(blob_count=count, size_bytes=size)
+
+    def UploadFiles(
+        self, request_iterator: Iterable[pb.UploadFilesRequest], context: grpc.ServicerContext
+    ) -> pb.UploadFilesResponse:
+        with self._call(context) as owner:
+            files = IncomingFiles(self._settings)
+            self._uploads.add(owner, files.blobs(request_iterator))
+            return files.receipt
 
     def _blobs(self, stream: Iterable[pb.UploadBlobsRequest]) -> Iterator[Blob]:
         total = 0

@@ -1,7 +1,7 @@
 """What surrounds every call: who makes it, and how its errors reach them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import grpc
 from grpc import StatusCode
@@ -29,6 +29,9 @@ CODES: dict[str | type[Exception], StatusCode] = {
     "NO_RESULT": StatusCode.FAILED_PRECONDITION,
     "TARBALL_CHANGED": StatusCode.FAILED_PRECONDITION,
     "BAD_OFFSET": StatusCode.OUT_OF_RANGE,
+    "LIMIT_EXCEEDED": StatusCode.RESOURCE_EXHAUSTED,
+    "NO_DOCKER": StatusCode.UNAVAILABLE,
+    "SANDBOX_FAILED": StatusCode.UNAVAILABLE,
     "DISK_FULL": StatusCode.RESOURCE_EXHAUSTED,
     "STORE_UNAVAILABLE": StatusCode.UNAVAILABLE,
     "STORE_DAMAGED": StatusCode.DATA_LOSS,
@@ -43,8 +46,14 @@ CODES: dict[str | type[Exception], StatusCode] = {
 _MESSAGE_CHARACTERS = 400
 
 
+def code_of(failure: Failure) -> int:
+    """Of a job's failure, whose error is long gone."""
+    code = CODES.get(failure.reason) or CODES[BadInputError if failure.bad_input else Exception]
+    return code.value[0]
+
+
 def token_holders(tokens: Tokens) -> Identify:
-    """Callers of a port. The store is asked each time, so a revocation holds from the next call."""
+    """Callers of a port. The store is asked each time, so a revocation holds at once."""
 
     def identify(context: grpc.ServicerContext) -> str:
         header = dict(context.invocation_metadata()).get("authorization")
@@ -71,26 +80,41 @@ def token_holders(tokens: Tokens) -> Identify:
 class Calls:
     def __init__(self, log: Log, identify: Identify, count_error: Callable[[str], None]) -> None:
         self._log = log
-        self._identify = identify
+        self.identify = identify
         self._count_error = count_error
 
     @contextmanager
     def __call__(self, context: grpc.ServicerContext) -> Iterator[str]:
         """Yields the caller, and ends the call with the right status if the block raises."""
         try:
-            yield self._identify(context)
+            yield self.identify(context)
         except grpc.RpcError:
             raise  # the caller hung up
         except Exception as error:
-            if not isinstance(error, ReplayboxError):
-                self._log("call failed", where=origin(error))
-            failure = describe(error)
-            keys: list[str | type] = [failure.reason, *type(error).__mro__]
+            cause = error if context.is_active() else self._refusal(context) or error
+            if not isinstance(cause, ReplayboxError):
+                self._log("call failed", where=origin(cause))
+            failure = describe(cause)
+            keys: list[str | type] = [failure.reason, *type(cause).__mro__]
             code = next(CODES[key] for key in keys if key in CODES)
             self._count_error(code.name)
             if code in (StatusCode.UNAUTHENTICATED, StatusCode.RESOURCE_EXHAUSTED):
                 self._log("call refused", reason=failure.reason, peer=context.peer())
             _abort(context, code, failure)
+
+    def confirm(self, context: grpc.ServicerContext) -> None:
+        """End the call unless its token still holds."""
+        with self(context):
+            pass
+
+    def _refusal(self, context: grpc.ServicerContext) -> Exception | None:
+        """Work that a revocation stopped fails in its own words, which would hide the cause."""
+        try:
+            with suppress(StoreError):
+                self.identify(context)
+        except BadInputError as refusal:
+            return refusal
+        return None
 
 
 def _abort(context: grpc.ServicerContext, code: StatusCode, failure: Failure) -> None:

@@ -8,7 +8,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from msgspec.structs import asdict
 
 from replaybox.api import requests
-from replaybox.api.calls import Calls
+from replaybox.api.calls import Calls, code_of
 from replaybox.core.errors import BadInputError
 from replaybox.jobs.model import Recovery
 from replaybox.jobs.outputs import read_report, stream_tarball
@@ -34,12 +34,15 @@ class RecoveryService(RecoveryServiceServicer):
         self, request: pb.CreateRecoveryRequest, context: grpc.ServicerContext
     ) -> pb.CreateRecoveryResponse:
         with self._call(context) as owner:
+            spec, uploads = requests.spec(request.spec), self._store.uploads
+            inputs = requests.inputs(request.spec, uploads, owner, self._settings)
             recovery = self._recoveries.create(
                 owner,
-                requests.spec(request.spec),
-                requests.inputs(request.spec, self._store.uploads, owner, self._settings),
+                spec,
+                inputs,
                 requests.request_id(request.request_id),
                 working=request.working,
+                screen=lambda: requests.screen_logs(spec, inputs, uploads, owner, self._settings),
             )
             return pb.CreateRecoveryResponse(recovery=_recovery(recovery))
 
@@ -184,7 +187,7 @@ def _recovery(recovery: Recovery) -> pb.Recovery:
         ),
         checkpoint_count=job.checkpoints,
         halt=pb.Halt(**asdict(halt)) if halt else None,
-        failure=pb.Failure(**asdict(failure)) if failure else None,
+        failure=pb.Failure(**asdict(failure), code=code_of(failure)) if failure else None,
         run=job.run,
         done=job.state not in ACTIVE,
     )

@@ -14,7 +14,7 @@ from msgspec import UNSET
 
 from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError
-from replaybox.jobs.inputs import require
+from replaybox.jobs.inputs import InputReader, require
 from replaybox.jobs.model import (
     Amendment,
     BaselineInput,
@@ -25,6 +25,8 @@ from replaybox.jobs.model import (
     Override,
     Spec,
 )
+from replaybox.logs.limits import LogLimits
+from replaybox.logs.screen import require_within
 from replaybox.replay.state.options import Options
 from replaybox.settings import Settings
 from replaybox.store.uploads import Uploads
@@ -146,6 +148,14 @@ def inputs(
         or_raise("max_upload_bytes"),
     )
     return found
+
+
+def screen_logs(
+    wanted: Spec, given: Inputs, uploads: Uploads, owner: str, settings: Settings
+) -> None:
+    logs = InputReader(uploads, owner, Inputs(given.logs), lambda: None).logs()
+    limits = LogLimits(settings.max_line_bytes, settings.max_nesting, settings.max_events)
+    require_within(logs, wanted.roots, limits)
 
 
 def tree(file: blobs_pb2.File, uploads: Uploads, owner: str, settings: Settings) -> list[InputFile]:

@@ -20,6 +20,7 @@ from replaybox.api.calls import Calls, token_holders
 from replaybox.api.info import InfoService
 from replaybox.api.limits import LIMITS
 from replaybox.api.recoveries import RecoveryService
+from replaybox.api.streams import StreamGuard
 from replaybox.core.errors import needs_extra
 from replaybox.jobs.runner import Runner
 from replaybox.jobs.service import Service
@@ -60,7 +61,8 @@ def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
         # The ports come first, so that a server that cannot start takes over no job.
-        server, threads = _new_server()
+        guard = StreamGuard()
+        server, threads = _new_server(guard)
         try:
             if credentials:
                 port = server.add_secure_port(str(address), credentials)
@@ -74,6 +76,7 @@ def serve(
             log("metrics", address=str(stack.enter_context(exposed)))
         service = Service(settings, log, monitor, embedded=False, runner=_runner(settings))
         call = Calls(log, token_holders(Tokens(service.store.database)), monitor.call_failed)
+        guard.call = call
         publish = stack.enter_context(
             _running(server, threads, call, service, settings, _LAST_CALLS_SECONDS)
         )
@@ -129,9 +132,12 @@ def _has_tokens(settings: Settings) -> bool:
         return Tokens(store.database).exist()
 
 
-def _new_server() -> tuple[grpc.Server, ThreadPoolExecutor]:
+def _new_server(*guards: StreamGuard) -> tuple[grpc.Server, ThreadPoolExecutor]:
     threads = ThreadPoolExecutor(_MOST_CALLS, thread_name_prefix="call")
-    return grpc.server(threads, maximum_concurrent_rpcs=_MOST_CALLS, options=_OPTIONS), threads
+    server = grpc.server(
+        threads, interceptors=[*guards], maximum_concurrent_rpcs=_MOST_CALLS, options=_OPTIONS
+    )
+    return server, threads
 
 
 @contextmanager

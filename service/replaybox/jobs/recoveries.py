@@ -41,8 +41,16 @@ class Recoveries:
         self._runner = runner
 
     def create(
-        self, owner: str, spec: Spec, inputs: Inputs, request_id: str = "", *, working: bool = False
+        self,
+        owner: str,
+        spec: Spec,
+        inputs: Inputs,
+        request_id: str = "",
+        *,
+        working: bool = False,
+        screen: Callable[[], None] = lambda: None,
     ) -> Recovery:
+        """`screen` may raise to refuse a recovery that would be new."""
         encoded_inputs = msgspec.msgpack.encode(inputs)
         # As plain values, since the header of an encoded struct depends on its unset fields too.
         encoded_spec = msgspec.msgpack.encode(msgspec.to_builtins(spec))
@@ -60,6 +68,7 @@ class Recoveries:
             self._runner.admit(spec)
             self._store.quota.require_room(owner)
             needs = require(self._store.uploads, owner, inputs.chunks())
+            screen()
             with self._runner.admission(owner):
                 job, new = self._records.create(
                     owner=owner,

@@ -26,6 +26,8 @@ class PastLimitError(Exception):
 
 def nests_deeper(line: bytes, limit: int) -> bool:
     """Whether this JSON has more than `limit` arrays and objects inside one another."""
+    if len(line) <= limit:
+        return False
     # Deleting a byte runs at the speed of memchr, and few lines have this many brackets at all.
     if len(line) - len(line.replace(b"{", b"", limit + 1).replace(b"[", b"", limit + 1)) <= limit:
         return False

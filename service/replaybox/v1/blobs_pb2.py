@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18replaybox/v1/blobs.proto\x12\x0creplaybox.v1\"*\n\x06\x44igest\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\",\n\x04\x46ile\x12$\n\x06\x63hunks\x18\x01 \x03(\x0b\x32\x14.replaybox.v1.Digest\"8\n\x08Manifest\x12,\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1b.replaybox.v1.ManifestEntry\"\xac\x01\n\rManifestEntry\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12%\n\x04kind\x18\x02 \x01(\x0e\x32\x17.replaybox.v1.EntryKind\x12#\n\x07\x63ontent\x18\x03 \x01(\x0b\x32\x12.replaybox.v1.File\x12\x11\n\x04mode\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08mtime_ns\x18\x05 \x01(\x03\x12\x13\n\x0blink_target\x18\x06 \x01(\x0c\x42\x07\n\x05_mode\"j\n\x04\x42lob\x12$\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x14.replaybox.v1.Digest\x12.\n\x0b\x63ompression\x18\x02 \x01(\x0e\x32\x19.replaybox.v1.Compression\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"@\n\x17\x46indMissingBlobsRequest\x12%\n\x07\x64igests\x18\x01 \x03(\x0b\x32\x14.replaybox.v1.Digest\"A\n\x18\x46indMissingBlobsResponse\x12%\n\x07missing\x18\x01 \x03(\x0b\x32\x14.replaybox.v1.Digest\"7\n\x12UploadBlobsRequest\x12!\n\x05\x62lobs\x18\x01 \x03(\x0b\x32\x12.replaybox.v1.Blob\"=\n\x13UploadBlobsResponse\x12\x12\n\nblob_count\x18\x01 \x01(\x03\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03*n\n\tEntryKind\x12\x1a\n\x16\x45NTRY_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x45NTRY_KIND_FILE\x10\x01\x12\x18\n\x14\x45NTRY_KIND_DIRECTORY\x10\x02\x12\x16\n\x12\x45NTRY_KIND_SYMLINK\x10\x03*@\n\x0b\x43ompression\x12\x1b\n\x17\x43OMPRESSION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x43OMPRESSION_ZSTD\x10\x01\x32\xd0\x01\n\x0b\x42lobService\x12\x66\n\x10\x46indMissingBlobs\x12%.replaybox.v1.FindMissingBlobsRequest\x1a&.replaybox.v1.FindMissingBlobsResponse\"\x03\x90\x02\x01\x12Y\n\x0bUploadBlobs\x12 .replaybox.v1.UploadBlobsRequest\x1a!.replaybox.v1.UploadBlobsResponse\"\x03\x90\x02\x02(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18replaybox/v1/blobs.proto\x12\x0creplaybox.v1\"*\n\x06\x44igest\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\",\n\x04\x46ile\x12$\n\x06\x63hunks\x18\x01 \x03(\x0b\x32\x14.replaybox.v1.Digest\"8\n\x08Manifest\x12,\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1b.replaybox.v1.ManifestEntry\"\xac\x01\n\rManifestEntry\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12%\n\x04kind\x18\x02 \x01(\x0e\x32\x17.replaybox.v1.EntryKind\x12#\n\x07\x63ontent\x18\x03 \x01(\x0b\x32\x12.replaybox.v1.File\x12\x11\n\x04mode\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08mtime_ns\x18\x05 \x01(\x03\x12\x13\n\x0blink_target\x18\x06 \x01(\x0c\x42\x07\n\x05_mode\"j\n\x04\x42lob\x12$\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x14.replaybox.v1.Digest\x12.\n\x0b\x63ompression\x18\x02 \x01(\x0e\x32\x19.replaybox.v1.Compression\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"@\n\x17\x46indMissingBlobsRequest\x12%\n\x07\x64igests\x18\x01 \x03(\x0b\x32\x14.replaybox.v1.Digest\"A\n\x18\x46indMissingBlobsResponse\x12%\n\x07missing\x18\x01 \x03(\x0b\x32\x14.replaybox.v1.Digest\"7\n\x12UploadBlobsRequest\x12!\n\x05\x62lobs\x18\x01 \x03(\x0b\x32\x12.replaybox.v1.Blob\"\x88\x01\n\x12UploadFilesRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12%\n\x04kind\x18\x03 \x01(\x0e\x32\x17.replaybox.v1.EntryKind\x12\x11\n\x04mode\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x0blink_target\x18\x05 \x01(\tB\x07\n\x05_mode\"c\n\x13UploadFilesResponse\x12$\n\x08manifest\x18\x01 \x01(\x0b\x32\x12.replaybox.v1.File\x12\x12\n\nfile_count\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\"=\n\x13UploadBlobsResponse\x12\x12\n\nblob_count\x18\x01 \x01(\x03\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03*n\n\tEntryKind\x12\x1a\n\x16\x45NTRY_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x45NTRY_KIND_FILE\x10\x01\x12\x18\n\x14\x45NTRY_KIND_DIRECTORY\x10\x02\x12\x16\n\x12\x45NTRY_KIND_SYMLINK\x10\x03*@\n\x0b\x43ompression\x12\x1b\n\x17\x43OMPRESSION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x43OMPRESSION_ZSTD\x10\x01\x32\xab\x02\n\x0b\x42lobService\x12\x66\n\x10\x46indMissingBlobs\x12%.replaybox.v1.FindMissingBlobsRequest\x1a&.replaybox.v1.FindMissingBlobsResponse\"\x03\x90\x02\x01\x12Y\n\x0bUploadBlobs\x12 .replaybox.v1.UploadBlobsRequest\x1a!.replaybox.v1.UploadBlobsResponse\"\x03\x90\x02\x02(\x01\x12Y\n\x0bUploadFiles\x12 .replaybox.v1.UploadFilesRequest\x1a!.replaybox.v1.UploadFilesResponse\"\x03\x90\x02\x02(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,10 +35,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BLOBSERVICE'].methods_by_name['FindMissingBlobs']._serialized_options = b'\220\002\001'
   _globals['_BLOBSERVICE'].methods_by_name['UploadBlobs']._loaded_options = None
   _globals['_BLOBSERVICE'].methods_by_name['UploadBlobs']._serialized_options = b'\220\002\002'
-  _globals['_ENTRYKIND']._serialized_start=726
-  _globals['_ENTRYKIND']._serialized_end=836
-  _globals['_COMPRESSION']._serialized_start=838
-  _globals['_COMPRESSION']._serialized_end=902
+  _globals['_BLOBSERVICE'].methods_by_name['UploadFiles']._loaded_options = None
+  _globals['_BLOBSERVICE'].methods_by_name['UploadFiles']._serialized_options = b'\220\002\002'
+  _globals['_ENTRYKIND']._serialized_start=966
+  _globals['_ENTRYKIND']._serialized_end=1076
+  _globals['_COMPRESSION']._serialized_start=1078
+  _globals['_COMPRESSION']._serialized_end=1142
   _globals['_DIGEST']._serialized_start=42
   _globals['_DIGEST']._serialized_end=84
   _globals['_FILE']._serialized_start=86
@@ -55,8 +57,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FINDMISSINGBLOBSRESPONSE']._serialized_end=604
   _globals['_UPLOADBLOBSREQUEST']._serialized_start=606
   _globals['_UPLOADBLOBSREQUEST']._serialized_end=661
-  _globals['_UPLOADBLOBSRESPONSE']._serialized_start=663
-  _globals['_UPLOADBLOBSRESPONSE']._serialized_end=724
-  _globals['_BLOBSERVICE']._serialized_start=905
-  _globals['_BLOBSERVICE']._serialized_end=1113
+  _globals['_UPLOADFILESREQUEST']._serialized_start=664
+  _globals['_UPLOADFILESREQUEST']._serialized_end=800
+  _globals['_UPLOADFILESRESPONSE']._serialized_start=802
+  _globals['_UPLOADFILESRESPONSE']._serialized_end=901
+  _globals['_UPLOADBLOBSRESPONSE']._serialized_start=903
+  _globals['_UPLOADBLOBSRESPONSE']._serialized_end=964
+  _globals['_BLOBSERVICE']._serialized_start=1145
+  _globals['_BLOBSERVICE']._serialized_end=1444
 # @@protoc_insertion_point(module_scope)

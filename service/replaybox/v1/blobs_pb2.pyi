@@ -120,7 +120,7 @@ Global___File: _TypeAlias = File  # noqa: Y015
 @_typing.final
 class Manifest(_message.Message):
     """A list of files. No request holds one, since it may outgrow a message: serialize it, upload the
-    bytes like any other file, and pass that `File`.
+    bytes like any other file, and pass that `File`. Or let UploadFiles make it.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -292,6 +292,80 @@ class UploadBlobsRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UploadBlobsRequest: _TypeAlias = UploadBlobsRequest  # noqa: Y015
+
+@_typing.final
+class UploadFilesRequest(_message.Message):
+    """The start of a file, or more of the last one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    LINK_TARGET_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """Starts a file, folder or symlink, as in `ManifestEntry`; a leading "./" is dropped. Empty goes
+    on with the last file.
+    """
+    data: _builtins.bytes
+    """Bytes to append to the file; about 1 MiB a message works well."""
+    kind: Global___EntryKind.ValueType
+    """With `path`: what lies there. Unset is a regular file."""
+    mode: _builtins.int
+    """With `path`: permission bits, as in `ManifestEntry`."""
+    link_target: _builtins.str
+    """With `path`: where a symlink points."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+        kind: Global___EntryKind.ValueType = ...,
+        mode: _builtins.int | None = ...,
+        link_target: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mode", b"_mode", "mode", b"mode"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mode", b"_mode", "data", b"data", "kind", b"kind", "link_target", b"link_target", "mode", b"mode", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__mode: _TypeAlias = _typing.Literal["mode"]  # noqa: Y015
+    _WhichOneofArgType__mode: _TypeAlias = _typing.Literal["_mode", b"_mode"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mode) -> _WhichOneofReturnType__mode | None: ...
+
+Global___UploadFilesRequest: _TypeAlias = UploadFilesRequest  # noqa: Y015
+
+@_typing.final
+class UploadFilesResponse(_message.Message):
+    """The files that were stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MANIFEST_FIELD_NUMBER: _builtins.int
+    FILE_COUNT_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    file_count: _builtins.int
+    """How many paths the stream held."""
+    size_bytes: _builtins.int
+    """Their total length."""
+    @_builtins.property
+    def manifest(self) -> Global___File:
+        """Their `Manifest`, to pass as `RecoverySpec.logs` or `Baseline.tree`."""
+
+    def __init__(
+        self,
+        *,
+        manifest: Global___File | None = ...,
+        file_count: _builtins.int = ...,
+        size_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["manifest", b"manifest"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_count", b"file_count", "manifest", b"manifest", "size_bytes", b"size_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UploadFilesResponse: _TypeAlias = UploadFilesResponse  # noqa: Y015
 
 @_typing.final
 class UploadBlobsResponse(_message.Message):

@@ -30,6 +30,7 @@ class BlobServiceStub:
 
     To send a file, cut it at every multiple of `Limits.chunk_bytes`, ask which chunks are missing
     and upload those. A broken upload resumes, and a grown log sends only its tail, by asking again.
+    UploadFiles is the simple way: it sends everything, and needs no hashing.
 
     Every error of this package carries a `google.rpc.ErrorInfo` with the domain "replaybox". Branch
     on its reason, given in brackets in these comments, and never on the message.
@@ -51,6 +52,11 @@ class BlobServiceStub:
                 request_serializer=replaybox_dot_v1_dot_blobs__pb2.UploadBlobsRequest.SerializeToString,
                 response_deserializer=replaybox_dot_v1_dot_blobs__pb2.UploadBlobsResponse.FromString,
                 _registered_method=True)
+        self.UploadFiles = channel.stream_unary(
+                '/replaybox.v1.BlobService/UploadFiles',
+                request_serializer=replaybox_dot_v1_dot_blobs__pb2.UploadFilesRequest.SerializeToString,
+                response_deserializer=replaybox_dot_v1_dot_blobs__pb2.UploadFilesResponse.FromString,
+                _registered_method=True)
 
 
 class BlobServiceServicer:
@@ -58,6 +64,7 @@ class BlobServiceServicer:
 
     To send a file, cut it at every multiple of `Limits.chunk_bytes`, ask which chunks are missing
     and upload those. A broken upload resumes, and a grown log sends only its tail, by asking again.
+    UploadFiles is the simple way: it sends everything, and needs no hashing.
 
     Every error of this package carries a `google.rpc.ErrorInfo` with the domain "replaybox". Branch
     on its reason, given in brackets in these comments, and never on the message.
@@ -86,6 +93,16 @@ class BlobServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UploadFiles(self, request_iterator, context):
+        """Stores whole files and a `Manifest` of them, which can be a recovery's logs or baseline.
+
+        INVALID_ARGUMENT (BAD_MANIFEST): a path is not valid, or data belongs to no regular file.
+        RESOURCE_EXHAUSTED (LIMIT_EXCEEDED, DISK_FULL): see `Limits`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_BlobServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -98,6 +115,11 @@ def add_BlobServiceServicer_to_server(servicer, server):
                     servicer.UploadBlobs,
                     request_deserializer=replaybox_dot_v1_dot_blobs__pb2.UploadBlobsRequest.FromString,
                     response_serializer=replaybox_dot_v1_dot_blobs__pb2.UploadBlobsResponse.SerializeToString,
+            ),
+            'UploadFiles': grpc.stream_unary_rpc_method_handler(
+                    servicer.UploadFiles,
+                    request_deserializer=replaybox_dot_v1_dot_blobs__pb2.UploadFilesRequest.FromString,
+                    response_serializer=replaybox_dot_v1_dot_blobs__pb2.UploadFilesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -112,6 +134,7 @@ class BlobService:
 
     To send a file, cut it at every multiple of `Limits.chunk_bytes`, ask which chunks are missing
     and upload those. A broken upload resumes, and a grown log sends only its tail, by asking again.
+    UploadFiles is the simple way: it sends everything, and needs no hashing.
 
     Every error of this package carries a `google.rpc.ErrorInfo` with the domain "replaybox". Branch
     on its reason, given in brackets in these comments, and never on the message.
@@ -161,6 +184,33 @@ class BlobService:
             '/replaybox.v1.BlobService/UploadBlobs',
             replaybox_dot_v1_dot_blobs__pb2.UploadBlobsRequest.SerializeToString,
             replaybox_dot_v1_dot_blobs__pb2.UploadBlobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UploadFiles(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/replaybox.v1.BlobService/UploadFiles',
+            replaybox_dot_v1_dot_blobs__pb2.UploadFilesRequest.SerializeToString,
+            replaybox_dot_v1_dot_blobs__pb2.UploadFilesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -31,6 +31,7 @@ class BlobServiceStub:
 
     To send a file, cut it at every multiple of `Limits.chunk_bytes`, ask which chunks are missing
     and upload those. A broken upload resumes, and a grown log sends only its tail, by asking again.
+    UploadFiles is the simple way: it sends everything, and needs no hashing.
 
     Every error of this package carries a `google.rpc.ErrorInfo` with the domain "replaybox". Branch
     on its reason, given in brackets in these comments, and never on the message.
@@ -55,6 +56,12 @@ class BlobServiceStub:
     RESOURCE_EXHAUSTED (QUOTA_EXCEEDED): the caller stores too much. Its unused blobs are dropped.
     RESOURCE_EXHAUSTED (DISK_FULL): the server has no room.
     """
+    UploadFiles: _grpc.StreamUnaryMultiCallable[_blobs_pb2.UploadFilesRequest, _blobs_pb2.UploadFilesResponse]
+    """Stores whole files and a `Manifest` of them, which can be a recovery's logs or baseline.
+
+    INVALID_ARGUMENT (BAD_MANIFEST): a path is not valid, or data belongs to no regular file.
+    RESOURCE_EXHAUSTED (LIMIT_EXCEEDED, DISK_FULL): see `Limits`.
+    """
 
 @_typing.type_check_only
 class BlobServiceAsyncStub(BlobServiceStub):
@@ -62,6 +69,7 @@ class BlobServiceAsyncStub(BlobServiceStub):
 
     To send a file, cut it at every multiple of `Limits.chunk_bytes`, ask which chunks are missing
     and upload those. A broken upload resumes, and a grown log sends only its tail, by asking again.
+    UploadFiles is the simple way: it sends everything, and needs no hashing.
 
     Every error of this package carries a `google.rpc.ErrorInfo` with the domain "replaybox". Branch
     on its reason, given in brackets in these comments, and never on the message.
@@ -83,12 +91,19 @@ class BlobServiceAsyncStub(BlobServiceStub):
     RESOURCE_EXHAUSTED (QUOTA_EXCEEDED): the caller stores too much. Its unused blobs are dropped.
     RESOURCE_EXHAUSTED (DISK_FULL): the server has no room.
     """
+    UploadFiles: _aio.StreamUnaryMultiCallable[_blobs_pb2.UploadFilesRequest, _blobs_pb2.UploadFilesResponse]  # type: ignore[assignment]
+    """Stores whole files and a `Manifest` of them, which can be a recovery's logs or baseline.
+
+    INVALID_ARGUMENT (BAD_MANIFEST): a path is not valid, or data belongs to no regular file.
+    RESOURCE_EXHAUSTED (LIMIT_EXCEEDED, DISK_FULL): see `Limits`.
+    """
 
 class BlobServiceServicer(metaclass=_abc_1.ABCMeta):
     """Holds the bytes that a recovery reads, by content and separately for each caller.
 
     To send a file, cut it at every multiple of `Limits.chunk_bytes`, ask which chunks are missing
     and upload those. A broken upload resumes, and a grown log sends only its tail, by asking again.
+    UploadFiles is the simple way: it sends everything, and needs no hashing.
 
     Every error of this package carries a `google.rpc.ErrorInfo` with the domain "replaybox". Branch
     on its reason, given in brackets in these comments, and never on the message.
@@ -119,6 +134,18 @@ class BlobServiceServicer(metaclass=_abc_1.ABCMeta):
         RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): a blob is larger than `Limits.max_blob_bytes`.
         RESOURCE_EXHAUSTED (QUOTA_EXCEEDED): the caller stores too much. Its unused blobs are dropped.
         RESOURCE_EXHAUSTED (DISK_FULL): the server has no room.
+        """
+
+    @_abc_1.abstractmethod
+    def UploadFiles(
+        self,
+        request_iterator: _MaybeAsyncIterator[_blobs_pb2.UploadFilesRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_blobs_pb2.UploadFilesResponse, _abc.Awaitable[_blobs_pb2.UploadFilesResponse]]:
+        """Stores whole files and a `Manifest` of them, which can be a recovery's logs or baseline.
+
+        INVALID_ARGUMENT (BAD_MANIFEST): a path is not valid, or data belongs to no regular file.
+        RESOURCE_EXHAUSTED (LIMIT_EXCEEDED, DISK_FULL): see `Limits`.
         """
 
 def add_BlobServiceServicer_to_server(servicer: BlobServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

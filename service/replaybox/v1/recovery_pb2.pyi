@@ -610,22 +610,26 @@ class Failure(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     BAD_INPUT_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
     """A stable UPPER_SNAKE word, as in `google.rpc.ErrorInfo`."""
     message: _builtins.str
     """The cause and the next step. May quote the log: escape it for display."""
     bad_input: _builtins.bool
     """The request or its files are at fault, so resuming unchanged will fail again."""
+    code: _builtins.int
+    """The gRPC status code that a call refused for this reason has, such as 8, RESOURCE_EXHAUSTED."""
     def __init__(
         self,
         *,
         reason: _builtins.str = ...,
         message: _builtins.str = ...,
         bad_input: _builtins.bool = ...,
+        code: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_input", b"bad_input", "message", b"message", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_input", b"bad_input", "code", b"code", "message", b"message", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -98,15 +98,16 @@ class RecoveryServiceServicer:
     """
 
     def CreateRecovery(self, request, context):
-        """Queues a recovery and returns at once. Faults that only the logs can show, such as a root that
-        they never mention, end the recovery as FAILED.
+        """Checks the logs against the limits, and queues a recovery. Faults that only a full reading can
+        show, such as a root that they never mention, end the recovery as FAILED.
 
         INVALID_ARGUMENT (BAD_INPUT, BAD_DIGEST, BAD_MANIFEST): the request is malformed.
         FAILED_PRECONDITION (BLOBS_MISSING): upload what is missing, then call again.
         INVALID_ARGUMENT (IMAGE_NOT_ALLOWED, IMAGE_NOT_FOUND): choose another image, or none.
         FAILED_PRECONDITION (CLASSIFIER_UNAVAILABLE): see `model_classifier_problem`.
         ALREADY_EXISTS (REQUEST_ID_REUSED): the request id was used for a different request.
-        RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`.
+        RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`; or a log's record is too long or too deeply
+        nested, or the logs hold too many events.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

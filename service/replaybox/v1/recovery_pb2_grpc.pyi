@@ -38,15 +38,16 @@ class RecoveryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RecoveryServiceAsyncStub: ...
     CreateRecovery: _grpc.UnaryUnaryMultiCallable[_recovery_pb2.CreateRecoveryRequest, _recovery_pb2.CreateRecoveryResponse]
-    """Queues a recovery and returns at once. Faults that only the logs can show, such as a root that
-    they never mention, end the recovery as FAILED.
+    """Checks the logs against the limits, and queues a recovery. Faults that only a full reading can
+    show, such as a root that they never mention, end the recovery as FAILED.
 
     INVALID_ARGUMENT (BAD_INPUT, BAD_DIGEST, BAD_MANIFEST): the request is malformed.
     FAILED_PRECONDITION (BLOBS_MISSING): upload what is missing, then call again.
     INVALID_ARGUMENT (IMAGE_NOT_ALLOWED, IMAGE_NOT_FOUND): choose another image, or none.
     FAILED_PRECONDITION (CLASSIFIER_UNAVAILABLE): see `model_classifier_problem`.
     ALREADY_EXISTS (REQUEST_ID_REUSED): the request id was used for a different request.
-    RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`.
+    RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`; or a log's record is too long or too deeply
+    nested, or the logs hold too many events.
     """
     GetRecovery: _grpc.UnaryUnaryMultiCallable[_recovery_pb2.GetRecoveryRequest, _recovery_pb2.GetRecoveryResponse]
     """Gives a recovery as it stands."""
@@ -108,15 +109,16 @@ class RecoveryServiceAsyncStub(RecoveryServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateRecovery: _aio.UnaryUnaryMultiCallable[_recovery_pb2.CreateRecoveryRequest, _recovery_pb2.CreateRecoveryResponse]  # type: ignore[assignment]
-    """Queues a recovery and returns at once. Faults that only the logs can show, such as a root that
-    they never mention, end the recovery as FAILED.
+    """Checks the logs against the limits, and queues a recovery. Faults that only a full reading can
+    show, such as a root that they never mention, end the recovery as FAILED.
 
     INVALID_ARGUMENT (BAD_INPUT, BAD_DIGEST, BAD_MANIFEST): the request is malformed.
     FAILED_PRECONDITION (BLOBS_MISSING): upload what is missing, then call again.
     INVALID_ARGUMENT (IMAGE_NOT_ALLOWED, IMAGE_NOT_FOUND): choose another image, or none.
     FAILED_PRECONDITION (CLASSIFIER_UNAVAILABLE): see `model_classifier_problem`.
     ALREADY_EXISTS (REQUEST_ID_REUSED): the request id was used for a different request.
-    RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`.
+    RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`; or a log's record is too long or too deeply
+    nested, or the logs hold too many events.
     """
     GetRecovery: _aio.UnaryUnaryMultiCallable[_recovery_pb2.GetRecoveryRequest, _recovery_pb2.GetRecoveryResponse]  # type: ignore[assignment]
     """Gives a recovery as it stands."""
@@ -181,15 +183,16 @@ class RecoveryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _recovery_pb2.CreateRecoveryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_recovery_pb2.CreateRecoveryResponse, _abc.Awaitable[_recovery_pb2.CreateRecoveryResponse]]:
-        """Queues a recovery and returns at once. Faults that only the logs can show, such as a root that
-        they never mention, end the recovery as FAILED.
+        """Checks the logs against the limits, and queues a recovery. Faults that only a full reading can
+        show, such as a root that they never mention, end the recovery as FAILED.
 
         INVALID_ARGUMENT (BAD_INPUT, BAD_DIGEST, BAD_MANIFEST): the request is malformed.
         FAILED_PRECONDITION (BLOBS_MISSING): upload what is missing, then call again.
         INVALID_ARGUMENT (IMAGE_NOT_ALLOWED, IMAGE_NOT_FOUND): choose another image, or none.
         FAILED_PRECONDITION (CLASSIFIER_UNAVAILABLE): see `model_classifier_problem`.
         ALREADY_EXISTS (REQUEST_ID_REUSED): the request id was used for a different request.
-        RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`.
+        RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`; or a log's record is too long or too deeply
+        nested, or the logs hold too many events.
         """
 
     @_abc_1.abstractmethod
