@@ -26,7 +26,6 @@ from replaybox.jobs.model import (
     Spec,
 )
 from replaybox.logs.limits import LogLimits
-from replaybox.logs.screen import require_within
 from replaybox.replay.state.options import Options
 from replaybox.settings import Settings
 from replaybox.store.uploads import Uploads
@@ -153,6 +152,8 @@ def inputs(
 def screen_logs(
     wanted: Spec, given: Inputs, uploads: Uploads, owner: str, settings: Settings
 ) -> None:
+    from replaybox.logs.screen import require_within  # slow to import
+
     logs = InputReader(uploads, owner, Inputs(given.logs), lambda: None).logs()
     limits = LogLimits(settings.max_line_bytes, settings.max_nesting, settings.max_events)
     require_within(logs, wanted.roots, limits)

@@ -6,6 +6,10 @@ from typing import BinaryIO
 
 from replaybox.logs.limits import LogLimits, PastLimitError, nests_deeper
 from replaybox.logs.lines import numbered_lines
+from replaybox.logs.paths import Roots
+from replaybox.logs.scan import scan
+from replaybox.logs.spool import EMPTY
+from replaybox.logs.timeline import is_log
 
 Logs = Mapping[str, Callable[[], BinaryIO]]
 
@@ -18,10 +22,6 @@ def require_within(files: Logs, roots: Sequence[str], limits: LogLimits) -> None
     with _AT_ONCE:
         if not _suspect(files, limits):
             return
-        from replaybox.logs.paths import Roots  # slow to import
-        from replaybox.logs.scan import scan
-        from replaybox.logs.spool import EMPTY
-
         project, count = Roots(roots), 0
         for name, stream in _opened(files):
             log = scan(name, stream, project, lambda _: EMPTY, limits, count)
@@ -45,7 +45,6 @@ def _suspect(files: Logs, limits: LogLimits) -> bool:
 
 
 def _opened(files: Logs) -> Iterator[tuple[str, BinaryIO]]:
-    for name in sorted(files):
-        if name.startswith("projects/") and name.endswith(".jsonl"):
-            with files[name]() as stream:
-                yield name, stream
+    for name in sorted(filter(is_log, files)):
+        with files[name]() as stream:
+            yield name, stream
