@@ -73,7 +73,7 @@ def test_a_recovery_is_right_after_a_bit_flips(home, folder, tmp_path, place):
 
 @pytest.mark.parametrize("harm", ["flipped", "flipped, then grown", "removed"])
 def test_a_sync_mends_the_archive(home, folder, tmp_path, local, harm):
-    log, wanted = Log(ROOT).write("a", "one"), {"a": "one"}
+    log, wanted = Log(ROOT).prompt("Fix the balance").write("a", "one"), {"a": "one"}
     path = log.save(home / ".claude")
     with Client() as client:
         client.sync()
@@ -84,7 +84,9 @@ def test_a_sync_mends_the_archive(home, folder, tmp_path, local, harm):
             log.write("b", "two").save(home / ".claude")
             wanted["b"] = "two"
         assert client.archive_status().waiting == 1
+        assert not client.search("balance")
         client.sync()
+        assert client.search("balance")
         assert (client.archive_status().waiting, client.archive_status().files) == (0, 1)
         path.unlink()
         assert recovered(client, tmp_path / "out", archived=True) == wanted

@@ -58,7 +58,15 @@ class Archive:
         self._limits = LogLimits(settings.max_line_bytes, settings.max_nesting)
 
     def add(self, sent: Sequence[Edition]) -> Added:
-        return _steadily(lambda: self._files.add(sent))
+        added = _steadily(lambda: self._files.add(sent))
+
+        def read_again() -> None:
+            with opened(self._path) as index:
+                index.forget(added.resent)
+
+        if added.resent and self._path.exists():
+            _steadily(read_again)
+        return added
 
     def select(self, roots: Sequence[str]) -> dict[str, Edition]:
         return _steadily(lambda: self._files.select(roots))

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import BinaryIO
 
@@ -31,6 +31,7 @@ class Added:
     files: int = 0
     size: int = 0
     rewritten: int = 0
+    resent: set[str] = field(default_factory=set)  # sessions whose logs may have been mended
 
 
 class Files:
@@ -48,6 +49,8 @@ class Files:
             if new.is_log and not same:
                 same = next((old for old in editions if self._extends(old, new)), None)
             if same:
+                if new.is_log:
+                    added.resent.add(same.session)
                 # A backup that returns to earlier bytes is the newest edition again.
                 created = same.created if new.is_log or same is editions[-1] else new.created
                 added.rewritten += same.size > new.size != same.sent_size
