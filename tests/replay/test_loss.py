@@ -45,6 +45,12 @@ def test_a_disaster_is_found_with_no_word_from_the_user(project, recover, disast
     assert result.report["loss"]["later_files"] == ["src/draft.py"]
 
 
+def test_a_substitution_in_files_of_one_word_is_an_edit(project, recover):
+    project.write("a.name", "alpha\n").write("b.name", "alpha\n").prompt("Rename it")
+    project.bash("grep -l alpha *.name | xargs sed -i s/alpha/omega/")
+    assert recover(project).is_exactly(project.truth())
+
+
 def test_removing_the_repository_is_a_loss(project, recover):
     truth = project.truth()
     project.bash("rm -rf .git").bash("git init -q").commit("Start again")

@@ -138,6 +138,8 @@ class _Measure:
         named = request.spells_file(step.command, path)
         if not now.strip():
             return named and posixpath.basename(path) not in self._worked_on
+        if old_words - new_words <= words_of(step.command.encode()):
+            return True  # a substitution, in a file of few words
         mangled = len(new_words) * 5 < len(old_words) and new.size * 2 > old.size
         return named and not mangled
 
