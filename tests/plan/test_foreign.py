@@ -60,6 +60,8 @@ def private_session(start=OTHER):
 def test_a_look_at_the_project_sends_only_the_look(start):
     own, log = Log(ROOT).write("a", "1\n"), private_session(start)
     backup, saved = backed_up(log, f"{OTHER}/.env", "e@v2"), f"{log.name[:-6]}/tool-results/x.txt"
+    for also in ("; cat notes", " && env", f" {OTHER}/.env"):
+        log.bash(f"cat {ROOT}/a{also}", "PRIVATE", cwd=OTHER)
     log.bash(f"ls {ROOT}", "listed").write(f"{OTHER}/later", "PRIVATE")
     contents = contents_of(own, log) | {backup: b"PRIVATE", saved: b"PRIVATE"}
     contents[log.name] += b'{"type":"user","message":{"content":"PRIVATE\n'

@@ -51,6 +51,7 @@ class _Step:
     mentioned: set[str] = field(default_factory=set)  # in a script or a text
     expands: bool = False  # so what it mentions may be what it works on
     runs_in: set[str] = field(default_factory=set)  # the folders of its programs
+    looks: list[set[str]] = field(default_factory=list)  # where each of its pipelines may read
 
 
 class _Places:
@@ -189,6 +190,8 @@ class _Chooser:
     def _touches(self, event: events.Event, step: _Step) -> bool:
         if isinstance(event, events.Listing):
             return bool(event.paths) and all(map(self._inside, event.paths))
+        if not step.changes and self._also_shows_others(step):
+            return False
         if step.text and (self._inside(step.cwd) or self._project.named_in(step.text, step.cwd)):
             return True
         if any(map(self._inside, step.paths | step.runs_in)):
@@ -202,6 +205,13 @@ class _Chooser:
             or any(map(self._inside, [*event.stale, *(one.path for one in event.diffs or ())]))
             or self._project.named_in(event.output, step.cwd)
             or _GIT_SETTING.search(step.text) is not None
+        )
+
+    def _also_shows_others(self, step: _Step) -> bool:
+        """As `ls ../app; cat .env` does. Its output cannot be split, so none of it is sent."""
+        secrets = filter(_SECRET_FILE.search, step.paths)
+        return not all(map(self._inside, secrets)) or not all(
+            any(map(self._reaches, places)) for places in step.looks
         )
 
     def _is_needed(self, path: str) -> bool:
@@ -315,6 +325,8 @@ def _read_command(command: str, cwd: str, changes: bool) -> _Step:
         values = (word.partition("=")[2] if word.startswith("-") else word for word in words)
         paths = {place(word, folder) for word in values if word and "\n" not in word}
         step.paths |= paths
+        if part.argv and not part.piped_in and part.program not in ("echo", "printf", "true"):
+            step.looks.append(paths | {folder})
         step.copied |= paths if part.program in _COPIERS else set()
     if not script.understood or any(part.cwd is None or part.fed for part in script.parts):
         step.runs_in.add(cwd)
