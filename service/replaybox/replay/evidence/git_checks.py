@@ -120,7 +120,8 @@ class GitChecks:
             and not repository.holds(head.id, path, self._space.entry(path))
         }
         # With nothing left over, a commit by hand is far likelier.
-        if not head.followed and one.listed.isdisjoint(changed):
+        spares_some = not one.listed.isdisjoint(changed)
+        if not head.followed and not spares_some:
             return
         if head.exact and one.untracked:
             self._check_untracked(repository, head, one)
@@ -131,7 +132,7 @@ class GitChecks:
             if data.replace(b"\r\n", b"\n") == current.replace(b"\r\n", b"\n"):
                 continue
             if head.exact:
-                self.healer.revert(path, data, one.source)
+                self.healer.revert(path, data, one.source, chosen=spares_some)
             else:
                 self.healer.refute(path, "git status leaves it out, though the replay changed it")
 

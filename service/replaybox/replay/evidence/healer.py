@@ -73,12 +73,16 @@ class Healer:
         self._ledger.move(old, new)
         self._ledger.touched.update((old, new))
 
-    def revert(self, path: str, data: bytes, source: str) -> None:
-        """Put back the committed content. What that undoes stays in a restore point."""
+    def revert(self, path: str, data: bytes, source: str, *, chosen: bool) -> None:
+        """Put back the committed content. What that undoes stays in a restore point.
+
+        It was `chosen` if other changes stayed, as they do not after a reset.
+        """
         self._halt(path, f"{source} shows its changes undone", "took the committed content")
         before = self._space.snapshot()
         self._space.write(path, data)
-        self._points.measure_unseen(self._index, before, f"{source} shows work undone", Sign.RESET)
+        signs = Sign.RESET | Sign.BY_HAND if chosen else Sign.RESET
+        self._points.measure_unseen(self._index, before, f"{source} shows work undone", signs)
         reason = f"as committed, since {source} leaves it out"
         self._ledger.changed(path, made_by(self._index, self._event, reason, "seen"), WHOLE_TEXT)
 

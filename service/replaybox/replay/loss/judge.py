@@ -90,7 +90,7 @@ def judge(point: RestorePoint, reaction: Reaction) -> Judged:
         (Sign.SCRATCH, "it took scratch files"),
         (Sign.ASKED, "the request singled it out"),
         (Sign.ELSEWHERE, "the work exists outside the project"),
-        (Sign.BY_HAND, "it looks like your own change since the logs end"),
+        (Sign.BY_HAND, "it looks like your own change"),
     ):
         if point.has(sign):
             return meant(why)

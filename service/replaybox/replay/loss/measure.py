@@ -219,6 +219,7 @@ class RestorePoints:
         moment, unseen = self.work.moment(earlier.moment), step.signs & Sign.UNSEEN
         commands = dict.fromkeys(filter(None, (earlier.command, step.command)))
         signs = (earlier.signs | step.signs) & Sign.RESET | unseen | step.signs & Sign.ELSEWHERE
+        signs |= earlier.signs & step.signs & Sign.BY_HAND
         after = self._after_of(earlier) | step.after
         after = {path: new for path, new in after.items() if not same(new, moment.tree.get(path))}
         outside = {p: e for p, e in step.before.items() if not self._context.inside(p)}

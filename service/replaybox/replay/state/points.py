@@ -24,7 +24,7 @@ class Sign(enum.Flag):
     COMMITS = 2048  # it left commits that no ref keeps
     REPOSITORY = 4096
     EMPTIED = 8192  # nearly nothing of the project was left
-    BY_HAND = 16384  # it came after the logs, and looks like someone's own change
+    BY_HAND = 16384  # no call did it, and it looks like someone's own choice
     CUT = 32768  # an edit that took out more than it put in
     UNMEASURED = 65536  # the first release stored it; see `loss/upgrade.py`
 
