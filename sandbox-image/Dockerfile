@@ -16,6 +16,10 @@ RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/replaybox/a
     && echo 'user:x:1000:1000::/:/bin/bash' | cat /etc/passwd.image - > /run/replaybox-user/passwd \
     && ln -s /run/replaybox-user/passwd /etc/passwd
 
+# A new volume takes this folder's owner, who is not the replay's user.
+COPY fetcher /opt/replaybox/fetcher
+RUN chmod -R a+rX /opt/replaybox/fetcher && install -d -o 1001 -g 1001 /opt/replaybox-tools
+
 # Wheels do not keep modes.
 COPY standins /opt/replaybox/standins
 RUN chmod -R 755 /opt/replaybox/standins

@@ -17,6 +17,7 @@ def replayed_for(
     archived: bool,
     baseline: tuple[Path, str] | None = None,
     list_edits: bool = False,
+    fetch_tools: bool = False,
     on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> tuple[str, str, str]:
     """`replayed` for the project that held a file; its root; and the file's path."""
@@ -32,6 +33,7 @@ def replayed_for(
         archived=archived,
         baseline=baseline,
         list_edits=list_edits,
+        fetch_tools=fetch_tools,
     )
     return job, root, path
 
@@ -46,6 +48,7 @@ def replayed(
     archived: bool,
     baseline: tuple[Path, str] | None = None,
     list_edits: bool = False,
+    fetch_tools: bool = False,
 ) -> str:
     """The id of a recovery of the whole project. `baseline` is a path and a revision."""
     survivor, revision = baseline or (None, "")
@@ -57,6 +60,7 @@ def replayed(
         baseline=survivor,
         revision=revision,
         list_edits=list_edits,
+        fetch_tools=fetch_tools,
         reuse=True,
         working=True,
         on_progress=on_progress,

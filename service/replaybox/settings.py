@@ -24,6 +24,10 @@ _ADDRESSES = {
     ),
     "blobs_url": (r"s3://[^/\s]+\S*", "s3://bucket or s3://bucket/prefix"),
     "blobs_endpoint": (r"https?://\S+", "https://s3.example.org"),
+    "fetch_from": (
+        r"(?i)((all|(conda-forge|pypi|crates)(=https?://[^\s,]+)?)([\s,]+|$))+",
+        "all, or conda-forge,crates,pypi=https://mirror.example.org/simple",
+    ),
     "temporal": (r"[^/\s]+:\d+", "temporal.example.org:7233"),
 }
 _CLUSTER = ("database_url", "blobs_url", "temporal")
@@ -69,6 +73,9 @@ class Settings(BaseSettings):
     model_retries: int = Field(default=4, ge=0)
 
     images: str = ""
+    fetch_from: str = Field(default="", repr=False)
+    fetch_network: str = ""
+    fetch_volume: str = Field(default="replaybox-tools-1", pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]+$")
     runtime: str | None = None
     waived_limits: str = Field(default="", pattern=r"(?i)^(memory|swap|cpus|processes|[, ])*$")
     warm_containers: int = Field(default=2, ge=0, le=32)

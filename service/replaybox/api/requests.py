@@ -108,6 +108,7 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
         dry_run=given.dry_run,
         debug=given.debug,
         log_gaps=list(given.log_gaps) or UNSET,
+        fetch_tools=(given.fetch_tools and not given.no_bash) or UNSET,
     )
 
 

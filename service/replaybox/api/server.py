@@ -97,7 +97,8 @@ def embedded(settings: Settings) -> Iterator[str]:
     It runs only the jobs that are made or resumed through it, and leaves those that are
     unfinished at the end interrupted.
     """
-    settings = settings.model_copy(update={"images": "*"})  # the caller is the operator
+    allowed = {"images": "*", "fetch_from": settings.fetch_from or "all"}
+    settings = settings.model_copy(update=allowed)  # the caller is the operator
     parent = tempfile.gettempdir()
     if len(os.fsencode(parent)) > _LONGEST_SOCKET_FOLDER:
         parent = "/tmp"

@@ -77,6 +77,12 @@ baseline = click.option(
     metavar="PATH[@REV]",
     help="Start from a repository, bundle or folder that survived. It is never changed.",
 )
+fetch_tools = click.option(
+    "--fetch-tools",
+    is_flag=True,
+    help="Download the formatters and other programs that the logs ran. Commands still run with "
+    "no network.",
+)
 log_folders = group(
     claude_dir,
     click.option(

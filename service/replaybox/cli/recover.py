@@ -108,6 +108,7 @@ def _repeat_flags(ctx: click.Context) -> Iterator[str]:
     metavar="NAME",
     help="Run commands in an image that `replaybox image build` made.",
 )
+@_flags.fetch_tools
 @click.option(
     "--enable-llm-classifier",
     "llm_classifier",

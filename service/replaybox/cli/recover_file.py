@@ -24,6 +24,7 @@ from replaybox.lookup import replayed_for
 @_history.source_roots
 @_flags.logs
 @_flags.baseline
+@_flags.fetch_tools
 @_flags.as_json
 @_server.options
 def command(
@@ -38,6 +39,7 @@ def command(
     logs_dirs: tuple[Path, ...],
     archived: bool,
     baseline: tuple[Path, str] | None,
+    fetch_tools: bool,
     as_json: bool,
 ) -> None:
     """Print a file with accidents undone, even a deleted or renamed one, or list its versions."""
@@ -59,6 +61,7 @@ def command(
                 source_roots,
                 archived=archived,
                 baseline=baseline,
+                fetch_tools=fetch_tools,
                 on_progress=show,
             )
         if listing:

@@ -71,6 +71,7 @@ class _Options(TypedDict, total=False):
     claude_dir: str | os.PathLike[str] | None
     logs_dirs: Sequence[str | os.PathLike[str]]
     archived: bool
+    fetch_tools: bool
     baseline: str | None
     before: datetime | None
     strategy: str
@@ -197,6 +198,7 @@ class CommitCalls(RecoveryCalls):
             claude_dir=options.get("claude_dir"),
             logs_dirs=options.get("logs_dirs", ()),
             archived=options.get("archived", True),
+            fetch_tools=options.get("fetch_tools", False),
             baseline=git.history(seen) if baseline else None,
             revision=baseline,
             cutoff=options.get("before") or "none",

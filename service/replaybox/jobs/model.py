@@ -69,6 +69,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     # fingerprint that it had under the first release.
     event_kinds: list[str] | msgspec.UnsetType = msgspec.UNSET
     log_gaps: list[str] | msgspec.UnsetType = msgspec.UNSET
+    fetch_tools: bool | msgspec.UnsetType = msgspec.UNSET
 
     def counted_kinds(self) -> frozenset[str]:
         """The kinds of event by which this job numbers its logs."""

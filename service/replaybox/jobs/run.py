@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from replaybox.logs.timeline import Timeline
     from replaybox.plan.llm.classifier import Advice
     from replaybox.plan.plan import Decision, Plan
+    from replaybox.sandbox.toolbox import FetchingToolbox
 
 Log = Callable[..., object]  # an event and its fields, never text from a log
 
@@ -57,6 +58,7 @@ class Run:
         self._spec = Recovery.of(job).spec
         self._updates = JobUpdates(store.records, job)
         self._sandbox: Sandbox | None = None
+        self._toolbox: FetchingToolbox | None = None
         self._docker_stayed_away = False
         self._stopped = threading.Event()
         self._advancing = threading.Lock()
@@ -87,6 +89,8 @@ class Run:
     def stop(self) -> None:
         """End the work soon, from any thread. The record is the caller's to change."""
         self._stopped.set()
+        if self._toolbox:
+            self._toolbox.fetcher.interrupt()
         self._close_sandbox()
         if self._advancing.acquire(blocking=False):  # between batches, nothing else would notice
             try:
@@ -226,6 +230,10 @@ class Run:
         progress(start, len(timeline))
         with ExitStack() as stack:
             stack.callback(self._close_sandbox)
+            if self._spec.fetch_tools:
+                say = partial(self._updates.say, "info")
+                self._toolbox = self._docker.toolbox(say, self._job.id)
+                stack.callback(self._toolbox.fetcher.close)
             baseline = reader.baseline(content)
             # What is unpacked or checked out of it is much the same in every job that has it.
             content.sharing = baseline is not None and not last
@@ -238,6 +246,7 @@ class Run:
                 baseline=baseline,
                 saved=saved,
                 trace=self._trace if self._spec.debug else None,
+                toolbox=self._toolbox,
             )
             stack.callback(replay.close)
             while not replay.finished:
@@ -302,7 +311,9 @@ class Run:
             image = self._docker.image(self._building, self._spec.image)
             self._check()
             self._updates.status = before
-            self._sandbox = self._docker.open(layout, content, image=image, job=self._job.id)
+            self._sandbox = self._docker.open(
+                layout, content, image=image, job=self._job.id, tools=bool(self._toolbox)
+            )
         except SandboxError as error:
             raise SandboxError(f"{error}\n{WITHOUT_SANDBOX}", reason=error.reason) from error
         self._check()

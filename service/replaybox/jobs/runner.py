@@ -57,6 +57,8 @@ class Runner:
         """Refuse at once what no run could do."""
         if spec.image:
             self._docker.require_toolchain(spec.image)
+        if spec.fetch_tools and not spec.dry_run:
+            self._docker.require_fetching()
         if spec.classifier:
             advice.require(spec.classifier)
 

@@ -14,7 +14,7 @@ from replaybox.jobs.health import Check, check_health
 from replaybox.jobs.recoveries import Recoveries
 from replaybox.jobs.run import Log, describe, origin
 from replaybox.jobs.runner import Runner
-from replaybox.sandbox import Docker, SandboxLimits
+from replaybox.sandbox import Docker, Fetching, SandboxLimits
 from replaybox.settings import Settings
 from replaybox.store.garbage import collect, expire
 from replaybox.store.store import Store, open_configured
@@ -75,6 +75,7 @@ class Service:
             limits,
             settings.runtime or None,
             settings.images.replace(",", " ").split(),
+            Fetching(settings.fetch_from, settings.fetch_volume, settings.fetch_network),
         )
         count = 0 if embedded else settings.warm_containers
         self.warm = self.docker.warm(layout_for(COPY_ROOT), count)

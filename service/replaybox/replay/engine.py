@@ -10,6 +10,7 @@ import msgspec
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.execution import Layout, OpenSandbox
+from replaybox.core.tools import Toolbox
 from replaybox.core.tree import Content, subtree
 from replaybox.git.disarm import disarm
 from replaybox.logs import events
@@ -48,6 +49,7 @@ class Replay:
         baseline: Baseline | None = None,
         saved: Saved | None = None,
         trace: Callable[[str], None] | None = None,
+        toolbox: Toolbox | None = None,
     ) -> None:
         chosen = chosen_events(timeline, options)
         _refuse_nothing(timeline, chosen, options)
@@ -76,7 +78,7 @@ class Replay:
                     i for i, head in enumerate(timeline.heads) if head.time > (damage.time or 0)
                 )
                 self._damage.setdefault(next(after, len(timeline)) - 1, []).append(damage)
-        self._enter(ReplayContext(timeline, plan, options, chosen, space, state, trace))
+        self._enter(ReplayContext(timeline, plan, options, chosen, space, state, trace, toolbox))
 
     def _enter(self, context: ReplayContext) -> None:
         self._context = context

@@ -3,6 +3,7 @@
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from docker.types import LogConfig, Ulimit
 
 from replaybox.core.errors import SandboxError
 from replaybox.core.execution import SCRATCH, Command, Layout
+from replaybox.core.tools import FOLDER
 from replaybox.sandbox import creator, enforcement
 from replaybox.sandbox.channel import Channel
 from replaybox.sandbox.daemon import Daemon, transient
@@ -24,7 +26,9 @@ SERIAL = "replaybox.serial"
 
 _in_use: set[str] = set()  # the serials of this process's sandboxes
 
-_AGENT = "import sys; sys.path.append('/opt/replaybox'); from agent.main import main; main()"
+_PYTHON = ["/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c"]
+_MAIN = "import sys; sys.path.append('/opt/replaybox'); from {}.main import main; main()"
+_FETCHER_SCRATCH = 2048 * MIB  # holds a conda channel's whole index, if it comes in one piece
 _HEADROOM = 64 * MIB  # lets the agent see a command pass the disk limit before a write fails
 _SCRATCH_SIZE = 256 * MIB
 _AGENT_MEMORY = 1024 * MIB  # its index of the largest tree, and /dev/shm
@@ -55,7 +59,9 @@ class Containers:
         self._removals: set[threading.Thread] = set()
         self._lock = threading.Lock()
 
-    def open(self, layout: Layout, image: str, job: str) -> Session:
+    def open(self, layout: Layout, image: str, job: str, tools: str = "") -> Session:
+        """`tools` names the volume of fetched programs, if the sandbox is to see them."""
+
         def find_vacant(paths: list[str]) -> set[str]:
             if new := [path for path in paths if (image, path) not in self._vacant]:
                 with closing(self._start("/tmp", ["/tmp"], image, job)) as probe:
@@ -64,13 +70,29 @@ class Containers:
                     self._vacant[image, path] = bit == ord("1")
             return {path for path in paths if self._vacant.get((image, path))}
 
-        return self._start(layout.home, plan_mounts(layout, find_vacant), image, job)
+        return self._start(layout.home, plan_mounts(layout, find_vacant), image, job, tools)
 
-    def _start(self, home: str, mounts: list[str], image: str, job: str) -> Session:
+    def _start(
+        self, home: str, mounts: list[str], image: str, job: str, tools: str = ""
+    ) -> Session:
         with self._daemon.translated("start the sandbox"):
-            connection, cleanup = self._launch(mounts, image, job)
+            connection, cleanup = self._launch(partial(self._create, mounts, image, job, tools))
         remove = partial(self._discard, cleanup)
         return Session(Channel(connection), remove, home=home, mounts=mounts, limits=self._limits)
+
+    def start_fetcher(
+        self, image: str, job: str, tools: str, network: str | None
+    ) -> tuple[Any, ExitStack]:
+        """The one container with a network. It sees the volume, and nothing of any project."""
+
+        def create(cleanup: ExitStack) -> str:
+            asked = self._restrictions([], f"{tools}:{FOLDER}:rw")
+            asked["NetworkMode"] = network or "bridge"
+            asked["Tmpfs"] = {"/tmp": f"rw,nosuid,nodev,mode=1777,size={_FETCHER_SCRATCH}"}
+            return str(self._make("fetcher", "1001:1001", image, job, asked, cleanup)["Id"])
+
+        with self._daemon.translated("start the container that fetches"):
+            return self._launch(create)
 
     def _discard(self, cleanup: ExitStack, wait: bool) -> None:
         if not wait:
@@ -87,9 +109,9 @@ class Containers:
             removal.join()
 
     @transient
-    def _launch(self, mounts: list[str], image: str, job: str) -> tuple[Any, ExitStack]:
+    def _launch(self, create: Callable[[ExitStack], str]) -> tuple[Any, ExitStack]:
         with ExitStack() as cleanup:
-            container = self._create(mounts, image, job, cleanup)
+            container = create(cleanup)
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             stream: Any = self._api.attach_socket(container, params=streams)
             cleanup.callback(stream._response.close)
@@ -113,18 +135,18 @@ class Containers:
         if not able or "name=rootless" in (about.get("SecurityOptions") or ()):
             self._start("/tmp", ["/tmp"], image, "").close()
 
-    def _create(self, mounts: list[str], image: str, job: str, cleanup: ExitStack) -> str:
-        """A container that has every restriction that was asked for."""
+    def _make(
+        self, program: str, user: str, image: str, job: str, asked: Any, cleanup: ExitStack
+    ) -> Any:
         serial = secrets.token_hex(8)
         _in_use.add(serial)
         cleanup.callback(_in_use.discard, serial)
         labels = {OWNER: self._owner, CREATOR: creator.this_process(), JOB: job, SERIAL: serial}
-        asked = self._restrictions(mounts)
         created = self._api.create_container(
             image,
-            entrypoint=["/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", _AGENT],
+            entrypoint=[*_PYTHON, _MAIN.format(program)],
             command=[],
-            user="1000:1000",
+            user=user,
             hostname="sandbox",
             working_dir="/",
             stdin_open=True,  # and, as it is not detached, closed when the host hangs up
@@ -132,10 +154,22 @@ class Containers:
             host_config=asked,
             use_config_proxy=False,
         )
+        cleanup.callback(self._remove, created["Id"])
+        return created
+
+    def _create(
+        self, mounts: list[str], image: str, job: str, tools: str, cleanup: ExitStack
+    ) -> str:
+        """A container that has every restriction that was asked for."""
+        asked = self._restrictions(mounts, tools and f"{tools}:{FOLDER}:ro")
+        created = self._make("agent", "1000:1000", image, job, asked, cleanup)
         container: str = created["Id"]
-        cleanup.callback(self._remove, container)
         warnings, made = created.get("Warnings") or [], self._api.inspect_container(container)
-        if shared := [m["Destination"] for m in made.get("Mounts") or () if m["Type"] != "tmpfs"]:
+        if shared := [
+            mount["Destination"]
+            for mount in made.get("Mounts") or ()
+            if mount["Type"] != "tmpfs" and (mount.get("Name"), mount["RW"]) != (tools, False)
+        ]:
             raise SandboxError(
                 f"The container engine mounts {', '.join(shared)} from its host in the sandbox, "
                 "so nothing was run. Remove `volumes` and `mounts` from containers.conf.",
@@ -144,12 +178,12 @@ class Containers:
         lost = enforcement.dropped(asked, made["HostConfig"], warnings) - {*self._limits.waived}
         if lost == {"swap"} and asked["MemorySwap"] > 0:
             self._counts_swap = False
-            return self._create(mounts, image, job, cleanup)
+            return self._create(mounts, image, job, tools, cleanup)
         if lost:
             raise enforcement.unenforced(lost, self._limits.waived, warnings)
         return container
 
-    def _restrictions(self, mounts: list[str]) -> Any:
+    def _restrictions(self, mounts: list[str], volume: str) -> Any:
         limits, podman = self._limits, self._daemon.podman
         sizes = dict.fromkeys(mounts, limits.disk + _HEADROOM)
         sizes |= {SCRATCH: _SCRATCH_SIZE, IDENTITY: MIB}
@@ -182,6 +216,7 @@ class Containers:
             ipc_mode="private",
             init=False,
             tmpfs=tmpfs,
+            binds=[volume] if volume else None,
             ulimits=[Ulimit(name="core", soft=0, hard=0)],
             log_config=LogConfig(type="none"),
             auto_remove=True,

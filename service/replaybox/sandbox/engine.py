@@ -1,12 +1,14 @@
 """The way in. The Docker library is slow to import, so it loads on first use."""
 
 from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from replaybox.core.errors import BadInputError
+from replaybox.core.errors import BadInputError, SandboxError
 from replaybox.core.execution import Layout, Sandbox
 from replaybox.core.tree import Content
+from replaybox.sandbox.fetching import Fetching
 from replaybox.sandbox.limits import SandboxLimits
 from replaybox.sandbox.toolchains import Toolchain, checked_packages
 from replaybox.sandbox.warm import Warm
@@ -14,7 +16,9 @@ from replaybox.sandbox.warm import Warm
 if TYPE_CHECKING:
     from replaybox.sandbox.containers import Containers
     from replaybox.sandbox.daemon import Daemon
+    from replaybox.sandbox.fetcher import Fetcher
     from replaybox.sandbox.images import Images
+    from replaybox.sandbox.toolbox import FetchingToolbox
 
 
 class Docker:
@@ -26,12 +30,14 @@ class Docker:
         limits: SandboxLimits = SandboxLimits(),  # noqa: B008 (frozen)
         runtime: str | None = None,
         allowed: Collection[str] = (),
+        fetching: Fetching = Fetching(),  # noqa: B008 (frozen)
     ) -> None:
         """`allowed` names the larger images that may be used; "*" stands for all."""
         self.owner = owner
         self.reached = False  # whether the engine has ever answered
         self._enforces = False
         self._allowed = allowed
+        self._fetching = fetching
         self._limits, self._runtime = limits, runtime
         self._used: set[Containers] = set()
 
@@ -95,10 +101,64 @@ class Docker:
     def toolchains(self) -> list[Toolchain]:
         return self._images.built_toolchains()
 
+    def require_fetching(self) -> None:
+        from replaybox.sandbox import sources
+
+        if not sources.addresses(self._fetching.sources):
+            raise BadInputError(
+                "This server does not allow --fetch-tools. Drop the flag, or have its operator "
+                "name the sources in REPLAYBOX_FETCH_FROM.",
+                reason="FETCH_NOT_ALLOWED",
+            )
+
+    def toolbox(self, say: Callable[[str], None], job: str = "") -> "FetchingToolbox":
+        """Starts no container until it is asked for something. Close its `fetcher` afterwards."""
+        from replaybox.sandbox import sources
+        from replaybox.sandbox.toolbox import FetchingToolbox
+
+        self.require_fetching()
+        addresses, proxies = sources.addresses(self._fetching.sources), sources.proxies()
+        used = [*addresses.values(), *(url for key, url in proxies.items() if key != "no_proxy")]
+        local = "host" if any(map(sources.on_this_machine, used)) else None
+        given = {"sources": addresses, "proxies": proxies, "certificates": sources.certificates()}
+        return FetchingToolbox(self._fetcher(say, job, self._fetching.network or local, given))
+
+    def _fetcher(
+        self, say: Callable[[str], None], job: str, network: str | None, given: dict[str, Any]
+    ) -> "Fetcher":
+        from replaybox.sandbox.fetcher import Fetcher
+
+        start, volume = self._containers.start_fetcher, self._fetching.volume
+        return Fetcher(lambda: start(self.image(say), job, volume, network), given, say)
+
+    def fetched(self, say: Callable[[str], None]) -> list[tuple[str, str, int]]:
+        """The name, version and bytes of what the volume holds."""
+        from replaybox.sandbox.fetcher import FetchError
+
+        if not self._images.has_volume(self._fetching.volume):
+            return []
+        nothing = {"sources": {}, "proxies": {}, "certificates": ""}
+        with closing(self._fetcher(say, "", "none", nothing)) as fetcher:
+            try:
+                return [tuple(row) for row in fetcher.ask("sizes")]
+            except FetchError as error:
+                raise SandboxError(f"The fetched tools cannot be listed: {error}") from error
+
+    def remove_fetched(self) -> None:
+        self._images.remove_volume(self._fetching.volume)
+
     def open(
-        self, layout: Layout, content: Content, *, image: str | None = None, job: str = ""
+        self,
+        layout: Layout,
+        content: Content,
+        *,
+        image: str | None = None,
+        job: str = "",
+        tools: bool = False,
     ) -> Sandbox:
-        session = self._containers.open(layout, image or self.image(lambda _: None), job)
+        """With `tools`, it sees what was fetched and what will be, read-only."""
+        volume = self._fetching.volume if tools else ""
+        session = self._containers.open(layout, image or self.image(lambda _: None), job, volume)
         session.assign(content)
         return session
 

@@ -96,6 +96,27 @@ class Images:
                 return False
         return True
 
+    def has_volume(self, name: str) -> bool:
+        with self._daemon.translated("look up a volume"):
+            try:
+                transient(self._api.inspect_volume)(name)
+            except NotFound:
+                return False
+        return True
+
+    def remove_volume(self, name: str) -> None:
+        with self._daemon.translated("remove the fetched tools"):
+            try:
+                self._api.remove_volume(name)
+            except APIError as error:
+                if error.status_code == 409:
+                    raise BadInputError(
+                        "A recovery is using the fetched tools. Try again when it has ended.",
+                        reason="TOOLS_IN_USE",
+                    ) from None
+                if error.status_code != 404:
+                    raise
+
     def ensure(self, progress: Progress) -> str:
         if not self.exists(self.tag):
             self._daemon.check()

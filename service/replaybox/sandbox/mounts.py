@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.execution import SCRATCH, Layout
+from replaybox.core.tools import FOLDER
 from replaybox.sandbox.frames import is_normal
 
 IDENTITY = "/run/replaybox-user"  # the image's /etc/passwd is a link into it
@@ -11,7 +12,7 @@ MAX_MOUNTS = 32
 
 # Every other top-level folder is absent or empty in the image, which spares looking.
 _SYSTEM = {"bin", "etc", "lib", "lib32", "lib64", "libx32", "opt", "run", "sbin", "usr", "var"}
-_RESERVED = ("/dev", "/proc", "/sys", SCRATCH, IDENTITY)
+_RESERVED = ("/dev", "/proc", "/sys", SCRATCH, IDENTITY, FOLDER)
 
 # Of the given paths, those that are absent or empty folders in the image, with no link or file
 # on the way to them.

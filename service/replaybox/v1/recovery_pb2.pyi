@@ -194,6 +194,7 @@ class RecoverySpec(_message.Message):
     IMAGE_FIELD_NUMBER: _builtins.int
     MODEL_CLASSIFIER_FIELD_NUMBER: _builtins.int
     LOG_GAPS_FIELD_NUMBER: _builtins.int
+    FETCH_TOOLS_FIELD_NUMBER: _builtins.int
     no_bash: _builtins.bool
     """Run no command, and flag what the skipped ones could have changed."""
     dry_run: _builtins.bool
@@ -203,6 +204,11 @@ class RecoverySpec(_message.Message):
     image: _builtins.str
     """A name that `replaybox image build` printed on the server's machine, and that the server's
     settings allow. Empty is the standard image.
+    """
+    fetch_tools: _builtins.bool
+    """Fetch the formatters, package managers and interpreters that logged commands ran, in a separate
+    container that gets only names and versions. Each is named in a message. A server whose settings
+    name no source refuses it: INVALID_ARGUMENT (FETCH_NOT_ALLOWED). `no_bash` leaves it no effect.
     """
     @_builtins.property
     def logs(self) -> _blobs_pb2.File:
@@ -252,10 +258,11 @@ class RecoverySpec(_message.Message):
         image: _builtins.str = ...,
         model_classifier: Global___ModelClassifier | None = ...,
         log_gaps: _abc.Iterable[_builtins.str] | None = ...,
+        fetch_tools: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "logs", b"logs", "model_classifier", b"model_classifier", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "image", b"image", "log_gaps", b"log_gaps", "logs", b"logs", "model_classifier", b"model_classifier", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "fetch_tools", b"fetch_tools", "image", b"image", "log_gaps", b"log_gaps", "logs", b"logs", "model_classifier", b"model_classifier", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

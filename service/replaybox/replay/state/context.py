@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from replaybox.core.execution import STANDINS, Command, Outcome
+from replaybox.core.tools import Toolbox
 from replaybox.git.repository import ObjectCache, Repository, find_repository
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Plan
@@ -34,6 +35,7 @@ class ReplayContext:
     space: Workspace
     state: ReplayState
     trace: Callable[[str], None] | None
+    toolbox: Toolbox | None = None  # with --fetch-tools
 
     def __post_init__(self) -> None:
         self.ledger = Ledger(self.state.files, self.space.entry)
