@@ -20,6 +20,7 @@ _REASONS = {
     Cause.DERIVED: "made from a file in doubt",
     Cause.STAND_IN: "a program could not run",
     Cause.SKIPPED: "a command was skipped",
+    Cause.REGENERATED: "made by a fetched tool",
     Cause.UNSHOWN: "mode or white space unknown",
     Cause.APPENDED: "its start may be lacking",
     Cause.FORESEEN: "only seen after the cutoff",

@@ -26,6 +26,7 @@ class Formatting(msgspec.Struct, frozen=True):
     suffixes: tuple[str, ...]
     options: tuple[str, ...] = ()
     style: tuple[str, ...] = ()  # the words that bear on how a file should look
+    args: tuple[str, ...] = ()  # all the words after `tool`
     sweeps: bool = True  # it takes every file in that scope, which is no wider guess
     # The rest says what the log of the whole command reveals of it.
     shown: int = UNCUT  # the lines of its output that are kept

@@ -58,6 +58,7 @@ def judge_rewriter(
             *sorted(one for one in style if one[:-1] not in rule.when.split()),
             *(word for word in operands if word[:1] == "!"),
         ),
+        args=tuple(args),
         sweeps=not flags.has(_PICKS_FILES)
         and not any(re.search(r"[*?{]", word.replace("**/*", "")) for word in spelled),
         shown=0 if quiet else Formatting.UNCUT,

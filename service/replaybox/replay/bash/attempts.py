@@ -8,6 +8,7 @@ from replaybox.git import output as gitoutput
 from replaybox.logs.events import Status
 from replaybox.replay.bash import possible_writes
 from replaybox.replay.bash.effects import runs_programs
+from replaybox.replay.bash.fetched.running import Fetcher, Fetching
 from replaybox.replay.bash.rehearsal import rehearse
 from replaybox.replay.bash.remedies import (
     extra_commits,
@@ -21,7 +22,6 @@ from replaybox.replay.bash.remedies import (
 from replaybox.replay.bash.shell import Shell, outside_variables
 from replaybox.replay.commits.history import History
 from replaybox.replay.evidence import lookahead
-from replaybox.replay.files.workspace import same
 from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, place_of
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import footprint
@@ -51,6 +51,7 @@ class Trial:
     actions: list[str] = field(default_factory=list)
     unstable: dict[str, str] = field(default_factory=dict)  # path -> why it may be otherwise
     guesses: tuple[lookahead.Guess, ...] = ()
+    fetching: Fetching = field(default_factory=Fetching)
 
 
 class Attempts:
@@ -64,7 +65,7 @@ class Attempts:
         self.shell = Shell(context, step, history.translations(code))
 
     def run(self) -> Trial:
-        trial = self._reach_agreement()
+        trial = self._with_fetched(self._reach_agreement(self._first_options()))
         if not trial.trouble:
             if not self._context.options.strict:
                 self._improve_commit(trial)
@@ -73,9 +74,32 @@ class Attempts:
             self._context.space.restore(trial.attempt.after)
         return trial
 
-    def _reach_agreement(self) -> Trial:
+    def _with_fetched(self, plain: Trial) -> Trial:
+        """Let fetched programs do what the stand-ins left undone, if it still ends as logged."""
+        if not plain.attempt.standins or plain.attempt.outcome.limit:
+            return plain
+        fetcher = Fetcher(self._context, self._step, plain.attempt)
+        plain.fetching = fetcher.unused
+        if (options := fetcher.options()) is None:
+            return plain
+        if plain.halt or options.programs:  # the stand-ins' idleness may be what needed a remedy
+            first = replace(self._first_options(), work=options.work, programs=options.programs)
+            trial = self._reach_agreement(first)
+        else:
+            trial = replace(plain, attempt=self.shell.attempt(options))
+        if not trial.trouble and (kept := fetcher.determined(trial.attempt)):
+            trial.attempt = self.shell.attempt(replace(trial.attempt.options, kept=kept))
+        trouble = mismatch(self._event, trial.attempt)
+        if trial.trouble or trouble not in ("", mismatch(self._event, plain.attempt)):
+            fetcher.give_up(trouble)
+            return plain
+        trial.fetching = fetcher.conclude(trial.attempt)
+        # What a program left behind as it failed is no guess at what it would have made.
+        return trial if any(one.worked for one in trial.fetching.offers) else plain
+
+    def _reach_agreement(self, first: AttemptOptions) -> Trial:
         context, event = self._context, self._event
-        trial = self._try(self._first_options())
+        trial = self._try(first)
         halt, actions = "", []
         tried = [trial.attempt.options]
         while trial.trouble and len(tried) < MAX_ROUNDS:
@@ -213,7 +237,7 @@ class Attempts:
         reason = "the log does not show which part of the command failed"
         for other in ranked[1:]:
             if misfit(other) == misfit(ranked[0]):
-                trial.unstable |= dict.fromkeys(_differences(ranked[0], other), reason)
+                trial.unstable |= dict.fromkeys(ranked[0].differences(other), reason)
         return trial
 
     def _improve_commit(self, trial: Trial) -> None:
@@ -254,7 +278,8 @@ class Attempts:
         found = lookahead.guesses(
             context, self._index, event, trial.attempt.before, repository.work
         )
-        found = [guess for guess in found if guess.path not in trial.attempt.changed]
+        changed = trial.fetching.without_work(trial.attempt).changed
+        found = [guess for guess in found if guess.path not in changed]
         found[:0] = lookahead.ignoring(context, self._index, event, trial.attempt, repository)
         found = [guess for guess in found if rehearsal is None or rehearsal.takes(guess)]
         for selection in filter(promising, lookahead.selections(found)):
@@ -276,15 +301,11 @@ class Attempts:
         attempt, command = trial.attempt, self._event.command
         silent = any(call.sink for call in attempt.standins)
         varies = self._programs or _VARIES.search(command) or outside_variables(command)
-        if not attempt.changed or not (silent or varies) or attempt.outcome.limit:
+        changed = trial.fetching.without_work(attempt).changed
+        if not changed or not (silent or varies) or attempt.outcome.limit:
             return
         twin = self.shell.attempt(replace(attempt.options, perturbed=True))
         reason = "what the command wrote depends on the clock, chance or the user's machine"
         if silent:
             reason = "it depends on the output of a program that could not run in the sandbox"
-        trial.unstable |= dict.fromkeys(_differences(attempt, twin), reason)
-
-
-def _differences(a: Attempt, b: Attempt) -> list[str]:
-    paths = sorted({*a.changed, *b.changed})
-    return [path for path in paths if not same(a.after.get(path), b.after.get(path))]
+        trial.unstable |= dict.fromkeys(attempt.differences(twin), reason)

@@ -17,6 +17,7 @@ from replaybox.replay.bash import (
 )
 from replaybox.replay.bash.attempts import Attempts, Trial
 from replaybox.replay.bash.effects import Effects, runs_programs
+from replaybox.replay.bash.fetched import entering
 from replaybox.replay.bash.proxies import without_proxies
 from replaybox.replay.bash.shell import Shell
 from replaybox.replay.commits import filling
@@ -127,11 +128,17 @@ class Commands:
                 context.remark(rule)
                 continue
             note_guess(context, index, event, guess)
-        effects = Effects(context, step, attempt)
+        # The stand-ins' doubts are found first, and say what a fetched program has guessed at.
+        plain = trial.fetching.without_work(attempt)
+        if plain is not attempt:
+            for path in trial.fetching.otherwise:
+                context.space.place(path, plain.after.get(path))
+        effects = Effects(context, step, plain)
         effects.undo_damage(trial.unstable)
         if not roots.follow_move(context, attempt):
             self._watch_for_loss(step, trial)
             effects.enter(trial.unstable)
+        entering.enter(context, step, attempt, trial.fetching)
         if event.status in (Status.UNKNOWN, Status.INTERRUPTED):
             how = "ends before its result" if event.status is Status.UNKNOWN else "was interrupted"
             other = {path: attempt.before.get(path) for path in attempt.changed}

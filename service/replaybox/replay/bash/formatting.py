@@ -48,6 +48,20 @@ def unmark(context: ReplayContext, path: str) -> None:
         known.marks.pop(path, None)
 
 
+def carry_marks(context: ReplayContext, index: int, path: str) -> None:
+    """The replay's file has caught up with the run at this event, whose marks still hold."""
+    for known in context.state.standins.formatted.values():
+        if (mark := known.marks.get(path)) and mark.event == index:
+            known.marks[path] = replace(_stamp(context, index, path), tidy=mark.tidy, sure=False)
+
+
+def _stamp(context: ReplayContext, index: int, path: str) -> Mark:
+    entry, record = context.space.entry(path), context.ledger.records.get(path)
+    content = entry.digest[:16] + posixpath.splitext(path)[1] if entry else ""
+    sure = entry is not None and not context.ledger.doubts(path)
+    return Mark(index, content, record.ended if record else 0.0, sure, tidy=True)
+
+
 class _Run:
     def __init__(
         self,
@@ -129,7 +143,7 @@ class _Run:
 
     def _is_tidy(self, path: str, contents: Container[str]) -> bool | None:
         """Whether the true file was formatted just before this run; None if that is not known."""
-        mark, now = self._marks.get(path), self._stamp(path)
+        mark, now = self._marks.get(path), _stamp(self._context, self._doubt.event, path)
         if mark and (mark.content, mark.ended) == (now.content, now.ended):
             return mark.tidy
         if now.sure and now.content in contents:
@@ -157,14 +171,7 @@ class _Run:
             ):
                 marks.pop(path, None)
             else:
-                marks[path] = replace(self._stamp(path), tidy=tidy)
-
-    def _stamp(self, path: str) -> Mark:
-        entry, ledger = self._context.space.entry(path), self._context.ledger
-        record = ledger.records.get(path)
-        content = entry.digest[:16] + posixpath.splitext(path)[1] if entry else ""
-        sure = entry is not None and not ledger.doubts(path)
-        return Mark(self._doubt.event, content, record.ended if record else 0.0, sure, tidy=True)
+                marks[path] = replace(_stamp(self._context, index, path), tidy=tidy)
 
     def _marks_of(self, tool: str) -> dict[str, Mark]:
         formatted = self._context.state.standins.formatted

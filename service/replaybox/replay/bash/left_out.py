@@ -33,7 +33,7 @@ def clear_left_out(context: ReplayContext, step: BashStep, attempt: Attempt) -> 
             if doubt.staged
             or doubt.program in _MAY_COMMIT
             or not prompt < doubt.event < step.index
-            or doubt.cause not in (Cause.STAND_IN, Cause.SKIPPED)
+            or doubt.cause not in (Cause.STAND_IN, Cause.SKIPPED, Cause.REGENERATED)
         )
         if keeps != record.doubts and old != new and (entry := context.space.entry(path)):
             if repository.holds(old, path, entry) and repository.holds(new, path, entry):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from replaybox.core.execution import SCRATCH, STANDINS, Command
+from replaybox.core.objects import bytes_of
 from replaybox.git.output import diffstat
 from replaybox.logs.events import Status
 from replaybox.replay.bash.inert import foresee
@@ -17,6 +18,8 @@ from replaybox.shell.words import names
 
 PLACEHOLDER = "replaybox-placeholder-5c1e"
 _GIT_CONFIG = f"{PRIVATE}/gitconfig"
+_WORK = f"{PRIVATE}/work"
+_WORK_SECONDS = 60  # a fetched program starts with no cache
 _NOISE = "replaybox-noise"
 _REFUSED = re.compile(r"^fatal: pathspec '([^\n\0]{1,999})' ", re.M)
 _PLAIN_NAME = re.compile(r"[\w./+@-]+")
@@ -55,9 +58,10 @@ class Shell:
             space.make_folder(space.resolve(folder))
         for path, entry in options.inputs.items():
             space.place(path, entry)
+        self._write_scripts(options)
         before = space.snapshot()
         plain = self._event.status is not Status.INTERRUPTED and not options.perturbed
-        if plain and not options.placeholders:
+        if plain and not (options.placeholders or options.work or options.programs):
             if outcome := foresee(self._context, self._text, self._event.cwd, options):
                 return Attempt(options, self._identity, outcome, before, before)
         for number, path in enumerate(options.placeholders):
@@ -65,12 +69,24 @@ class Shell:
         outcome = space.run(self._command(options))
         return Attempt(options, self._identity, outcome, before, space.snapshot())
 
+    def _write_scripts(self, options: AttemptOptions) -> None:
+        space = self._context.space
+        if options.work or options.programs:
+            space.place(_WORK, None)
+            space.write(f"{_WORK}/kept", bytes_of("".join(f"{path}\0" for path in options.kept)))
+        for number, work in enumerate(options.work):
+            space.write(f"{_WORK}/{number}.call", bytes_of(f"{work.cwd}\x1f{work.key}"))
+            space.write(f"{_WORK}/{number}.sh", bytes_of(work.script))
+        for name, script in options.programs.items():
+            space.write(f"{_WORK}/bin/{name}", bytes_of(f"#!{STANDINS}/fetched\n{script}"), 0o755)
+
     def _command(self, options: AttemptOptions) -> Command:
         context, event = self._context, self._event
         machine = context.timeline.machine
         zone = self._zone + (60 if options.perturbed and context.state.commits.zone is None else 0)
         date = f"{int(event.ended)} {zone_text(self._zone)}"
         folders = [f"{STANDINS}/bsd"] if machine.platform == "darwin" else []
+        folders += [f"{_WORK}/bin"] if options.programs else []
         folders += [f"{STANDINS}/bin", "/usr/local/bin:/usr/bin:/bin", f"{SCRATCH}/stubs"]
         jobs = re.search(r"(?<![&>|])&(?![&>])", self._text) is not None
         interrupted = event.status is Status.INTERRUPTED
@@ -107,6 +123,8 @@ class Shell:
             "REPLAYBOX_TOOK_MS": str(round(1000 * (event.ended - event.time))),
             "REPLAYBOX_STOPPED_AFTER": str(event.ended - event.time) if interrupted else "",
         }
+        if options.work:
+            env |= {"REPLAYBOX_WORK": _WORK, "REPLAYBOX_SCRIPTS": str(len(options.work))}
         if machine.platform == "windows":
             env |= {"GIT_CONFIG_PARAMETERS": "'core.filemode=false'"}
         if options.perturbed:
@@ -115,7 +133,7 @@ class Shell:
         return Command(
             (f"/bin/{shell}", "-c", self._prelude(shell, options), shell),
             event.cwd,
-            self._seconds(),
+            self._seconds() + (_WORK_SECONDS if options.work or options.programs else 0),
             env,
             stdin=self._text.encode(),
             clock=event.ended if options.perturbed else event.time,

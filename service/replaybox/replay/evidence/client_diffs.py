@@ -51,6 +51,12 @@ def _check_diff(checker: Checker, diff: FileDiff, attempt: Attempt | None) -> No
             ledger.doubt(path, doubt)
     elif created:
         ledger.tell(path, Confirmed(WHOLE_TEXT))
+    elif ledger.doubts(path):
+        guess = (checker.index, Cause.REGENERATED, False)
+        keeps = tuple(
+            d for d in ledger.records[path].doubts if (d.event, d.cause, d.again) != guess
+        )
+        ledger.tell(path, Confirmed(WHOLE_TEXT, keeps))
 
 
 def _doubt(index: int, message: str, attempt: Attempt | None) -> Doubt:

@@ -64,6 +64,7 @@ class Cause(enum.StrEnum):
     DERIVED = "derived"  # made from a file that is in doubt
     STAND_IN = "stand_in"  # a program that the sandbox lacks may have changed it
     SKIPPED = "skipped"  # a step that was not run may have changed it
+    REGENERATED = "regenerated"  # a fetched program ran in place of the user's own
     UNSHOWN = "unshown"  # the logs never show this aspect of it
     APPENDED = "appended"  # holds only if the project predates the logs
     FORESEEN = "foreseen"  # holds only if the replay ends before the doubt's event
@@ -80,7 +81,7 @@ class Doubt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     about: Aspect = Aspect.TEXT
     program: str = ""  # the missing program behind it
     staged: bool = False  # a later `git add` took the file in
-    pieced: bool = False  # the content was pieced together, so a size that fits answers it
+    pieced: bool = False  # pieced together or regenerated, so a size that fits answers it
     again: bool = False  # it also stands for an earlier doubt of its kind
 
 

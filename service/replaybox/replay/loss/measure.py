@@ -96,7 +96,7 @@ class RestorePoints:
 
     def blame(self, paths: Collection[str], records: Mapping[str, FileRecord]) -> int | None:
         """The step that was not reproduced, and that likeliest changed these files."""
-        causes = (Cause.SKIPPED, Cause.STAND_IN)
+        causes = (Cause.SKIPPED, Cause.STAND_IN, Cause.REGENERATED)
         each = [
             {doubt.event for doubt in records[path].doubts if doubt.cause in causes}
             for path in paths

@@ -37,6 +37,15 @@ def place_of(event: Bash, part: Part, word: str) -> str:
 
 
 @dataclass(frozen=True)
+class Work:
+    """A script that the stand-in for one call runs."""
+
+    cwd: str
+    key: str
+    script: str
+
+
+@dataclass(frozen=True)
 class AttemptOptions:
     """How one attempt differs from plainly running the command."""
 
@@ -49,13 +58,16 @@ class AttemptOptions:
     inputs: Mapping[str, Entry | None] = field(default_factory=dict)
     other_shell: bool = False
     perturbed: bool = False  # vary all that the logs do not fix, to see what depends on it
+    work: tuple[Work, ...] = ()  # of fetched programs
+    kept: tuple[str, ...] = ()  # files that the `work` must leave as they are
+    programs: Mapping[str, str] = field(default_factory=dict)  # scripts to put first on PATH
 
 
 @dataclass(frozen=True)
 class StandinCall:
     """A note that a stand-in left."""
 
-    kind: str  # absent, failed, script, unadded or placeholder
+    kind: str  # absent, failed, script, fetched, unadded or placeholder
     cwd: str
     sink: str  # where its output went, if not to the command's own
     argv: tuple[str, ...]
@@ -97,3 +109,7 @@ class Attempt:
             and not same(old := self.before.get(path), new := self.after.get(path))
             and any(entry and entry.kind != "dir" for entry in (old, new))
         )
+
+    def differences(self, other: "Attempt") -> list[str]:
+        paths = sorted({*self.changed, *other.changed})
+        return [path for path in paths if not same(self.after.get(path), other.after.get(path))]

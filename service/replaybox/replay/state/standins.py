@@ -18,9 +18,18 @@ class Formatted(Struct, omit_defaults=True, forbid_unknown_fields=True):
     marks: dict[str, Mark] = field(default_factory=dict)
 
 
+class ToolUse(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A program that can be fetched, and that the logs call for."""
+
+    versions: dict[str, str] = field(default_factory=dict)  # that ran -> that was wanted, if known
+    problem: str = ""  # why it last could not be fetched or run
+    awaited: dict[str, int] = field(default_factory=dict)  # file -> the last event it did not run
+
+
 class StandinsState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     stubs: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)  # programs that met a stand-in
     restores: dict[str, int] = field(default_factory=dict)  # command -> the event that it redoes
     assumed: dict[str, list[int]] = field(default_factory=dict)  # program -> events, if unknown
     formatted: dict[str, Formatted] = field(default_factory=dict)  # by formatter and style
+    tools: dict[str, ToolUse] = field(default_factory=dict)
