@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from fetcher import programs, web
+from fetcher import indexes, programs, web
 from fetcher.cache import FetchError, UnfitError
 
 # Each takes a function that tells the user a line, and then the request's own fields.
 HANDLERS: dict[str, Callable[..., Any]] = {
     "releases": programs.releases,
     "install": programs.install,
+    "index": indexes.fetch,
     "sizes": programs.sizes,
 }
 

@@ -4,6 +4,7 @@ Only names and versions cross it. What is fetched appears under `FOLDER`, read-o
 replay's own container, which has no network.
 """
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -29,3 +30,9 @@ class Unavailable(Struct, frozen=True):
 class Toolbox(Protocol):
     def program(self, wanted: Wanted) -> Fetched | Unavailable:
         """Fetches it unless it is cached. The same question gets the same answer within a job."""
+
+    def index(self, source: str, entries: Sequence[str], before: float) -> Unavailable | None:
+        """Brings these packages' entries under `FOLDER`/index/SOURCE, as late as that time.
+
+        The source is "crates" or "pypi". An entry is NAME, or NAME@VERSION for a wheel's metadata.
+        """

@@ -1,6 +1,8 @@
 """One job's `Toolbox`: checks each wish, chooses a release, and has the fetcher install it."""
 
+import re
 import time
+from collections.abc import Sequence
 
 import msgspec
 
@@ -9,6 +11,8 @@ from replaybox.core.tools import Fetched, Unavailable, Wanted
 from replaybox.sandbox.fetcher import Fetcher, FetchError
 
 _DAY = 86400
+_ENTRY = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}(@[0-9][\w.+]{0,63})?", re.ASCII)
+_MAX_ENTRIES = 5000
 
 
 class _Listing(msgspec.Struct):
@@ -28,6 +32,15 @@ class FetchingToolbox:
         if wanted not in self._answers:
             self._answers[wanted] = self._answer(wanted)
         return self._answers[wanted]
+
+    def index(self, source: str, entries: Sequence[str], before: float) -> Unavailable | None:
+        if len(entries) > _MAX_ENTRIES or not all(map(_ENTRY.fullmatch, entries)):
+            return Unavailable("only plain names and versions of packages can be looked up")
+        try:
+            self.fetcher.ask("index", source=source, entries=list(entries), before=before)
+        except FetchError as error:
+            return Unavailable(str(error))
+        return None
 
     def _answer(self, wanted: Wanted) -> Fetched | Unavailable:
         if (package := PACKAGE_OF.get(wanted.name)) is None:
