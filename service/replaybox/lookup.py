@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from replaybox.client import Client, Progress
+from replaybox.local.entire import read_checkpoints
 from replaybox.local.logs import find_file, log_folders
 
 
@@ -22,6 +23,8 @@ def replayed_for(
 ) -> tuple[str, str, str]:
     """`replayed` for the project that held a file; its root; and the file's path."""
     archive = client.archived_files() if archived else []
+    if baseline:
+        archive = [*archive, *read_checkpoints(baseline[0], claude_dir, logs_dirs, archive).logs]
     claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
     root, path = find_file(typed, claude, folders, roots, archive)
     job = replayed(

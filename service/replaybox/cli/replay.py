@@ -8,6 +8,7 @@ from replaybox.cli import _flags, _history, _server
 from replaybox.cli._progress import display
 from replaybox.cli._terminal import note, say, say_json, table
 from replaybox.client import BadInputError, Diff, Step
+from replaybox.local.entire import read_checkpoints
 from replaybox.local.logs import find_session, in_project, log_folders
 from replaybox.local.paths import unquoted
 from replaybox.lookup import replayed
@@ -49,6 +50,9 @@ def command(
         raise BadInputError(f"--to {to} comes before --step {step}. Swap them.")
     with _server.chosen().connect() as client:
         archive = client.archived_files() if archived else []
+        if baseline:
+            copies = read_checkpoints(baseline[0], claude_dir, logs_dirs, archive).logs
+            archive = [*archive, *copies]
         claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
         session, root = find_session(typed, claude, folders, source_roots, archive)
         roots = source_roots or (root,)

@@ -13,8 +13,10 @@ from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._connection import Connection
 from replaybox.client._upload import Uploader
 from replaybox.client._values import Progress
+from replaybox.core.entire import BRANCH, is_redacted_log
 from replaybox.core.errors import BadInputError
 from replaybox.display.facts import when
+from replaybox.local.entire import Checkpoints, read_checkpoints
 from replaybox.local.errors import reading
 from replaybox.local.logs import log_folders
 from replaybox.local.paths import StrPath, local_path, unquoted
@@ -55,13 +57,17 @@ def gather(
     narrow: Callable[[Sequence[str]], list[Archived]] | None = None,
 ) -> LocalInputs:
     """`narrow` gives a project's part of an archive that lies across a network."""
+    survivor = None if baseline is None else _survivor(baseline)
+    checkpoints = _checkpoints(survivor, claude_dir, logs_dirs, archive)
+    copies = checkpoints.logs
+    archived, archive = archive, [*archive, *copies]
     claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
 
     def find(roots: list[str]) -> dict[str, Source]:
-        if narrow and size_only_archived(claude, folders, archive) > _MOST_SEARCHED_REMOTELY:
+        if narrow and size_only_archived(claude, folders, archived) > _MOST_SEARCHED_REMOTELY:
             # A log that is not archived yet may tell of the project's earlier name.
             names = [*roots, *starts_of(find_logs(claude, roots, folders))]
-            return find_logs(claude, roots, folders, narrow(names))
+            return find_logs(claude, roots, folders, [*narrow(names), *copies])
         return find_logs(claude, roots, folders, archive)
 
     with reading(claude):
@@ -69,22 +75,45 @@ def gather(
         if not (found := find(roots)):
             known = known_roots(claude, folders, archive)
             meant = [_meant(root, known, lambda path: find([path])) for root in roots]
+            if not source_roots and meant == roots:  # a new clone need not be where the work was
+                held = outermost(starts_of({str(copy.path): copy for copy in copies}))
+                meant = held if len(held) == 1 else meant
             if meant == roots or not (found := find(meant)):
                 gaps = find_gaps(claude, roots, folders, archive, {})
-                places = [claude, *folders, *(["the archive"] if archive else [])]
-                raise _no_logs(roots, known, places, gaps)
+                places = [claude, *folders, *(["the archive"] if archived else [])]
+                places += [f"the baseline's {BRANCH}"] if copies else []
+                raise _no_logs(roots, known, places, gaps + checkpoints.gaps)
             roots = meant
-        gaps = find_gaps(claude, roots, folders, archive, found)
+        gaps = find_gaps(claude, roots, folders, archive, found) + checkpoints.gaps
         logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
+    if copied := sum(map(is_redacted_log, found)):
+        gaps.append(
+            f"Logs read from the baseline's {BRANCH}: {copied:,}. They are redacted, and may "
+            "lack the work since each session's last commit."
+        )
     if claude_dir and not os.path.isdir(claude):
         gaps.append(f"{claude} is not a folder, so work since the last sync may be missing.")
     gaps = [gap.encode(errors="replace").decode() for gap in gaps]
-    survivor = None if baseline is None else _survivor(baseline)
     return LocalInputs(roots, logs, survivor, gaps, _of_archive(found))
 
 
+def _checkpoints(
+    survivor: LocalTree | LocalEntry | None,
+    claude_dir: StrPath | None,
+    logs_dirs: Sequence[StrPath],
+    archive: Sequence[Archived],
+) -> Checkpoints:
+    entries = survivor.entries if isinstance(survivor, LocalTree) else {}
+    entry = survivor if isinstance(survivor, LocalEntry) else entries.get(".git")
+    if entry is None or not isinstance(entry.source, Path):
+        return Checkpoints()
+    packed = entries.get(".git/packed-refs")  # a reftable's refs have been written out
+    refs = packed.source if packed and isinstance(packed.source, bytes) else b""
+    return read_checkpoints(entry.source, claude_dir, logs_dirs, archive, refs)
+
+
 def _of_archive(found: Mapping[str, Source]) -> list[str]:
-    logs = [file for name, file in found.items() if name.endswith(".jsonl")]
+    logs = [f for name, f in found.items() if name.endswith(".jsonl") and not is_redacted_log(name)]
     if not (kept := [log for log in logs if isinstance(log, Archived)]):
         return []
     if len(kept) < len(logs):

@@ -12,6 +12,7 @@ from dulwich.object_format import SHA1
 from dulwich.objects import ObjectID, parse_tree
 from dulwich.pack import Pack, PackData, load_pack_index_file
 
+from replaybox.core.entire import is_checkpoint_ref
 from replaybox.core.objects import bytes_of, object_id, text_of
 from replaybox.core.tree import Content, Entry
 
@@ -216,9 +217,10 @@ class Repository:
         return [change.new for change in self.reflog("refs/stash")]
 
     def tips(self, *, stashes: bool = True) -> list[str]:
-        """The commits that branches, tags, HEAD and the stash point at."""
+        """The commits that branches, tags, HEAD and the stash point at. Entire's logs are none."""
         names = [self.head() or ""]
-        names += [value for ref, value in self.refs().items() if ref != "refs/stash"]
+        refs = {ref: value for ref, value in self.refs().items() if not is_checkpoint_ref(ref)}
+        names += [value for ref, value in refs.items() if ref != "refs/stash"]
         if stashes:
             for name in self.stashes():
                 if stash := self.commit(name):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from replaybox.core.errors import BadInputError
 from replaybox.logs.choose import choose_logs, hint, mentions, opening
+from replaybox.logs.copies import Copies
 from replaybox.logs.editions import Archived, Source, truest
 from replaybox.logs.entries import Log
 from replaybox.logs.folders import (
@@ -26,6 +27,7 @@ from replaybox.logs.projects import Project, survey
 
 __all__ = [
     "Archived",
+    "Copies",
     "Project",
     "Source",
     "find_everything",

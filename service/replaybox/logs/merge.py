@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
+from replaybox.core.entire import is_redacted_log
 from replaybox.logs.entries import CALLED, COMMANDS, Log, LogEntry, Result
 from replaybox.logs.events import Damage
 
@@ -21,7 +22,7 @@ def originals_first(logs: Iterable[Log]) -> list[Log]:
         edition = int(found[1]) if (found := _EDITION.match(log.name)) else 1
         return first, not log.started, borrowed, edition, log.last, log.name
 
-    return sorted(logs, key=rank)
+    return sorted(logs, key=lambda log: (is_redacted_log(log.name), rank(log)))
 
 
 def merge(logs: Sequence[Log]) -> list[LogEntry]:

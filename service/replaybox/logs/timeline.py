@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import msgspec
 
+from replaybox.core.entire import is_redacted_log
 from replaybox.core.errors import BadInputError
 from replaybox.logs import commands, events, relations, tools, views
 from replaybox.logs.backups import Backups
@@ -123,6 +124,8 @@ class Timeline:
             _saved_name(name): name for name in sorted(files) if "/tool-results/" in name
         }
         self._noticing = {log.name for log in logs if log.notices}
+        # The sessions of which some part is known only from a redacted copy.
+        self.redacted = {id for log in logs if is_redacted_log(log.name) for id in log.sessions}
         merged = merge(logs)
         for entry in merged:
             if entry.kind == "unknown" or (entry.kind in FILE_TOOLS and not entry.path):

@@ -11,6 +11,7 @@ from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs.edits import EditMismatch, apply_call, decode
 from replaybox.logs.events import Bash, Edit, NotebookEdit, Status, Write
+from replaybox.replay.commits.trailers import read_checkpoints
 from replaybox.replay.files.record import EVERYTHING, FileRecord
 from replaybox.replay.files.workspace import same, within
 from replaybox.replay.state import stored
@@ -25,7 +26,7 @@ git init -q
 git fetch -q --update-head-ok --no-write-fetch-head {_BUNDLE} '+refs/*:refs/*'
 head=$(git bundle list-heads {_BUNDLE} HEAD | cut -c1-40)
 branches=$(git for-each-ref --sort=-committerdate --format='%(refname)' \
-    ${{head:+--points-at=$head}} refs/heads)
+    ${{head:+--points-at=$head}} refs/heads | grep -v ^refs/heads/entire/ || true)
 branch=$(echo "$branches" | grep -xE 'refs/heads/(main|master)' || echo "$branches")
 git symbolic-ref HEAD "$(echo "${{branch:-refs/heads/main}}" | head -1)"
 git reset -q --hard $head
@@ -68,6 +69,7 @@ def start_from(context: ReplayContext, baseline: Baseline) -> None:
         _git(context, _AT_REVISION, baseline.revision)
     if repository := context.repository():
         state.baseline.tips = repository.tips()
+        state.commits.checkpoints = read_checkpoints(repository)
     if not baseline.verbatim and not context.events.start:
         _wait_for_join(context, whole_history=not baseline.revision)
     _note_files(context)

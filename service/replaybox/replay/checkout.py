@@ -10,6 +10,7 @@ from replaybox.core.tree import Entry, Tree
 from replaybox.git.repository import Repository
 from replaybox.logs.events import Bash
 from replaybox.replay.commits import making
+from replaybox.replay.commits.trailers import read_checkpoints
 from replaybox.replay.files.record import EVERYTHING, FileRecord
 from replaybox.replay.files.workspace import same, within
 from replaybox.replay.loss.judge import Judged
@@ -35,6 +36,7 @@ def start_from(context: ReplayContext, work: Work, tree: Tree) -> None:
     for path in newer:
         space.place(path, None)
     if (repository := context.repository()) and repository.work == state.root:
+        state.commits.checkpoints = read_checkpoints(repository)
         _rewind(context, repository, began)
     full = {path.rpartition("/")[0] for path in space.files(state.root)}
     for path in sorted(space.under(state.root)):

@@ -28,6 +28,7 @@ from replaybox.replay.files.lines import is_redacted_name
 from replaybox.replay.files.record import Cause, Contradicted, Doubt
 from replaybox.replay.files.workspace import Workspace, within
 from replaybox.replay.loss.measure import RestorePoints
+from replaybox.replay.redaction import distrusting
 from replaybox.replay.spelling import respell_event
 from replaybox.replay.state.checkpoint import Halt, ReplayState
 from replaybox.replay.state.context import HaltedError, ReplayContext
@@ -141,7 +142,8 @@ class Replay:
         risky = context.stops and context.timeline.heads[index].kind is events.Bash
         before = (context.space.snapshot(), encode(context.state)) if risky else None
         try:
-            self._step(index)
+            with distrusting(context, index):
+                self._step(index)
         except HaltedError as error:
             self._halt = error.halt
             if before:

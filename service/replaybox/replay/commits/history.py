@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from replaybox.git.output import printed_commits
 from replaybox.git.repository import LOOSE, Commit, Repository
-from replaybox.logs.events import Bash
+from replaybox.logs.events import Bash, Status
+from replaybox.replay.commits import trailers
 from replaybox.replay.commits.identities import identities, zones
 from replaybox.replay.commits.proof import MAX_RISK, Proof, Search
 from replaybox.replay.commits.rewrite import rewrite, store
@@ -51,7 +52,21 @@ class History:
         state.commits.made += fresh
         for record in fresh:
             self._prove(record)
+        self._add_trailer(event, [one for one in fresh if not _STASH.match(one.subject)])
         return fresh
+
+    def _add_trailer(self, event: Bash, fresh: Sequence[ReplayedCommit]) -> None:
+        """A call's one commit belongs to the call's one checkpoint, though no id proves it."""
+        if len(fresh) != 1 or not (span := (record := fresh[0]).committed):
+            return
+        # The hook copies the log during the call, so a copy often ends before the last result.
+        last = span[1] + _BACKGROUND * (event.status is Status.UNKNOWN)
+        names = trailers.written_in(self._context.state.commits.checkpoints, span[0], last)
+        repository = self._open(record.gitdir)
+        if len(names) == 1 and (commit := repository.commit(record.id)):
+            if trailers.lacks_trailer(commit.rest):
+                new = replace(commit, rest=trailers.with_trailer(commit.rest, names[0])[0])
+                rewrite(self._context, repository, {record.id: new}, since=record.event)
 
     def is_refuted(self, name: str | None) -> bool:
         """Whether no commit on top of this one can be proven."""
@@ -161,9 +176,9 @@ class History:
     ) -> tuple[Proof | None, Search]:
         context = self._context
         by_id = {other.id: other for other in made}
-        search = Search(
-            self._open(record.gitdir), by_id, (MAX_RISK - context.state.commits.risk) / 4
-        )
+        commits = context.state.commits
+        allowance = (MAX_RISK - commits.risk) / 4
+        search = Search(self._open(record.gitdir), by_id, allowance, commits.checkpoints)
         if not (targets := self._targets(record, made)):
             return None, search
         subject = context.clues.subjects.get(record.logged[:7], "")

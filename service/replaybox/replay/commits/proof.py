@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 
 from replaybox.core.objects import object_id
 from replaybox.git.repository import Commit, Repository, Signature
+from replaybox.replay.commits import trailers
 from replaybox.replay.state.commits import ReplayedCommit, Span
 
 MAX_RISK = 1e-3  # of one false proof in a job
 MAX_VARIANTS = 20_000  # of one commit, under one identity and zone
 NEAR = 11  # seconds: commits fall this close to the start or the end of their call
+_LIKELY_ROUNDS = 4
 
 # Every offset in civil use, in minutes east of UTC.
 ZONES = (
@@ -56,8 +58,14 @@ class Search:
     """One search. `spent` is the chance that a match among all it tried would be luck."""
 
     def __init__(
-        self, repository: Repository, made: Mapping[str, ReplayedCommit], allowance: float
+        self,
+        repository: Repository,
+        made: Mapping[str, ReplayedCommit],
+        allowance: float,
+        checkpoints: trailers.Checkpoints = (),
     ) -> None:
+        self._checkpoints = checkpoints
+        self._far_trailers = True  # whether to try those of checkpoints outside a commit's call
         self._repository, self._made, self._allowance = repository, made, allowance
         self.spent = 0.0
         self.exhausted = False
@@ -77,7 +85,8 @@ class Search:
         rounds = [(*setting, False) for setting in settings]
         rounds.insert(1, (*settings[0], True))
         tried: set[str] = set()
-        for identity, zone, wide in rounds:
+        for number, (identity, zone, wide) in enumerate(rounds):
+            self._far_trailers = number < _LIKELY_ROUNDS
             for variant in self._variants(record, identity, zone_text(zone), wide, {}, subject):
                 if variant.id in tried:
                     continue
@@ -119,12 +128,20 @@ class Search:
         assert commit is not None
         choices = [self._ancestor(parent, identity, zone, known) for parent in commit.parents]
         dates = list(_dates(record, commit, wide))
-        if math.prod(map(len, choices)) * len(dates) > MAX_VARIANTS:
-            self.exhausted = True
-            return
         messages = [commit.rest]
         if subject and subject != commit.subject:  # git words its own messages by version
             messages.append(commit.rest.replace(commit.subject, subject, 1))
+        span = record.committed or (commit.committer.time, commit.committer.time)
+        room = MAX_VARIANTS // max(math.prod(map(len, choices)) * len(dates), 1)
+        if not room:
+            self.exhausted = True
+            return
+        far = self._far_trailers and len(known) <= 1  # each open ancestor multiplies the variants
+        messages = [
+            text
+            for rest in messages
+            for text in trailers.messages(self._checkpoints, rest, span, far=far)[:room]
+        ]
 
         def sign(old: Signature, second: int | None) -> Signature:
             who = identity if old.identity == record.identity else old.identity

@@ -38,7 +38,7 @@ def gains_redaction(old: bytes | None, new: bytes) -> bool:
 
 
 def is_redacted_name(path: str) -> bool:
-    return "REDACTED" in path and re.search(r"/\[?REDACTED\]?(\.\w+)?$", path) is not None
+    return "REDACTED" in path and re.search(r"/\.?\[?REDACTED\]?(\.\w+)*$", path) is not None
 
 
 def is_redaction(shown: str, real: str, *, loosely: bool = False) -> bool:

@@ -42,4 +42,5 @@ class CommitsState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     open: bool = False  # the last commit is a working copy that Jujutsu still adds to
     base: str = ""  # the commit that stands for a history that did not survive
     originals: dict[str, Entry] = field(default_factory=dict)  # not yet in that commit
+    checkpoints: list[tuple[int, str]] = field(default_factory=list)  # Entire's, by second
     guessed: list[str] = field(default_factory=list)  # digests that it holds
