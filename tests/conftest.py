@@ -8,7 +8,7 @@ import pytest
 
 PROGRAMS = Path(sys.executable).parent
 USER_SETTINGS = ("REPLAYBOX_", "CLAUDE_", "ANTHROPIC_", "GIT_", "XDG_CONFIG_", "XDG_DATA_")
-USER_SETTINGS += ("AWS_", "PG", "TEMPORAL_")
+USER_SETTINGS += ("APPDATA", "WSL_", "AWS_", "PG", "TEMPORAL_")
 
 
 def isolate(patch, home):

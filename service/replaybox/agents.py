@@ -59,8 +59,9 @@ class _News:
 
 
 class Tools:
-    def __init__(self, client: Client, claude: Path | None) -> None:
-        self._client, self._claude = client, claude
+    def __init__(self, client: Client, claude: Path | None, **options: Any) -> None:
+        """The options are those of `Client.start`, which are the user's to choose."""
+        self._client, self._claude, self._options = client, claude, options
 
     def replay_status(self) -> Json:
         """What is archived, how many local files wait for it, and this project's latest session."""
@@ -198,6 +199,7 @@ class Tools:
             archived=archived,
             baseline=_survivor(baseline),
             on_progress=(news := _News()),
+            **self._options,
         )
         file = client.read_file(job, inside, step=step, before=moment)
         reason = redact(file.reason).text
@@ -238,6 +240,7 @@ class Tools:
             baseline=_survivor(baseline),
             list_edits=edits,
             on_progress=(news := _News()),
+            **self._options,
         )
         points = self._client.restore_points(job)[::-1][offset : offset + limit + 1]
         return _items("restore_points", list(map(_point, points)), limit, offset) | news.found
@@ -256,12 +259,12 @@ class Tools:
 _WRITERS = ("replay_checkpoint", "replay_tag", "replay_recover_file")
 
 
-def serve(client: Client, claude: Path | None) -> None:
+def serve(client: Client, claude: Path | None, **options: Any) -> None:
     """Until stdin closes."""
     server = MCPServer(
         "replaybox", instructions=_INSTRUCTIONS, version=version("replaybox"), log_level="WARNING"
     )
-    tools = Tools(client, claude)
+    tools = Tools(client, claude, **options)
     for name in vars(Tools):
         if name.startswith("replay_"):
             hints = ToolAnnotations(read_only_hint=name not in _WRITERS, destructive_hint=False)

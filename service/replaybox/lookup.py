@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from replaybox.client import Client, Progress
 from replaybox.local.entire import read_checkpoints
@@ -20,6 +21,7 @@ def replayed_for(
     list_edits: bool = False,
     fetch_tools: bool = False,
     on_progress: Callable[[Progress], None] = lambda _: None,
+    **options: Any,
 ) -> tuple[str, str, str]:
     """`replayed` for the project that held a file; its root; and the file's path."""
     archive = client.archived_files() if archived else []
@@ -37,6 +39,7 @@ def replayed_for(
         baseline=baseline,
         list_edits=list_edits,
         fetch_tools=fetch_tools,
+        **options,
     )
     return job, root, path
 
@@ -52,8 +55,12 @@ def replayed(
     baseline: tuple[Path, str] | None = None,
     list_edits: bool = False,
     fetch_tools: bool = False,
+    **options: Any,
 ) -> str:
-    """The id of a recovery of the whole project. `baseline` is a path and a revision."""
+    """The id of a recovery of the whole project. `baseline` is a path and a revision.
+
+    The other options are those of `Client.start`.
+    """
     survivor, revision = baseline or (None, "")
     job = client.start(
         source_roots=roots,
@@ -67,6 +74,7 @@ def replayed(
         reuse=True,
         working=True,
         on_progress=on_progress,
+        **options,
     )
     if job.state in ("failed", "cancelled", "interrupted"):
         job = client.resume(job.id)

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC
-from typing import Literal
+from typing import Literal, TypeVar
 
 from google.protobuf.message import DecodeError
 from google.protobuf.proto import parse_length_prefixed
 from google.protobuf.timestamp_pb2 import Timestamp
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError
@@ -23,6 +24,7 @@ from replaybox.jobs.model import (
     InputFile,
     Inputs,
     Override,
+    SightingInput,
     Spec,
 )
 from replaybox.logs.limits import LogLimits
@@ -31,6 +33,7 @@ from replaybox.settings import Settings
 from replaybox.store.uploads import Uploads
 from replaybox.v1 import blobs_pb2, recovery_pb2
 
+_Item = TypeVar("_Item", blobs_pb2.ManifestEntry, recovery_pb2.Sighting)
 _HASH = re.compile(r"[0-9a-f]{64}")
 _ENTRY_TAG = b"\n"  # what precedes each entry of a serialized Manifest
 _KINDS: dict[int, tuple[Literal["file", "dir", "link"], int]] = {
@@ -141,6 +144,8 @@ def inputs(
     given: recovery_pb2.RecoverySpec, uploads: Uploads, owner: str, settings: Settings
 ) -> Inputs:
     found = _inputs(given, uploads, owner, settings)
+    if given.sightings.chunks:
+        found = replace(found, sightings=_sightings(given.sightings, uploads, owner, settings))
     within(
         _size(found.chunks()),
         settings.max_upload_bytes,
@@ -189,6 +194,30 @@ def _inputs(
             "Use a baseline without it.",
         )
     return Inputs(logs, BaselineInput(files, bundle, baseline.revision, baseline.verbatim))
+
+
+def _sightings(
+    file: blobs_pb2.File, uploads: Uploads, owner: str, settings: Settings
+) -> list[SightingInput]:
+    chunks, advice = _chunks(file), "Send fewer, or add --no-editor-history."
+    within(_size(chunks), LIMITS.max_manifest_bytes, "Bytes in the list of sightings", advice)
+    places = require(uploads, owner, chunks)
+    listed = b"".join(uploads.read(places[name]) for name, _ in chunks)
+    found: list[SightingInput] = []
+    for one in _entries(listed, recovery_pb2.Sighting, "Sightings"):
+        named = 0 < len(one.source) <= 100 and one.source.isprintable()
+        if not (named and one.HasField("time") and 0 < len(one.path) <= 4096) or 0 in one.path:
+            raise BadInputError(
+                f"The sighting of {_shown(one.path)} is malformed. Give it a path, a time, and "
+                "a source of up to 100 printable characters."
+            )
+        content = _chunks(one.content) if one.HasField("content") else None
+        what = f"Bytes in a sighting of {_shown(one.path)}"
+        within(_size(content or []), LIMITS.max_baseline_file_bytes, what, advice)
+        executable = one.executable if one.HasField("executable") else None
+        found.append(SightingInput(seconds(one.time), one.path, one.source, content, executable))
+        within(len(found), settings.max_files, "Sightings", advice)
+    return found
 
 
 def seconds(given: Timestamp) -> float:
@@ -249,7 +278,8 @@ def _manifest(
         within(len(files), settings.max_files, "Files and folders", advice)
         within(spelt, LIMITS.max_manifest_bytes, "Bytes of paths", "Send fewer files.")
 
-    for entry in _entries(b"".join(uploads.read(found[name]) for name, _ in chunks)):
+    listed = b"".join(uploads.read(found[name]) for name, _ in chunks)
+    for entry in _entries(listed, blobs_pb2.ManifestEntry, "Manifest"):
         if entry.path in files:
             raise _bad_manifest(entry.path, "is listed twice")
         add(manifest_entry(entry))
@@ -261,19 +291,19 @@ def _manifest(
     return [files[path] for path in sorted(files)]
 
 
-def _entries(manifest: bytes) -> Iterator[blobs_pb2.ManifestEntry]:
+def _entries(manifest: bytes, kind: type[_Item], name: str) -> Iterator[_Item]:
     """One at a time, so that too many are refused before they fill the memory."""
     stream = io.BytesIO(manifest)
     with suppress(DecodeError, ValueError, OverflowError):
         while (tag := stream.read(1)) == _ENTRY_TAG:
-            entry = parse_length_prefixed(blobs_pb2.ManifestEntry, stream)
+            entry = parse_length_prefixed(kind, stream)
             if entry is None:
                 break
             yield entry
         if not tag:
             return
     raise BadInputError(
-        "A manifest cannot be decoded. Upload a serialized replaybox.v1.Manifest.",
+        f"A manifest cannot be decoded. Upload a serialized replaybox.v1.{name}.",
         reason="BAD_MANIFEST",
     )
 

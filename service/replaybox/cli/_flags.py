@@ -102,6 +102,18 @@ logs = group(
         help="Also read the logs that only the archive still has.  [default: --archived]",
     ),
 )
+editors = group(
+    click.option(
+        "--editor-history/--no-editor-history",
+        default=True,
+        help="Also use the saves that VS Code and its kin keep.  [default: --editor-history]",
+    ),
+    click.option(
+        "--send-ignored",
+        is_flag=True,
+        help="Send a server the saves of files that git ignores, such as .env, too.",
+    ),
+)
 destination = group(
     click.option("--target", type=path, metavar="DIR", help="Put the project in this folder."),
     click.option("--output", type=path, metavar="TREE.tar.gz", help="Save it as a tarball."),

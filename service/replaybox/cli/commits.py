@@ -69,6 +69,7 @@ _shared = _flags.group(
         help="Where the logs say the project was.  [default: the repository]",
     ),
     _flags.logs,
+    _flags.editors,
     _flags.fetch_tools,
     click.option(
         "--baseline", type=_flags.text, metavar="REV", help="Build on this commit.  [default: HEAD]"

@@ -10,8 +10,9 @@ from replaybox.core.errors import needs_extra
 
 @click.command("mcp")
 @_flags.claude_dir
+@_flags.editors
 @_server.options
-def command(claude_dir: Path | None) -> None:
+def command(claude_dir: Path | None, **editors: bool) -> None:
     """Offer the archive and file recovery to an agent, as MCP tools on stdin and stdout.
 
     \b
@@ -21,4 +22,4 @@ def command(claude_dir: Path | None) -> None:
     with needs_extra("mcp", "The MCP server"):
         from replaybox.agents import serve
     with _server.chosen().connect() as client:
-        serve(client, claude_dir)
+        serve(client, claude_dir, **editors)

@@ -3,6 +3,7 @@
 import os
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -23,6 +24,7 @@ from replaybox.lookup import replayed_for
 @click.option("--output", type=_flags.path, metavar="FILE", help="Save it as this new file.")
 @_history.source_roots
 @_flags.logs
+@_flags.editors
 @_flags.baseline
 @_flags.fetch_tools
 @_flags.as_json
@@ -41,6 +43,7 @@ def command(
     baseline: tuple[Path, str] | None,
     fetch_tools: bool,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Print a file with accidents undone, even a deleted or renamed one, or list its versions."""
     if not typed:
@@ -63,6 +66,7 @@ def command(
                 baseline=baseline,
                 fetch_tools=fetch_tools,
                 on_progress=show,
+                **options,
             )
         if listing:
             _list(root, client.file_versions(job, path, before=before), as_json=as_json)

@@ -1,6 +1,7 @@
 """replaybox replay"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -25,6 +26,7 @@ from replaybox.lookup import replayed
 )
 @_history.source_roots
 @_flags.logs
+@_flags.editors
 @_flags.baseline
 @_flags.as_json
 @_server.options
@@ -40,6 +42,7 @@ def command(
     archived: bool,
     baseline: tuple[Path, str] | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """List a session's steps, or show what one of them did.
 
@@ -58,7 +61,14 @@ def command(
         roots = source_roots or (root,)
         with display(trace=False) as show:
             job = replayed(
-                client, roots, claude_dir, folders, show, archived=archived, baseline=baseline
+                client,
+                roots,
+                claude_dir,
+                folders,
+                show,
+                archived=archived,
+                baseline=baseline,
+                **options,
             )
         steps = client.steps(job, session=session) if step is None else []
         if path is not None:

@@ -112,6 +112,8 @@ class RecoveryCalls:
         claude_dir: StrPath | None = None,
         logs_dirs: Sequence[StrPath] = (),
         archived: bool = True,
+        editor_history: bool = True,
+        send_ignored: bool = False,
         baseline: StrPath | None = None,
         revision: str = "",
         verbatim: bool = False,
@@ -148,7 +150,9 @@ class RecoveryCalls:
         state at the first event. A time without a zone is local. With `reuse`, an earlier
         recovery that was started so, from the same files and options, is returned as it stands,
         unless the service was upgraded since. Logs that only an archive still has are read too,
-        unless `archived` is false; nothing is added to it.
+        unless `archived` is false; nothing is added to it. So are the editor's saves of the
+        project's files, unless `editor_history` is false; those that git may ignore go to a server
+        only with `send_ignored`.
 
         `undo_no_others` undoes only the restore points in `undo`, and `list_edits` makes ordinary
         edits restore points too. `from_checkout` says that `baseline` is the project as it is now,
@@ -172,6 +176,8 @@ class RecoveryCalls:
         archive = self.archived_files() if archived else []
         narrow = self.archived_files if archive and self._address else None
         inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline, archive, narrow)
+        if editor_history and not dry_run:
+            inputs = inputs.with_editor_history(with_ignored=send_ignored or not self._address)
         spec = pb.RecoverySpec(
             source_roots=inputs.roots,
             options=pb.ReplayOptions(

@@ -71,6 +71,8 @@ class _Options(TypedDict, total=False):
     claude_dir: str | os.PathLike[str] | None
     logs_dirs: Sequence[str | os.PathLike[str]]
     archived: bool
+    editor_history: bool
+    send_ignored: bool
     fetch_tools: bool
     baseline: str | None
     before: datetime | None
@@ -198,6 +200,8 @@ class CommitCalls(RecoveryCalls):
             claude_dir=options.get("claude_dir"),
             logs_dirs=options.get("logs_dirs", ()),
             archived=options.get("archived", True),
+            editor_history=options.get("editor_history", True),
+            send_ignored=options.get("send_ignored", False),
             fetch_tools=options.get("fetch_tools", False),
             baseline=git.history(seen) if baseline else None,
             revision=baseline,

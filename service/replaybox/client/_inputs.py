@@ -4,11 +4,11 @@ import os
 import re
 import stat
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from replaybox.client import _baseline, _foreign
+from replaybox.client import _baseline, _foreign, _sightings
 from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._connection import Connection
 from replaybox.client._upload import Uploader
@@ -36,6 +36,7 @@ from replaybox.v1 import info_pb2, recovery_pb2
 
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _SHOWN = 20
+_MOST_GAPS = 20
 _MOST_SEARCHED_REMOTELY = 16 << 20  # bytes; beyond that the server searches its archive itself
 
 
@@ -46,6 +47,12 @@ class LocalInputs:
     baseline: LocalTree | LocalEntry | None
     gaps: list[str]  # what the logs are known to lack
     news: list[str]
+    sightings: _sightings.LocalSightings = field(default_factory=_sightings.LocalSightings)
+
+    def with_editor_history(self, *, with_ignored: bool) -> "LocalInputs":
+        found = _sightings.gather(self.roots, self.logs, self.baseline, with_ignored=with_ignored)
+        gaps = [*self.gaps[: _MOST_GAPS - len(found.gaps)], *found.gaps]
+        return replace(self, sightings=found, gaps=gaps)
 
 
 def gather(
@@ -157,6 +164,8 @@ def upload(
 
     with Uploader(connection, limits, on_read) as uploader:
         spec.logs.CopyFrom(uploader.manifest(logs))
+        if inputs.sightings.saves:
+            spec.sightings.CopyFrom(inputs.sightings.upload(uploader))
         if isinstance(baseline, LocalTree):
             spec.baseline.tree.CopyFrom(uploader.manifest(baseline.entries))
         elif baseline:

@@ -57,7 +57,7 @@ class Files:
         after = next((v for v in later if not v.same_file(now) or not v.mode), None)
         event = self._timeline[after.event] if after else None
         if now.mode:
-            if after and isinstance(event, EVIDENCE):
+            if after and not after.source and isinstance(event, EVIDENCE):
                 why = f"step {after.event} found it changed, and the logs do not say since when"
                 return Finding(now, "doubtful", why)
             return found
@@ -89,7 +89,11 @@ class Files:
             return found
         heads = enumerate(self._timeline.heads)
         stop = next((n for n, head in heads if head.time >= before), len(self._timeline))
-        if kept := [each for each in found if each.version.event < stop]:
+        if kept := [
+            each
+            for each in found
+            if (each.version.time < before if each.version.source else each.version.event < stop)
+        ]:
             return kept
         first = found[0].version.event
         raise _no_file(f"{name} first shows at step {first}, after that time. Give a later one.")
@@ -136,7 +140,8 @@ class Files:
         if not version.mode:
             gone = f"step {version.event} removed it" if version.event >= 0 else ""
             return Finding(version, "absent", gone, loss)
-        return Finding(version, "doubtful" if version.doubt else "present", version.doubt, loss)
+        reason = version.doubt or (version.source and f"taken from {version.source}")
+        return Finding(version, "doubtful" if version.doubt else "present", reason, loss)
 
     def _never(self, name: str) -> str:
         known = self._versions.by_path

@@ -23,6 +23,8 @@ class Version:
     digest: str = ""  # SHA-256 of the content, or of a link's target
     doubt: str = ""  # why it may be wrong, or with mode 0 why it is missing
     place: tuple[int, int] | None = None  # its chunk and row, if the journal holds its content
+    source: str = ""  # if a sighting next to the event gave it
+    time: float = 0.0  # of that sighting
 
     def same_file(self, other: "Version") -> bool:
         return (self.mode, self.digest) == (other.mode, other.digest)
@@ -78,9 +80,8 @@ class Versions:
     def _add(self, row: Row, place: tuple[int, int]) -> None:
         path, inline = text_of(row.path), bool(row.mode) and not row.digest
         digest = hashlib.sha256(row.data).hexdigest() if inline else row.digest
-        new = Version(
-            path, row.event, row.mode, digest, text_of(row.doubt), place if inline else None
-        )
+        doubt, held = text_of(row.doubt), place if inline else None
+        new = Version(path, row.event, row.mode, digest, doubt, held, row.source, row.time)
         old = self.at(path, row.event)
         if not old.same_file(new):
             self.by_event.setdefault(row.event, []).append(path)

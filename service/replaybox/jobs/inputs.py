@@ -8,7 +8,7 @@ from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
 from replaybox.core.tree import Entry, Tree
 from replaybox.jobs.model import Chunks, Inputs
-from replaybox.replay.state.options import Baseline
+from replaybox.replay.state.options import Baseline, Sighting
 from replaybox.store.contents import JobContent
 from replaybox.store.uploads import Location, Uploads
 
@@ -62,6 +62,18 @@ class InputReader:
                 file.kind, file.mode, file.mtime_ns, size, digest, text_of(file.target)
             )
         return Baseline(tree, "", given.revision, given.verbatim)
+
+    def sightings(self, content: JobContent) -> list[Sighting]:
+        return [
+            Sighting(
+                one.time,
+                text_of(one.path),
+                one.source,
+                "" if one.chunks is None else self._lend(one.chunks, content),
+                one.executable,
+            )
+            for one in self._inputs.sightings or ()
+        ]
 
     def _open(self, chunks: Chunks) -> BinaryIO:
         self._check()

@@ -30,15 +30,25 @@ class BaselineInput(msgspec.Struct, frozen=True):
     verbatim: bool = False
 
 
+class SightingInput(msgspec.Struct, frozen=True, array_like=True):
+    time: float
+    path: bytes
+    source: str
+    chunks: Chunks | None  # None if there was no such file
+    executable: bool | None = None
+
+
 class Inputs(msgspec.Struct, frozen=True):
     logs: list[InputFile]
     baseline: BaselineInput | None = None
     version: Literal[1] = 1
+    sightings: list[SightingInput] | msgspec.UnsetType = msgspec.UNSET
 
     def chunks(self) -> Chunks:
         baseline = self.baseline or BaselineInput()
         files = self.logs + (baseline.tree or [])
-        return [chunk for file in files for chunk in file.chunks] + (baseline.bundle or [])
+        seen = [chunk for one in self.sightings or () for chunk in one.chunks or ()]
+        return [chunk for file in files for chunk in file.chunks] + (baseline.bundle or []) + seen
 
 
 class Override(msgspec.Struct, frozen=True):

@@ -244,6 +244,7 @@ class Run:
                 content,
                 self._open_sandbox,
                 baseline=baseline,
+                sightings=reader.sightings(content),
                 saved=saved,
                 trace=self._trace if self._spec.debug else None,
                 toolbox=self._toolbox,

@@ -3,7 +3,7 @@
 import bisect
 import posixpath
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -29,12 +29,14 @@ from replaybox.replay.files.record import Cause, Contradicted, Doubt
 from replaybox.replay.files.workspace import Workspace, within
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.redaction import distrusting
+from replaybox.replay.sightings import Sightings
 from replaybox.replay.spelling import respell_event
 from replaybox.replay.state.checkpoint import Halt, ReplayState
 from replaybox.replay.state.context import HaltedError, ReplayContext
 from replaybox.replay.state.journal import FileJournal
-from replaybox.replay.state.options import Baseline, Options, Result, Saved
+from replaybox.replay.state.options import Baseline, Options, Result, Saved, Sighting
 from replaybox.replay.state.report_format import iso
+from replaybox.replay.state.sightings import schedule
 from replaybox.replay.state.stored import decode, encode
 
 
@@ -48,6 +50,7 @@ class Replay:
         open_sandbox: OpenSandbox,
         *,
         baseline: Baseline | None = None,
+        sightings: Sequence[Sighting] = (),
         saved: Saved | None = None,
         trace: Callable[[str], None] | None = None,
         toolbox: Toolbox | None = None,
@@ -80,6 +83,10 @@ class Replay:
                 )
                 self._damage.setdefault(next(after, len(timeline)) - 1, []).append(damage)
         self._enter(ReplayContext(timeline, plan, options, chosen, space, state, trace, toolbox))
+        placed = schedule(timeline, sightings, chosen, options.cutoff)
+        if baseline and baseline.verbatim:  # it has what came of them
+            placed.pop(chosen.start, None)
+        self._context.sightings = placed
 
     def _enter(self, context: ReplayContext) -> None:
         self._context = context
@@ -114,6 +121,8 @@ class Replay:
             if not self._step_or_halt(index):
                 break
             progress(index + 1, context.events.stop)
+        if self.finished and not self._halt:
+            self._take_sightings(context.events.stop)
         self._journal.flush(self._context)
         state = self._context.state
         return Saved(context.space.snapshot(), encode(state), state.root, state.position)
@@ -137,6 +146,7 @@ class Replay:
 
     def _step_or_halt(self, index: int) -> bool:
         context = self._context
+        self._take_sightings(index)
         self._points.before_event(index)
         # Only a command can halt after it has changed something.
         risky = context.stops and context.timeline.heads[index].kind is events.Bash
@@ -163,6 +173,32 @@ class Replay:
         if context.space.touched or context.ledger.touched:
             self._journal.record(context, index)
         return True
+
+    def _take_sightings(self, index: int) -> None:
+        """Those just before this event, or after the last."""
+        context, join = self._context, self._context.state.baseline.join
+        if index not in context.sightings or context.state.sighted >= index:
+            return
+        sightings = Sightings(context, self._points, index)
+        since = context.timeline.heads[max(index - 1, 0)].time
+        for one in sightings.due():
+            if (path := sightings.place(one)) is None:
+                continue
+            if sightings.changes(one, path) and index < context.events.stop:
+                moment = events.Prompt(
+                    time=one.time, ended=one.time, session="", log="", line=0, text=""
+                )
+                checker = Checker(context, self._points, index, moment)
+                handcommits.catch_up(checker, self._commands, moment, since)
+                since = one.time
+            if join:
+                baselines.remember_versions(context, join, index)
+            sightings.weigh(one, path)
+            # The history has only logged steps, so what follows the last one goes with it.
+            self._journal.record(context, min(index, context.events.stop - 1), one)
+        if join:
+            baselines.remember_versions(context, join, index)
+        context.state.sighted = index
 
     def _step(self, index: int) -> None:
         context = self._context

@@ -194,6 +194,7 @@ class RecoverySpec(_message.Message):
     IMAGE_FIELD_NUMBER: _builtins.int
     MODEL_CLASSIFIER_FIELD_NUMBER: _builtins.int
     LOG_GAPS_FIELD_NUMBER: _builtins.int
+    SIGHTINGS_FIELD_NUMBER: _builtins.int
     FETCH_TOOLS_FIELD_NUMBER: _builtins.int
     no_bash: _builtins.bool
     """Run no command, and flag what the skipped ones could have changed."""
@@ -244,6 +245,10 @@ class RecoverySpec(_message.Message):
         report's `advice`, so that the result does not read as all clear.
         """
 
+    @_builtins.property
+    def sightings(self) -> _blobs_pb2.File:
+        """A serialized `Sightings`: what other sources than the logs show of the project's files."""
+
     def __init__(
         self,
         *,
@@ -258,15 +263,84 @@ class RecoverySpec(_message.Message):
         image: _builtins.str = ...,
         model_classifier: Global___ModelClassifier | None = ...,
         log_gaps: _abc.Iterable[_builtins.str] | None = ...,
+        sightings: _blobs_pb2.File | None = ...,
         fetch_tools: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "logs", b"logs", "model_classifier", b"model_classifier", "options", b"options"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "logs", b"logs", "model_classifier", b"model_classifier", "options", b"options", "sightings", b"sightings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "fetch_tools", b"fetch_tools", "image", b"image", "log_gaps", b"log_gaps", "logs", b"logs", "model_classifier", b"model_classifier", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "source_roots", b"source_roots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "debug", b"debug", "dry_run", b"dry_run", "fetch_tools", b"fetch_tools", "image", b"image", "log_gaps", b"log_gaps", "logs", b"logs", "model_classifier", b"model_classifier", "no_bash", b"no_bash", "options", b"options", "overrides", b"overrides", "sightings", b"sightings", "source_roots", b"source_roots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecoverySpec: _TypeAlias = RecoverySpec  # noqa: Y015
+
+@_typing.final
+class Sightings(_message.Message):
+    """Evidence that takes its place among the logged events by time, and takes no event's number."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIGHTINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sightings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Sighting]:
+        """In any order."""
+
+    def __init__(
+        self,
+        *,
+        sightings: _abc.Iterable[Global___Sighting] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sightings", b"sightings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Sightings: _TypeAlias = Sightings  # noqa: Y015
+
+@_typing.final
+class Sighting(_message.Message):
+    """What a path held at one time, exactly."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    EXECUTABLE_FIELD_NUMBER: _builtins.int
+    path: _builtins.bytes
+    """Absolute, under one of the source roots. One that lies elsewhere is not used."""
+    source: _builtins.str
+    """What showed it, for the report, such as "a save in VS Code". Up to 100 characters. Required."""
+    executable: _builtins.bool
+    """Unset if the source does not show it."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When. Required."""
+
+    @_builtins.property
+    def content(self) -> _blobs_pb2.File:
+        """The file's bytes. Unset says that there was no such file."""
+
+    def __init__(
+        self,
+        *,
+        path: _builtins.bytes = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        source: _builtins.str = ...,
+        content: _blobs_pb2.File | None = ...,
+        executable: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_executable", b"_executable", "content", b"content", "executable", b"executable", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_executable", b"_executable", "content", b"content", "executable", b"executable", "path", b"path", "source", b"source", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__executable: _TypeAlias = _typing.Literal["executable"]  # noqa: Y015
+    _WhichOneofArgType__executable: _TypeAlias = _typing.Literal["_executable", b"_executable"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__executable) -> _WhichOneofReturnType__executable | None: ...
+
+Global___Sighting: _TypeAlias = Sighting  # noqa: Y015
 
 @_typing.final
 class ModelClassifier(_message.Message):

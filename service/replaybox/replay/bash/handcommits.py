@@ -28,8 +28,14 @@ from replaybox.replay.state.context import ReplayContext
 _COMMIT_ALL = "git add -A && git commit"
 
 
-def catch_up(checker: Checker, commands: Commands, prompt: Prompt) -> None:
-    """People commit between turns, so each prompt is a moment to try."""
+def catch_up(
+    checker: Checker, commands: Commands, prompt: Prompt, since: float | None = None
+) -> None:
+    """People commit between turns, so each prompt is a moment to try.
+
+    So is each change by hand. Then the files have been as they are `since` a time, and only a
+    commit that gets its id is made.
+    """
     context, index = checker.context, checker.index
     if not index or not is_active(context):
         return
@@ -42,8 +48,11 @@ def catch_up(checker: Checker, commands: Commands, prompt: Prompt) -> None:
             return
         if MOVES_HEAD.search(clues.commands.get(lacking.deadline, "")):
             return
-        if not lacking.elsewhere and _prove(checker, commands.history, prompt, lacking.ids[0]):
+        short = lacking.ids[0]
+        if not lacking.elsewhere and _prove(checker, commands.history, prompt, short, since):
             continue
+        if since is not None:
+            return
         due = [s for s in lacking.ids if s in clues.dates and time_of(context, s, 0) <= prompt.time]
         last_chance = all(heads[at].kind is not Prompt for at in range(index + 1, lacking.deadline))
         if not last_chance:
@@ -75,7 +84,9 @@ def _as_step(context: ReplayContext, index: int, prompt: Prompt, text: str) -> B
     return BashStep(index, event, text)
 
 
-def _prove(checker: Checker, history: History, prompt: Prompt, short: str) -> bool:
+def _prove(
+    checker: Checker, history: History, prompt: Prompt, short: str, since: float | None
+) -> bool:
     """Make the commit if the files, as they are or as they are next seen, give its id."""
     context, index = checker.context, checker.index
     repository, subject = making.project(context), context.clues.subjects[short]
@@ -84,6 +95,7 @@ def _prove(checker: Checker, history: History, prompt: Prompt, short: str) -> bo
         return False
     event = _as_step(context, index, prompt, _COMMIT_ALL).event
     found = lookahead.guesses(context, index, event, context.space.snapshot(), repository.work)
+    found = found if since is None else []
     start, tried = context.space.snapshot(), [making.files_of(context, head)]
     for guesses, untracked in itertools.product([(), *lookahead.selections(found)], (True, False)):
         instead = {guess.path: guess.entry for guess in guesses}
@@ -95,7 +107,7 @@ def _prove(checker: Checker, history: History, prompt: Prompt, short: str) -> bo
         record = ReplayedCommit("", repository.gitdir, index, subject, logged=short, unlogged=True)
         if short not in context.clues.dates:
             record.identity, record.tied = commit.author.identity, True
-            record.committed = int(event.time), int(event.ended)
+            record.committed = int(since or event.time), int(event.ended)
         if history.keep_if_proven(record, commit):
             making.advance(context, current_ref(context), record.id)
             for guess in guesses:

@@ -24,7 +24,7 @@ from replaybox.replay.files.record import (
 from replaybox.replay.files.workspace import same
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.state.context import ReplayContext
-from replaybox.replay.state.points import Sign
+from replaybox.replay.state.points import NO_SIGN, Sign
 
 _SAMPLE = 15  # files, as old clients take to choose a new file's line ending
 
@@ -41,8 +41,16 @@ class Healer:
     """Acts for one event."""
 
     def __init__(
-        self, context: ReplayContext, points: RestorePoints, index: int, event: Event
+        self,
+        context: ReplayContext,
+        points: RestorePoints,
+        index: int,
+        event: Event,
+        *,
+        expected: bool = False,
     ) -> None:
+        """A difference is `expected` where the evidence dates a change, so that it is no halt."""
+        self._expected, self._dated = expected, Sign.DATED if expected else NO_SIGN
         self._context, self._points, self._index, self._event = context, points, index, event
         self._space, self._ledger = context.space, context.ledger
 
@@ -104,24 +112,37 @@ class Healer:
             before = space.snapshot()
             for place in held:
                 space.place(place, None)
-            self._points.measure_unseen(self._index, before, f"{source} shows files gone")
+            reason = f"{source} shows files gone"
+            self._points.measure_unseen(self._index, before, reason, self._dated)
         for place in places:
             for path in ledger.under(place) if place in held else [place]:
                 if space.kind(path) is None:
                     ledger.forget(path)
 
-    def heal(self, path: str, data: bytes, source: str, sets: Aspect = WHOLE_TEXT) -> None:
-        """Give the file this content, which is right in the aspects that it `sets`."""
+    def heal(
+        self,
+        path: str,
+        data: bytes,
+        source: str,
+        sets: Aspect = WHOLE_TEXT,
+        signs: Sign | None = None,
+    ) -> None:
+        """Give the file this content, which is right in the aspects that it `sets`.
+
+        With `signs`, what that takes away is measured whatever its size.
+        """
         context, ledger = self._context, self._ledger
         current, old = self._space.read(path), ledger.records.get(path)
         doubts = ledger.doubts(path)
-        if current is not None and not doubts:
+        if current is not None and not doubts and not self._expected:
             self._halt(path, f"{source} differs from the replay", "took the logged content")
             self._doubt_copies(path)
-        signs = self._points.watches_heal(self._index, path, current, data) if current else None
+        if current and signs is None:
+            signs = self._points.watches_heal(self._index, path, current, data)
         before = self._space.snapshot() if signs is not None else {}
         self._space.write(path, data)
         if signs is not None:
+            signs |= self._dated
             self._points.measure_unseen(self._index, before, f"{source} shows work undone", signs)
         origin = old.origin if old and current is not None else "seen"
         ledger.changed(
@@ -213,6 +234,8 @@ class Healer:
                 self._space.write(path, data, 0o755)
             reason = "it is a script, and the logs do not show whether it was executable"
             self._ledger.doubt(path, self.doubt(Cause.UNSHOWN, reason, Aspect.MODE))
+        if self._expected and self._event.time >= self._context.timeline.heads[0].time:
+            return
         state.files.predates_logs = True
         if older and not state.baseline.tips and (entry := self._space.entry(path)):
             state.commits.originals.setdefault(path, entry)
@@ -227,5 +250,5 @@ class Healer:
             self._ledger.doubt(path, self.doubt(Cause.UNSHOWN, reason, Aspect.ENCODING))
 
     def _halt(self, path: str, reason: str, action: str) -> None:
-        if self._context.inside(path):
+        if self._context.inside(path) and not self._expected:
             self._context.halt(self._index, f"{self._context.name(path)}: {reason}", action, path)

@@ -54,7 +54,14 @@ _AHEAD: WeakKeyDictionary[Timeline, dict[tuple[int, str], _Digest]] = WeakKeyDic
 def guesses(context: ReplayContext, index: int, event: Bash, tree: Tree, work: str) -> list[Guess]:
     """How files may have differed from `tree` when this command committed."""
     found: dict[str, Guess] = {}
-    for path, (data, later) in _next_sightings(context, index, tree, work).items():
+    shown = next_shown(context, index, tree, work)
+    ahead = (at for at in context.sightings if index < at < index + HORIZON)
+    for later in sorted(ahead, reverse=True):  # so that each file's first one stays
+        for one in reversed(context.sightings[later]):
+            if one.digest and "/.git/" not in one.path:
+                if shown.get(one.path, (None, later))[1] >= later:
+                    shown[one.path] = (context.space.content.get(one.digest), later)
+    for path, (data, later) in shown.items():
         entry = tree.get(path)
         if context.inside(path) and data is not None and data != context.space.bytes_of(entry):
             digest = context.space.content.put(data)
@@ -104,7 +111,7 @@ def selections(options: list[Guess]) -> Iterator[tuple[Guess, ...]]:
     return itertools.islice(dict.fromkeys(chosen), MAX_TRIES)
 
 
-def _next_sightings(
+def next_shown(
     context: ReplayContext, index: int, tree: Tree, work: str
 ) -> dict[str, tuple[bytes | None, int]]:
     """The first whole sight of each file before anything logged changes it; None if it does."""

@@ -33,6 +33,7 @@ def read_reaction(turns: Turns, point: RestorePoint, *, vague: bool = True) -> R
     gone = _with_folders(point.lost)
     for distance, turn in enumerate(turns.all[own:]):
         since = turn.span.start if distance or noticed else point.event + 1
+        since = point.event if point.has(Sign.DATED) and not distance else since
         seen = _Stretch(point, gone, turn, since, vague=vague)
         idle_after = distance == 1 and not any(later.written for later in turns.all[own + 1 :])
         why = seen.looks(max(distance, noticed), idle_after=idle_after)

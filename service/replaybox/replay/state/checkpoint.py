@@ -41,6 +41,7 @@ class ReplayState(Stored):
     root: str
     position: int = 0
     started: bool = False
+    sighted: int = -1  # the sightings before this event have been weighed
     files: FilesState = field(default_factory=FilesState)
     commits: CommitsState = field(default_factory=CommitsState)
     restore_points: list[RestorePoint] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """What every part of a replay works on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from replaybox.core.execution import STANDINS, Command, Outcome
@@ -18,6 +18,7 @@ from replaybox.replay.state.checkpoint import Halt, ReplayState
 from replaybox.replay.state.clues import Clues, gather
 from replaybox.replay.state.image import Image
 from replaybox.replay.state.options import Options
+from replaybox.replay.state.sightings import Schedule
 
 
 class HaltedError(Exception):
@@ -36,6 +37,7 @@ class ReplayContext:
     state: ReplayState
     trace: Callable[[str], None] | None
     toolbox: Toolbox | None = None  # with --fetch-tools
+    sightings: Schedule = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         self.ledger = Ledger(self.state.files, self.space.entry)

@@ -11,6 +11,7 @@ from replaybox.core.objects import bytes_of
 from replaybox.replay.files.ledger import Ledger
 from replaybox.replay.state.checkpoint import ReplayState
 from replaybox.replay.state.context import ReplayContext
+from replaybox.replay.state.options import Sighting
 
 VERSION = 1
 LINK = 0o120000
@@ -26,6 +27,8 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     data: bytes  # the content or the link's target, unless `digest` names it
     digest: str
     doubt: bytes  # why it may be wrong, or with mode 0 why it is missing
+    source: str = ""  # if a sighting gave it, and not the event
+    time: float = 0.0  # of that sighting
 
 
 def read_chunk(data: bytes) -> list[Row]:
@@ -49,7 +52,7 @@ class FileJournal:
         self._rows: list[Row] = []
         self._size = 0
 
-    def record(self, context: ReplayContext, event: int) -> None:
+    def record(self, context: ReplayContext, event: int, seen: Sighting | None = None) -> None:
         """Add a row for each file that the event changed, or changed the verdict on."""
         space, ledger, prefix = context.space, context.ledger, context.state.root + "/"
         for path in sorted(space.touched | ledger.touched):
@@ -63,7 +66,10 @@ class FileJournal:
                 mode, digest = 0o100755 if entry.mode & 0o100 else 0o100644, entry.digest
             said = None if space.kind(path) == "dir" else context.verdict(path, event + 1)
             reason = bytes_of(said.reason) if said and said.doubts else b""
-            self._rows.append(Row(event, bytes_of(path[len(prefix) :]), mode, data, digest, reason))
+            row = Row(event, bytes_of(path[len(prefix) :]), mode, data, digest, reason)
+            if seen:
+                row.source, row.time = seen.source, seen.time
+            self._rows.append(row)
             self._size += len(data) + len(path)
         space.touched.clear()
         ledger.touched.clear()

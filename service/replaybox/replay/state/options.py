@@ -40,6 +40,16 @@ class Baseline:
     verbatim: bool = False  # the target's own content, which is the state at the first event
 
 
+class Sighting(msgspec.Struct, frozen=True):
+    """What a path held at one time, exactly."""
+
+    time: float
+    path: str
+    source: str  # only for people, as in "a save in VS Code"
+    digest: str = ""  # empty if there was no such file
+    executable: bool | None = None  # None if the source does not show it
+
+
 @dataclass(frozen=True)
 class Saved:
     """All that a replay needs to go on, in any process and container."""

@@ -27,6 +27,7 @@ class Sign(enum.Flag):
     BY_HAND = 16384  # no call did it, and it looks like someone's own choice
     CUT = 32768  # an edit that took out more than it put in
     UNMEASURED = 65536  # the first release stored it; see `loss/upgrade.py`
+    DATED = 131072  # a sighting shows that it happened just before its event
 
 
 NO_SIGN = Sign(0)
