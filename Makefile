@@ -8,7 +8,7 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: bench score-model test test-browser test-cluster test-crash test-deploy test-grpcurl demo lint setup image fuzz
+.PHONY: bench score-model test test-browser test-cargo test-cluster test-crash test-deploy test-grpcurl demo lint setup image fuzz
 
 # Most tests start the command, which takes three times as long without cached bytecode.
 test: image
@@ -17,6 +17,10 @@ test: image
 # Needs Chromium or Chrome: on the PATH, or named by CHROMIUM.
 test-browser: image
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/history/check_page.py tests/archive/check_dashboard.py
+
+# Fetches Rust into Docker, which takes several hundred MB.
+test-cargo: image
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/replay/check_cargo_lock.py
 
 # Starts PostgreSQL, SeaweedFS and Temporal on loopback. Needs micromamba to install them.
 SERVERS := .tools/cluster

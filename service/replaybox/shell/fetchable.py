@@ -58,6 +58,12 @@ _RUST = (
     ),
     *_managed("rust"),
 )
+_RUST_SAYS = rf"(?:^rustc |^cargo |/rust-){_WHOLE}"
+_UV = (
+    ("uv.toml", rf"""^required-version *= *["'](?:==)?{VERSION}"""),
+    ("pyproject.toml", rf"""^\[tool\.uv\][^[]*^required-version *= *["'](?:==)?{VERSION}"""),
+    *_managed("uv"),
+)
 _GO = (
     ("go.mod", rf"^toolchain go{VERSION}"),
     *_managed("go", "golang"),
@@ -70,7 +76,7 @@ _NODE = (
 
 # By the name that the toolbox knows.
 FETCHABLE = {
-    "rustfmt": Fetchable("cargo fmt, rustfmt", _RUST, rf"(?:^rustc |^cargo |/rust-){_WHOLE}"),
+    "rustfmt": Fetchable("cargo fmt, rustfmt", _RUST, _RUST_SAYS),
     "gofmt": Fetchable("go fmt, gofmt", _GO, rf"^go version go{VERSION}"),
     "ruff": _from_pypi("ruff format, ruff check", "ruff"),
     "black": _from_pypi("black", "black"),
@@ -80,6 +86,8 @@ FETCHABLE = {
         "@biomejs/biome",
         *((file, rf"/schemas/{VERSION}/") for file in ("biome.json", "biome.jsonc")),
     ),
+    "cargo": Fetchable("", _RUST, _RUST_SAYS),
+    "uv": Fetchable("", _UV, rf"^uv {_WHOLE}"),
     "node": Fetchable("", _NODE, rf"^Node\.js v{VERSION}"),
     "pwsh": Fetchable(says=rf"^PowerShell {VERSION}"),
     "jj": Fetchable(says=rf"^jj {VERSION}"),

@@ -31,6 +31,7 @@ from replaybox.shell.syntax import git_call
 
 MAX_ROUNDS = 12
 _MAX_PLACEHOLDERS = 500
+_MAX_SUPPLIES = 60  # a resolver learns what it lacks one level of dependencies at a time
 _SCRATCH = re.compile(
     r"/tmp/(tmp\.[\w*]+$|[^/]+\.(log|pid)$)"
 )  # which nobody copies into a project
@@ -76,17 +77,20 @@ class Attempts:
 
     def _with_fetched(self, plain: Trial) -> Trial:
         """Let fetched programs do what the stand-ins left undone, if it still ends as logged."""
-        if not plain.attempt.standins or plain.attempt.outcome.limit:
+        if not plain.attempt.unserved or plain.attempt.outcome.limit:
             return plain
         fetcher = Fetcher(self._context, self._step, plain.attempt)
         plain.fetching = fetcher.unused
         if (options := fetcher.options()) is None:
             return plain
-        if plain.halt or options.programs:  # the stand-ins' idleness may be what needed a remedy
-            first = replace(self._first_options(), work=options.work, programs=options.programs)
-            trial = self._reach_agreement(first)
-        else:
-            trial = replace(plain, attempt=self.shell.attempt(options))
+        for _ in range(_MAX_SUPPLIES):
+            if plain.halt or options.programs:  # the stand-ins' idleness may have needed a remedy
+                first = replace(self._first_options(), work=options.work, programs=options.programs)
+                trial = self._reach_agreement(first)
+            else:
+                trial = replace(plain, attempt=self.shell.attempt(options))
+            if not fetcher.supply(trial.attempt):
+                break
         if not trial.trouble and (kept := fetcher.determined(trial.attempt)):
             trial.attempt = self.shell.attempt(replace(trial.attempt.options, kept=kept))
         trouble = mismatch(self._event, trial.attempt)

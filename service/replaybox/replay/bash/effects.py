@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from replaybox.core.text import one_line
 from replaybox.logs.events import Status
-from replaybox.replay.bash import left_out, possible_writes, printed_writes
+from replaybox.replay.bash import left_out, lockfiles, possible_writes, printed_writes
 from replaybox.replay.bash.shell import PLACEHOLDER
 from replaybox.replay.files import lines
 from replaybox.replay.files.ledger import made_by
@@ -230,6 +230,7 @@ class Effects:
                 context.state.standins.absent.append(program)
             doubt = self._doubt(f"`{one_line(call.key, 60)}` may have changed it, and", program)
             prints = possible_writes.of_call(context, call.argv, call.cwd, *log)
+            prints = lockfiles.narrowed(context, self._step, call, prints)
             if call.argv[:2] in (("git", "pull"), ("git", "fetch")):
                 context.state.commits.behind |= " -> " in event.output or not event.output
                 prints = printed_writes.pulled(context, log, call.cwd, prints, attempt.output)

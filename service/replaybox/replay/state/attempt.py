@@ -67,7 +67,7 @@ class AttemptOptions:
 class StandinCall:
     """A note that a stand-in left."""
 
-    kind: str  # absent, failed, script, fetched, unadded or placeholder
+    kind: str  # absent, failed, script, launched, fetched, unadded, placeholder, or a lock's
     cwd: str
     sink: str  # where its output went, if not to the command's own
     argv: tuple[str, ...]
@@ -97,6 +97,11 @@ class Attempt:
     @cached_property
     def standins(self) -> list[StandinCall]:
         return [call for call in self.notes if call.kind in ("absent", "failed")]
+
+    @cached_property
+    def unserved(self) -> list[StandinCall]:
+        """The stand-ins, and launchers of which only the program that they start has run."""
+        return [call for call in self.notes if call.kind in ("absent", "failed", "launched")]
 
     @cached_property
     def changed(self) -> list[str]:

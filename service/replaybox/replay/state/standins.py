@@ -32,4 +32,6 @@ class StandinsState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     restores: dict[str, int] = field(default_factory=dict)  # command -> the event that it redoes
     assumed: dict[str, list[int]] = field(default_factory=dict)  # program -> events, if unknown
     formatted: dict[str, Formatted] = field(default_factory=dict)  # by formatter and style
+    # By lockfile: a digest of it and the manifests when it was last resolved, and if that worked.
+    resolved: dict[str, tuple[str, bool]] = field(default_factory=dict)
     tools: dict[str, ToolUse] = field(default_factory=dict)

@@ -31,6 +31,9 @@ def enter(context: ReplayContext, step: BashStep, attempt: Attempt, fetching: Fe
             held = context.space.kind(path) and path not in fetching.otherwise
             if held and path not in attempt.options.kept:
                 _answer(context, index, path, one, changed=False)
+    for one in fetching.offers:
+        if one.script and one.offer.entered:
+            one.offer.entered(attempt)
 
 
 def _take(

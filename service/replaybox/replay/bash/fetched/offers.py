@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from replaybox.core.tools import Fetched, Toolbox, Unavailable
-from replaybox.replay.state.attempt import BashStep, StandinCall
+from replaybox.replay.state.attempt import Attempt, BashStep, StandinCall
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.places import Footprint
 
@@ -35,6 +35,10 @@ class Offer:
     # The script goes on PATH under this name and is the program, with its output and status.
     # Otherwise it works in silence, and the stand-in still ends as the log implies.
     program: str = ""
+    # Fetches what the script lacked in that attempt. True if another would get further.
+    supply: Callable[[Toolbox, Attempt], bool | Unavailable] | None = None
+    # Gets the attempt that was kept, once the ledger has it, if there was a script.
+    entered: Callable[[Attempt], None] | None = None
 
 
 Source: TypeAlias = Callable[[ReplayContext, BashStep, StandinCall], Iterable[Offer]]

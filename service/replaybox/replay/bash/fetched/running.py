@@ -10,7 +10,7 @@ from replaybox.core.text import one_line
 from replaybox.core.tools import Unavailable
 from replaybox.core.tree import Entry
 from replaybox.replay.bash.effects import Effects
-from replaybox.replay.bash.fetched import formatters
+from replaybox.replay.bash.fetched import formatters, locks
 from replaybox.replay.bash.fetched.later import speaks_against
 from replaybox.replay.bash.fetched.offers import Offer, Script, Source
 from replaybox.replay.files.ledger import FilesState
@@ -18,7 +18,7 @@ from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, St
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.standins import StandinsState, ToolUse
 
-SOURCES: tuple[Source, ...] = (formatters.offers,)
+SOURCES: tuple[Source, ...] = (locks.offers, formatters.offers)
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Taken:
     offer: Offer
     script: Script | None = None
     worked: bool = False
+    refusal: str = ""  # why what the script lacked could not be fetched
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Fetcher:
         self._doubted: set[str] | None = None
         self._offers = [
             Taken(call, offer)
-            for call in dict.fromkeys(plain.standins)
+            for call in dict.fromkeys(plain.unserved)
             for source in SOURCES
             for offer in source(context, step, call)
         ]
@@ -86,6 +87,16 @@ class Fetcher:
         if not (work or programs):
             return None
         return replace(self._plain.options, work=tuple(work), programs=programs)
+
+    def supply(self, attempt: Attempt) -> bool:
+        """Fetch what the scripts lacked. True if it is worth another attempt."""
+        further, toolbox = False, self._context.toolbox
+        for one in self._offers:
+            if toolbox and one.script and one.offer.supply:
+                answer = one.offer.supply(toolbox, attempt)
+                further |= answer is True
+                one.refusal = answer.reason if isinstance(answer, Unavailable) else one.refusal
+        return further
 
     def determined(self, attempt: Attempt) -> tuple[str, ...]:
         """The files that the fetched programs changed, though the logs say what they held."""
@@ -123,7 +134,7 @@ class Fetcher:
             if one.worked:
                 use.versions[one.script.version] = one.script.wanted
             else:
-                use.problem = one_line(said, 300)
+                use.problem = one_line(one.refusal or said, 300)
         return Fetching(self._offers, otherwise)
 
     def give_up(self, trouble: str) -> None:
