@@ -25,7 +25,8 @@ def _note(kind: str, *words: str) -> None:
 def resolve(order: dict[str, Any], program: str) -> str:
     """The complaint, if it fails both with and without the yanks and the logged versions."""
     folder, complaint = Path(os.path.abspath(order["folder"])), ""
-    for pins in (order["pins"], {}) if order["pins"] else ({},):
+    logged: dict[str, list[str]] = order["pins"]
+    for pins in [logged, {}] if logged else [logged]:
         for yanks in (True, False):
             kind = Crates if program == "cargo" else PyPI
             index = kind(Path(order["index"]), order["before"], pins, yanks)
