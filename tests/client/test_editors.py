@@ -56,7 +56,7 @@ def sent(home, log, saved, *, with_ignored=False):
         Editor(home).save(f"{ROOT}/{name}", "x", START)
     log.save(home / "claude")
     inputs = _inputs.gather([ROOT], home / "claude", [], None)
-    inputs = inputs.with_editor_history(with_ignored=with_ignored)
+    inputs = inputs.with_editor_history(None, with_ignored=with_ignored)
     return {save.name for save in inputs.sightings.saves}, " ".join(inputs.gaps)
 
 

@@ -15,6 +15,7 @@ from replaybox.client._commits_apply import receive
 from replaybox.client._commits_git import Git
 from replaybox.core.secret_files import adds_secret
 from replaybox.history.strategies import subject_of
+from tests.editors import Editor
 from tests.logbuilder import START, Log
 
 ROOT = "/home/dev/app"
@@ -94,6 +95,14 @@ def test_a_strategy_leaves_a_clean_repository_that_the_tag_restores(repo, strate
     git(repo, "fsck", "--strict")
     subprocess.run(chain.undo, shell=True, check=True)
     assert (state(repo), files(repo)) == (before, working)
+
+
+def test_a_hand_edit_joins_the_commit_of_its_time(repo, home):
+    (repo / "notes.txt").write_text("by hand\n")
+    for name in ("notes.txt", "deleted-since.txt"):
+        Editor(home).save(f"{ROOT}/{name}", "by hand\n", START + timedelta(seconds=1.5))
+    assert build(repo, strategy="time-gap").divergence == ()
+    assert git(repo, "log", "--format=%s", "--", "notes.txt") == "Add a parser\n"
 
 
 def test_an_edited_plan_is_followed(repo, cli, tmp_path):

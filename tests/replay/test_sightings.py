@@ -117,6 +117,20 @@ def test_an_accident_is_undone_with_the_saves_around_it(save, recover, tmp_path)
     assert (checkout / "src/a.txt").read_text() == wanted["src/a.txt"]
 
 
+def test_a_resumed_recovery_weighs_each_save_once(save, recover, tmp_path):
+    log = Log(ROOT).prompt("Start").write("a.txt", "one\n")
+    save(log, "a.txt", "two\n")
+    save(log, "a.txt", "three\n")
+    log.edit("a.txt", "three", "four", "other\nthree\n")
+    save(log, "b.txt", "by hand\n")
+    halted = recover(log, "--on-halt", "stop", expect=10)
+    assert texts(halted) == {"a.txt": "three\n"}
+    words = ["resume", halted.report["id"], "--on-halt", "resume", "--target", tmp_path / "on"]
+    assert CliRunner().invoke(main, list(map(str, words))).exit_code == 0
+    resumed = {path.name: path.read_text() for path in (tmp_path / "on").iterdir()}
+    assert resumed == texts(recover(log)) == {"a.txt": "other\nfour\n", "b.txt": "by hand\n"}
+
+
 def test_a_baseline_outranks_only_the_saves_before_it(original, save, recover, tmp_path):
     original.prompt("Start").bash("git init").write("a.txt", "one\n").write("b.txt", "one\n")
     original.commit("First")

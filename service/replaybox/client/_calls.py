@@ -5,7 +5,7 @@ import json
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
@@ -112,7 +112,7 @@ class RecoveryCalls:
         claude_dir: StrPath | None = None,
         logs_dirs: Sequence[StrPath] = (),
         archived: bool = True,
-        editor_history: bool = True,
+        editor_history: bool | Collection[str] = True,
         send_ignored: bool = False,
         baseline: StrPath | None = None,
         revision: str = "",
@@ -151,8 +151,8 @@ class RecoveryCalls:
         recovery that was started so, from the same files and options, is returned as it stands,
         unless the service was upgraded since. Logs that only an archive still has are read too,
         unless `archived` is false; nothing is added to it. So are the editor's saves of the
-        project's files, unless `editor_history` is false; those that git may ignore go to a server
-        only with `send_ignored`.
+        project's files, unless `editor_history` is false or lists other paths from the root; those
+        that git may ignore go to a server only with `send_ignored`.
 
         `undo_no_others` undoes only the restore points in `undo`, and `list_edits` makes ordinary
         edits restore points too. `from_checkout` says that `baseline` is the project as it is now,
@@ -163,6 +163,8 @@ class RecoveryCalls:
             raise TypeError("source_roots and logs_dirs are lists of paths")
         if not isinstance(cutoff, datetime | int) and cutoff not in ("auto", "none"):
             raise TypeError('cutoff is a datetime, the number of an event, "auto" or "none"')
+        if isinstance(editor_history, str):
+            raise TypeError("editor_history is true, false or a list of paths")
         if isinstance(intents, str):
             raise TypeError("intents is a list of texts")
         if not llm_classifier and (intents or refresh_classifier_cache or skip_uncached_tail):
@@ -177,7 +179,9 @@ class RecoveryCalls:
         narrow = self.archived_files if archive and self._address else None
         inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline, archive, narrow)
         if editor_history and not dry_run:
-            inputs = inputs.with_editor_history(with_ignored=send_ignored or not self._address)
+            only = None if isinstance(editor_history, bool) else set(editor_history)
+            private = send_ignored or not self._address
+            inputs = inputs.with_editor_history(only, with_ignored=private)
         spec = pb.RecoverySpec(
             source_roots=inputs.roots,
             options=pb.ReplayOptions(

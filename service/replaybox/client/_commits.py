@@ -194,13 +194,16 @@ class CommitCalls(RecoveryCalls):
         for piece in options.get("slices", ()):
             wire = slicing.slices.add(name=piece.name, subject=piece.subject, body=piece.body)
             wire.until_time.FromDatetime(piece.until.astimezone())
+        # Other saves were committed, taken back or deleted, which no editor records.
+        changed = git.differences(git.tree(baseline), seen.working)
+        saved = [path for path, _ in changed if os.path.lexists(os.path.join(git.top, path))]
         # Only the history is sent: the working tree is what the result is checked against.
         job = self._replayed(
             source_roots=options.get("source_roots") or [git.top],
             claude_dir=options.get("claude_dir"),
             logs_dirs=options.get("logs_dirs", ()),
             archived=options.get("archived", True),
-            editor_history=options.get("editor_history", True),
+            editor_history=options.get("editor_history", True) and saved,
             send_ignored=options.get("send_ignored", False),
             fetch_tools=options.get("fetch_tools", False),
             baseline=git.history(seen) if baseline else None,

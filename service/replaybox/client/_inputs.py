@@ -49,8 +49,10 @@ class LocalInputs:
     news: list[str]
     sightings: _sightings.LocalSightings = field(default_factory=_sightings.LocalSightings)
 
-    def with_editor_history(self, *, with_ignored: bool) -> "LocalInputs":
-        found = _sightings.gather(self.roots, self.logs, self.baseline, with_ignored=with_ignored)
+    def with_editor_history(self, only: set[str] | None, *, with_ignored: bool) -> "LocalInputs":
+        found = _sightings.gather(
+            self.roots, self.logs, self.baseline, only, with_ignored=with_ignored
+        )
         gaps = [*self.gaps[: _MOST_GAPS - len(found.gaps)], *found.gaps]
         return replace(self, sightings=found, gaps=gaps)
 

@@ -40,13 +40,14 @@ def gather(
     roots: Sequence[str],
     logs: Mapping[str, LocalEntry],
     baseline: LocalTree | LocalEntry | None,
+    only: set[str] | None,
     *,
     with_ignored: bool,
 ) -> LocalSightings:
     history = read_history(roots)
-    saves, gaps = history.saves, []
-    if history.unreadable:
-        gaps.append(f"The editor's last save of {_listed(history.unreadable)} cannot be read.")
+    saves, gaps = [save for save in history.saves if only is None or save.name in only], []
+    if unreadable := [name for name in history.unreadable if only is None or name in only]:
+        gaps.append(f"The editor's last save of {_listed(unreadable)} cannot be read.")
     if saves and not with_ignored and (private := _private(saves, roots, logs, baseline)):
         saves = [save for save in saves if save.name not in private]
         gaps.append(

@@ -185,8 +185,11 @@ class Sightings:
         return self._context.timeline[self._index - 1].ended + 1 if self._index else 0.0
 
     def _baseline_goes_on(self, one: Sighting, path: str) -> bool:
-        """Whether it has commits from after this time, none of which took the new file in."""
-        repository = self._context.repository()
-        head = repository.commit(repository.head()) if repository else None
+        """Whether it has work from after this time, and yet not the new file."""
+        if (repository := self._context.repository()) is None:
+            kept = (p for p, record in self._ledger.records.items() if record.origin == "baseline")
+            unchanged = (self._space.entry(p) for p in kept if self._ledger.records[p].event < 0)
+            return any(entry and entry.mtime_ns / 1e9 > one.time for entry in unchanged)
+        head = repository.commit(repository.head())
         later = head is not None and head.committer.time > max(one.time, self._reached())
         return later and not self._is_private(path)
