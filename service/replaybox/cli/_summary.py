@@ -7,6 +7,7 @@ from replaybox.cli._flagged import describe_flagged, find_groups
 from replaybox.cli._losses import describe_losses, has_losses
 from replaybox.cli._packages import PACKAGES
 from replaybox.cli._pasting import Rerun, write_command, write_local_command
+from replaybox.cli._tools import describe_foreseen, describe_tools, find_awaited
 from replaybox.cli._wording import Report, fill, local_time, plural, shorten
 from replaybox.core.text import one_line
 
@@ -45,6 +46,7 @@ def decisions(report: Report, *, listed: bool) -> Iterator[str]:
     actions = Counter(d["action"] for d in decided)
     tally = ", ".join(f"{count} {action}" for action, count in actions.most_common())
     yield f"Dry run of {plural(len(decided), 'event')}: {tally or 'none'}. Nothing was run."
+    yield from describe_foreseen(report)
     yield from _window(report)
     yield from _model(report)
     yield from _damage(report.get("damage", []))
@@ -105,6 +107,7 @@ def _warnings(report: Report) -> Iterator[str]:
     yield from describe_autorun(report)
     if assumed := [each["program"] for each in report.get("assumed_harmless", [])]:
         yield from fill("Skipped, and only assumed to write nothing:", assumed)
+    yield from describe_tools(report)
     yield from _left_to_run(report.get("next_steps", []))
     yield from _notes(report)
 
@@ -161,6 +164,7 @@ def _find_packages(report: Report) -> list[str]:
     work = {
         name for group in find_groups(report) if not group["disposable"] for name in group["files"]
     }
+    work -= find_awaited(report)  # Debian's release is seldom the user's
     costly = (m["program"] for m in report.get("missing_programs", []) if work & set(m["files"]))
     names = (program.rpartition("/")[2].lower() for program in costly)
     return sorted({package for name in names for package in PACKAGES.get(name, ())})

@@ -9,6 +9,9 @@ from replaybox.logs import events
 from replaybox.logs.events import Effect, Value
 from replaybox.logs.powershell_syntax import Call, Word, split_calls
 
+_SCRIPT_CALL = re.compile(
+    r"(?is)(?:(?:pwsh|powershell)\0(?:[^\0]*\0){0,6}?-file\0)?([^\0]+\.ps1(?:\0.*)?)$"
+)
 _ALIASES = {
     alias: name
     for name, aliases in {
@@ -256,14 +259,15 @@ class _Reader:
             else:
                 argv.append(text)
         argv[0] = re.sub(r"(?i)^[a-z]:.*[\\/]|\.(exe|cmd)$", "", argv[0])
-        # Nested shells and cmdlets mean nothing to Bash.
+        # Nested shells and cmdlets mean nothing to Bash, but it can start PowerShell on a script.
         foreign = re.fullmatch(r"(?i)cmd|pwsh|powershell|[a-z]+-[a-z]+|.*\.(ps1|bat)", argv[0])
+        script = _SCRIPT_CALL.match("\0".join(argv))
         self.runs = True
-        self.translatable &= sure and not foreign
+        self.translatable &= sure and (bool(script) or not foreign)
         self.effects.append(events.Unrun(shlex.join(argv), self.cwd))
         if foreign:
             self.effects += [events.MayChange(self._place(word)) for word in argv[1:] if word]
-        self._say(call, argv)
+        self._say(call, ["pwsh", "-File", *script[1].split("\0")] if script else argv)
 
     def _say(self, call: Call, argv: Sequence[str]) -> None:
         self.translatable &= not call.nested

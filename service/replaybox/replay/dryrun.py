@@ -11,6 +11,7 @@ from replaybox.plan.plan import Decision, Plan
 from replaybox.replay.report import outline
 from replaybox.replay.state.options import Options
 from replaybox.replay.state.report_format import DecisionRow, Report, iso
+from replaybox.replay.tools import foresee_tools
 
 _APPLIED = Decision("execute", "what it states is applied, and what it only names is flagged")
 
@@ -57,4 +58,6 @@ def dry_run(
     for row in rows:
         trace(classify_line(row))
     report = outline(timeline.roots[0], len(timeline), events, options)
-    return replace(report, dry_run=True, decisions=rows)
+    return replace(
+        report, dry_run=True, decisions=rows, tools=foresee_tools(timeline, plan, events)
+    )

@@ -19,6 +19,7 @@ from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.options import Options
 from replaybox.replay.state.points import Sign
 from replaybox.replay.state.report_format import FileRow, Report, iso
+from replaybox.replay.tools import describe_tools
 
 
 def outline(root: str, total: int, events: range, options: Options) -> Report:
@@ -53,6 +54,7 @@ def describe_result(
         commits=sorted(describe_commits(context, end), key=lambda row: row.time or "~"),
         halts=[rows.HaltRow(one.event, one.reason, one.action) for one in state.halts],
         missing_programs=[rows.MissingProgram(*pair) for pair in cost.items()],
+        tools=list(describe_tools(context, files)),
         assumed_harmless=[rows.AssumedHarmless(*pair) for pair in standins.assumed.items()],
         next_steps=list(find_next_steps(context)),
         notes=notes,

@@ -1,6 +1,10 @@
-"""The programs that a replay can have fetched, and where their versions show. Only data."""
+"""The programs that a replay can have fetched, and where their versions show."""
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from replaybox.shell.words import split
 
 VERSION = r"(\d{1,4}(?:\.\d{1,4}){0,2})"
 _WHOLE = r"(\d{1,4}\.\d{1,4}\.\d{1,4})\b"  # fewer numbers, in output, are likelier a count
@@ -95,3 +99,14 @@ FETCHABLE = {
 FORMATTERS = {
     key: name for name, one in FETCHABLE.items() for key in one.formats.split(", ") if key
 }
+RESOLVERS = frozenset(["cargo", "uv"])  # of lockfiles
+
+
+def runs_whole(argv: Sequence[str]) -> str:
+    """The program that could take this call as it is, with its own output and status."""
+    if re.fullmatch(r"(pwsh|powershell)(\.exe)?", argv[0]):
+        return "pwsh"
+    if argv[0] == "jj":  # the replay follows its commits, but not what it does to working files
+        given = split(argv[1:], "-R --repository")
+        return "jj" if given.operands[:1] in (("restore",), ("abandon",)) else ""
+    return "node" if argv[0] == "node" else ""

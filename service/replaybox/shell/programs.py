@@ -317,7 +317,7 @@ BUILD_WORDS = names("build compile bundle package assemble all install")
 
 INTERPRETERS = names("""
     python pypy node nodejs tsx ts-node ruby perl php lua bash sh zsh dash source . eval elixir
-    java awk gawk Rscript pwsh ed ex vim
+    java awk gawk Rscript pwsh powershell ed ex vim
 """) | {"deno run", "deno eval", "go run"}
 SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 

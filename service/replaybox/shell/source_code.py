@@ -28,6 +28,30 @@ _TARGET = re.compile(
 )
 _SUFFIX = re.compile(r"""(\.[a-z]{1,5})['"`]""")
 _IMPORT = re.compile(r"""(?:from |import |require\()['"][^'"\n]+['"]""")
+_CMDLET_WRITES = re.compile(
+    r"\b((Set|Add|Clear)-Content|Out-File|(New|Remove|Move|Copy|Rename)-Item|Export-\w+|OutFile"
+    r"|Tee-Object|Expand-Archive|(Write|Append)All\w+)\b|\s>>? *(?!\$null)[^\s&=]",
+    re.IGNORECASE,
+)
+_CMDLET_WALKS = re.compile(r"\b(Get-ChildItem|gci|Recurse|Expand-Archive)\b", re.IGNORECASE)
+_CMDLET_TARGET = re.compile(
+    r"""\b(?:Set-Content|Out-File) +(?:-\w*Path +)?['"]?([\w./-]+\.\w+)['"]?(?!\S)""", re.IGNORECASE
+)
+
+
+def written_by_cmdlets(code: str, cwd: str) -> Footprint | None:
+    """What a PowerShell script may write, whose paths need no quotes; None if it shows no sign."""
+    code = code.replace("\\", "/")
+    if not (signs := len(_CMDLET_WRITES.findall(code))):
+        return None
+    named = _CMDLET_TARGET.findall(code)
+    made = Site(cwd).paths(named)
+    if signs == len(named) and not re.search(r"(?i)-Location\b|\bcd ", code):
+        return Footprint(made, creates=made)
+    files = re.findall(r"(?<![\w$.*-])([\w-]*\*?\.[A-Za-z][\w.]*)(?![\w(])", code)
+    if _CMDLET_WALKS.search(code) and not any("*" in name for name in files):
+        files = []
+    return Footprint(tuple(dict.fromkeys(f"{cwd}/*{name}" for name in files or [""])))
 
 
 def made_by_code(code: str, cwd: str) -> tuple[str, ...]:

@@ -324,6 +324,7 @@ function showOverview(problem) {
       aside("Refs that hold dropped commits", report.undone_refs, (ref) => entry(null, ref.name, ref.event)),
       aside("Commits", report.commits, commitEntry),
       aside("Halts that were worked round", healed, markNote),
+      aside("Tools that --fetch-tools downloads", report.tools, plain((t) => [`${t.name}: ${t.status.replace("_", " ")}`, ...t.versions, t.could_settle.length > 0 && `could settle ${count(t.could_settle.length, "file")}`, t.reason].filter(Boolean).join(", "))),
       aside("Programs that the sandbox lacks", report.missing_programs, plain((m) => `${m.program}: ${count(m.files.length, "file")} affected`)),
       aside("Damage in the logs that lost nothing", report.damage?.filter((d) => !d.lost), damageEntry),
     ].filter(Boolean), (part) => part),

@@ -16,10 +16,11 @@ from replaybox.replay.files.ledger import conversation
 from replaybox.replay.files.record import Aspect, Doubt, NotHeld, Unverified
 from replaybox.replay.state.attempt import BashStep
 from replaybox.replay.state.context import ReplayContext
+from replaybox.shell.fetchable import runs_whole
 from replaybox.shell.footprint import Footprint, footprint, script_footprints
 from replaybox.shell.places import FileIndex, Formatting, Site
 from replaybox.shell.programs import FORMAT_WORDS, INTERPRETERS, SCRIPT_SUFFIXES, WRITE_WORDS
-from replaybox.shell.source_code import made_by_code, written_by_code
+from replaybox.shell.source_code import made_by_code, written_by_cmdlets, written_by_code
 from replaybox.shell.tasks import Task, announced_task, find_task
 from replaybox.shell.unknown import named_files, rewrites
 from replaybox.shell.words import names, peel, split
@@ -107,6 +108,14 @@ class _Reader(NamedTuple):
         if argv[0] in _RUNNERS:
             argv = _past_runner(argv)
         program = posixpath.basename(argv[0]).rstrip("0123456789.")
+        if runs_whole(argv) == "pwsh":
+            files = [word.replace("\\", "/") for word in argv if word.lower().endswith(".ps1")]
+            code = sources(self.context, [(word,) for word in files], cwd) if files else command
+            assumed = Footprint(known=False, program=posixpath.basename((files or argv)[0]))
+            return [
+                written_by_cmdlets(f"{code}\n{' '.join(argv[1:])}" if files else code, cwd)
+                or assumed
+            ]
         if program in INTERPRETERS:
             # Later operands are the script's data, which must not be taken for its source.
             operands = split(argv[1:], "-r --require --import --loader -W -X", stop=True).operands

@@ -120,6 +120,18 @@ class MissingProgram(Struct):
     files: list[str]
 
 
+class ToolRow(Struct):
+    """A program that --fetch-tools can download, and that the logs call for."""
+
+    name: str
+    status: Literal["ran", "unavailable", "not_fetched"]
+    versions: list[str] = []  # those that ran
+    wanted: list[str] = []  # the versions that the project or the logs name
+    unconfirmed: list[str] = []  # files that are still its guess
+    could_settle: list[str] = []  # files that are in doubt for want of it
+    reason: str = ""  # why it last could not be fetched, or failed
+
+
 class AssumedHarmless(Struct):
     """A program that was not run, and only assumed to write nothing."""
 
@@ -210,6 +222,7 @@ class Report(Struct, kw_only=True):
     undone_refs: list[UndoneRef] = []
     halts: list[HaltRow] = []
     missing_programs: list[MissingProgram] = []
+    tools: list[ToolRow] = []
     assumed_harmless: list[AssumedHarmless] = []
     next_steps: list[NextStep] = []
     notes: list[str] = []

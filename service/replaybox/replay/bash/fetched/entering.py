@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from replaybox.replay.bash import formatting
 from replaybox.replay.bash.fetched.running import Fetching, Taken, use_of
 from replaybox.replay.files.ledger import made_by
-from replaybox.replay.files.record import EVERYTHING, WHOLE_TEXT, Cause, Confirmed, Doubt
+from replaybox.replay.files.record import BYTES, EVERYTHING, WHOLE_TEXT, Cause, Confirmed, Doubt
 from replaybox.replay.state.attempt import Attempt, BashStep
 from replaybox.replay.state.context import ReplayContext
 
@@ -75,5 +75,7 @@ def _answer(context: ReplayContext, index: int, path: str, by: Taken, *, changed
         ledger.tell(path, Confirmed(EVERYTHING, keeps=left))
     did = "wrote it" if changed else "left it as it was"
     message = f"a fetched {tool} {by.script.version} {did}, and nothing later confirms that"
-    doubt = Doubt(index, Cause.REGENERATED, message, WHOLE_TEXT, tool, pieced=by.offer.sized)
+    # On Windows a program may end its lines otherwise than here.
+    about = BYTES if changed and context.timeline.machine.platform == "windows" else WHOLE_TEXT
+    doubt = Doubt(index, Cause.REGENERATED, message, about, tool, pieced=by.offer.sized)
     ledger.doubt(path, doubt)

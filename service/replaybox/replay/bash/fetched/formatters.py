@@ -1,5 +1,6 @@
 """Offers to run a formatter where the log shows one that rewrote files."""
 
+import posixpath
 import shlex
 from collections.abc import Iterator
 from functools import partial
@@ -12,6 +13,8 @@ from replaybox.replay.state.attempt import BashStep, StandinCall
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.fetchable import FORMATTERS
 from replaybox.shell.places import Footprint, Formatting
+
+_NOT_GO = "-name '[._]?*' -o -name testdata -o -name vendor -o -type d -exec test -e {}/go.mod ';'"
 
 
 def offers(context: ReplayContext, step: BashStep, call: StandinCall) -> Iterator[Offer]:
@@ -31,5 +34,17 @@ def _prepare(
     fetched = toolbox.program(wanted)
     if isinstance(fetched, Unavailable):
         return fetched
-    text = f"cd {shlex.quote(run.cwd)} && exec {shlex.join([*run.tool.split(), *run.args])}"
+    command = shlex.join([*run.tool.split(), *run.args])
+    text = f"cd {shlex.quote(run.cwd)} && {_go_fmt(run) if run.tool == 'go fmt' else command}"
     return Script(with_path(fetched, text), fetched.version, wanted.version)
+
+
+def _go_fmt(run: Formatting) -> str:
+    """`go fmt` would load the module, which takes a network, only to list these files."""
+    finds = []
+    for word in [word for word in run.args if not word.startswith("-")] or ["."]:
+        start = shlex.quote(posixpath.join(".", word.removesuffix("...")))
+        depth = "" if word.endswith("...") else "-maxdepth 1"
+        folders = "" if word.endswith(".go") else f"-mindepth 1 {depth} \\( {_NOT_GO} \\) -prune -o"
+        finds.append(f"find {start} {folders} -name '*.go' -type f -exec gofmt -w {{}} +")
+    return " && ".join(finds)

@@ -10,7 +10,7 @@ from replaybox.core.text import one_line
 from replaybox.core.tools import Unavailable
 from replaybox.core.tree import Entry
 from replaybox.replay.bash.effects import Effects
-from replaybox.replay.bash.fetched import formatters, locks
+from replaybox.replay.bash.fetched import formatters, interpreters, locks
 from replaybox.replay.bash.fetched.later import speaks_against
 from replaybox.replay.bash.fetched.offers import Offer, Script, Source
 from replaybox.replay.files.ledger import FilesState
@@ -18,7 +18,7 @@ from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, St
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.standins import StandinsState, ToolUse
 
-SOURCES: tuple[Source, ...] = (locks.offers, formatters.offers)
+SOURCES: tuple[Source, ...] = (locks.offers, formatters.offers, interpreters.offers)
 
 
 @dataclass
@@ -74,7 +74,8 @@ class Fetcher:
         context, work, programs = self._context, [], {}
         for one in self._offers if context.toolbox else ():
             assert context.toolbox is not None
-            if not (one.offer.owns or one.offer.scope.select(self._in_doubt())):
+            offer = one.offer
+            if not (offer.owns or offer.program or offer.scope.select(self._in_doubt())):
                 continue
             script = one.offer.prepare(context.toolbox)
             if isinstance(script, Unavailable):
@@ -101,7 +102,7 @@ class Fetcher:
     def determined(self, attempt: Attempt) -> tuple[str, ...]:
         """The files that the fetched programs changed, though the logs say what they held."""
         context, plain, event = self._context, self._plain, self._step.event
-        if attempt.options.programs:
+        if not attempt.options.work:
             return ()
         free = {path for one in self._offers for path in one.offer.owns}
         free |= {*event.stale, *(diff.path for diff in event.diffs or ())}
