@@ -21,6 +21,7 @@ _REASONS = {
     Cause.STAND_IN: "a program could not run",
     Cause.SKIPPED: "a command was skipped",
     Cause.REGENERATED: "made by a fetched tool",
+    Cause.OUTDATED: "only an older copy is known",
     Cause.UNSHOWN: "mode or white space unknown",
     Cause.APPENDED: "its start may be lacking",
     Cause.FORESEEN: "only seen after the cutoff",

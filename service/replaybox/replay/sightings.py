@@ -89,7 +89,7 @@ class Sightings:
             self._credit(one)
             if doubtful:
                 reason = f"it is from {one.source}, and a later baseline lacks it"
-                self._ledger.doubt(path, healer.doubt(Cause.UNDECIDED, reason))
+                self._ledger.doubt(path, healer.doubt(Cause.OUTDATED, reason))
                 return
         self._ledger.tell(
             path, Confirmed(BYTES, exact=f"it matches {one.source}", event=self._index)
@@ -115,7 +115,7 @@ class Sightings:
         event = self._index if self._is_private(path) else -1
         self._ledger.changed(path, FileRecord(event, f"taken from {one.source}", "seen"), BYTES)
         reason = f"it is from {one.source} before the logs begin, and may have changed or gone"
-        self._ledger.doubt(path, Doubt(self._index, Cause.UNSHOWN, reason))
+        self._ledger.doubt(path, Doubt(self._index, Cause.OUTDATED, reason))
 
     def _is_private(self, path: str) -> bool:
         root, name = self._context.state.root, self._context.name(path)

@@ -65,6 +65,7 @@ class Cause(enum.StrEnum):
     STAND_IN = "stand_in"  # a program that the sandbox lacks may have changed it
     SKIPPED = "skipped"  # a step that was not run may have changed it
     REGENERATED = "regenerated"  # a fetched program ran in place of the user's own
+    OUTDATED = "outdated"  # it was sighted once, and may have changed or gone since
     UNSHOWN = "unshown"  # the logs never show this aspect of it
     APPENDED = "appended"  # holds only if the project predates the logs
     FORESEEN = "foreseen"  # holds only if the replay ends before the doubt's event

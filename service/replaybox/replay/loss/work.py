@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from replaybox.core.objects import bytes_of
 from replaybox.core.tree import Entry, Tree
 from replaybox.git.repository import Repository, find_repository
-from replaybox.replay.files.record import Aspect, FileRecord
+from replaybox.replay.files.record import Cause, FileRecord
 from replaybox.replay.files.workspace import within
 from replaybox.replay.state.checkpoint import Moment
 from replaybox.replay.state.context import ReplayContext
@@ -97,7 +97,7 @@ class Work:
         """Whether the file is somebody's work, and not what a program can make again."""
         origin = record.origin if record else "seen"
         made = origin == "program" and not generated
-        if record and record.event < 0 and origin == "seen" and record.doubts_about(Aspect.TEXT):
+        if record and record.event < 0 and any(d.cause is Cause.OUTDATED for d in record.doubts):
             made = not generated  # last sighted before the logs, and perhaps long gone
         return origin == "tool" or not (made or self.context.is_disposable(path))
 
