@@ -50,7 +50,8 @@ def scan(folder: Path, also_skip: Callable[[str, Path], bool] = lambda *_: False
     """The folder's content, with a self-contained `.git` if it has a repository."""
     tree = LocalTree()
     with reading(folder):
-        bare = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+        marked = (folder / "HEAD").is_file() or folder.name.endswith(".git")
+        bare = folder.name == ".git" or (marked and (folder / "objects").is_dir())
         git_dir = folder if bare else _git_dir(folder)
         if git_dir and _git_formats.extension(_config(git_dir), "objectformat") == "sha256":
             raise _git_formats.refuse_sha256(folder)

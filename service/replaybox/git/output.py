@@ -174,6 +174,7 @@ def file_diffs(output: str) -> Iterator[Diff]:
     for block in re.split(r"(?m)^diff --git ", output)[1:] if "diff --git " in output else ():
         header, _, body = block.partition("\n@@ ")
         name = re.search(r'^\+\+\+ ("?)[bw]/(.+?)\t?$', header, re.M)
+        name = name or re.search(r'^Binary files .* and ("?)[bw]/(.+) differ$', header, re.M)
         ids = re.search(r"^index (\w+)\.\.(\w+)(?: ([0-7]+))?", header, re.M)
         mode = re.search(r"^new (?:file )?mode ([0-7]+)", header, re.M)
         if name and ids:

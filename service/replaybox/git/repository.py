@@ -5,12 +5,13 @@ import posixpath
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dulwich.errors import ChecksumMismatch, FileFormatException
 from dulwich.object_format import SHA1
 from dulwich.objects import ObjectID, parse_tree
-from dulwich.pack import Pack, PackData, load_pack_index_file
+from dulwich.pack import OFS_DELTA, Pack, PackData, load_pack_index_file
 
 from replaybox.core.entire import is_checkpoint_ref
 from replaybox.core.objects import bytes_of, object_id, text_of
@@ -19,7 +20,7 @@ from replaybox.core.tree import Content, Entry
 MAX_OBJECT = 256 << 20
 FOLDER, SUBMODULE = 0o40000, 0o160000
 LOOSE = re.compile(r"(.*)/objects/([0-9a-f]{2})/([0-9a-f]{38})")
-_KINDS = {1: b"commit", 2: b"tree", 3: b"blob", 4: b"tag"}
+KINDS = {1: b"commit", 2: b"tree", 3: b"blob", 4: b"tag"}
 _ID = re.compile(r"[0-9a-f]{40}")
 _LOGGED = re.compile(r"(?m)^([0-9a-f]{40}) ([0-9a-f]{40}) [^\t\n]*> (\d+) [+-]\d{4}\t?(.*)$")
 _COMMIT = re.compile(
@@ -109,22 +110,46 @@ class Repository:
             for pack in self.packs():
                 if _ID.fullmatch(name) and (key := ObjectID(name.encode())) in pack:
                     number, data = pack.get_raw(key)
-                    return _KINDS[number], data
+                    return KINDS[number], data
         except (zlib.error, ChecksumMismatch, FileFormatException, KeyError, AssertionError):
             pass
         return None
 
+    def has(self, name: str) -> bool:
+        if self.loose_path(name) in self._tree:
+            return True
+        key = ObjectID(name.encode())
+        return _ID.fullmatch(name) is not None and any(key in pack for pack in self.packs())
+
     def expand(self, prefix: str) -> str | None:
         """The id of an object that starts with these digits."""
+        return next(iter(self.starting(prefix)), None)
+
+    def starting(self, prefix: str) -> list[str]:
+        """The ids of all objects that start with these digits."""
         start = self.loose_path(prefix)
-        for path in self._tree:
-            if path.startswith(start):
-                return prefix[:2] + path[-38:]
+        found = [prefix[:2] + path[-38:] for path in self._tree if path.startswith(start)]
         for pack in self.packs():
-            for key in pack.index.iter_prefix(bytes.fromhex(prefix[: len(prefix) // 2 * 2])):
-                if key.hex().startswith(prefix):
-                    return key.hex()
-        return None
+            keys = pack.index.iter_prefix(bytes.fromhex(prefix[: len(prefix) // 2 * 2]))
+            found += [key.hex() for key in keys if key.hex().startswith(prefix)]
+        return list(dict.fromkeys(found))
+
+    def stored_commits(self) -> Iterator[str]:
+        """Every commit, reachable or not. Of other objects only the first bytes are read."""
+        for path, entry in self._tree.items():
+            if (loose := LOOSE.fullmatch(path)) and loose[1] == self.gitdir:
+                with suppress(zlib.error):
+                    if zlib.decompressobj().decompress(self._bytes(entry), 7) == b"commit ":
+                        yield loose[2] + loose[3]
+        for path in self._pack_paths():
+            pack, data, kinds = self._pack(path), self._bytes(self._tree[path]), dict[int, int]()
+            for key, offset, _ in sorted(pack.index.iterentries(), key=lambda one: one[1]):
+                kind, _, end = _varint(data, offset)
+                if (kind := kind >> 4 & 7) == OFS_DELTA:
+                    kind = kinds.get(offset - _varint(data, end)[1], 0)
+                kinds[offset] = kind
+                if KINDS.get(kind) == b"commit":
+                    yield key.hex()
 
     def blob(self, name: str | None) -> bytes | None:
         found = self.read(name) if name else None
@@ -240,10 +265,13 @@ class Repository:
 
     def packs(self) -> list[Pack]:
         if self._packs is None:
-            prefix = f"{self.gitdir}/objects/pack/"
-            names = [p for p in self._tree if p.startswith(prefix) and p.endswith(".pack")]
-            self._packs = [self._pack(name) for name in names if name[:-4] + "idx" in self._tree]
+            self._packs = [self._pack(name) for name in self._pack_paths()]
         return self._packs
+
+    def _pack_paths(self) -> list[str]:
+        prefix = f"{self.gitdir}/objects/pack/"
+        names = [p for p in self._tree if p.startswith(prefix) and p.endswith(".pack")]
+        return [name for name in names if name[:-4] + "idx" in self._tree]
 
     def _pack(self, path: str) -> Pack:
         entry = self._tree[path]
@@ -259,6 +287,15 @@ class Repository:
 
     def _text(self, path: str) -> str:
         return text_of(self._bytes(self._tree.get(path))).strip()
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int, int]:
+    """The first byte of a number in a pack, its value as an offset, and where it ends."""
+    first, value = data[at], data[at] & 127
+    while data[at] & 128:
+        at += 1
+        value = (value + 1) << 7 | data[at] & 127
+    return first, value, at + 1
 
 
 def find_repository(tree: Mapping[str, Entry], cache: ObjectCache, path: str) -> Repository | None:

@@ -9,16 +9,18 @@ from collections.abc import Collection, Mapping
 from replaybox.core.tree import Entry, Tree
 from replaybox.git.repository import Repository
 from replaybox.logs.events import Bash
-from replaybox.replay.commits import making
+from replaybox.replay.commits import making, mending
 from replaybox.replay.commits.trailers import read_checkpoints
 from replaybox.replay.files.record import EVERYTHING, FileRecord
 from replaybox.replay.files.workspace import same, within
+from replaybox.replay.loss.dropped import loose_ends, offer_loose_ends
 from replaybox.replay.loss.judge import Judged
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.loss.signs import Step
 from replaybox.replay.loss.work import STASH, Work, is_gutted, kept_tips, reachable, words_of
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.points import Sign
+from replaybox.replay.state.survivor import is_stash
 
 _AS_IT_IS = FileRecord(-1, "as it is in the checkout", "baseline")
 _SLACK = 2  # seconds between git's clock and the log's
@@ -31,7 +33,10 @@ def start_from(context: ReplayContext, work: Work, tree: Tree) -> None:
     space.make_folder(state.root)
     for name, entry in sorted(tree.items()):
         space.place(work.path(name), entry)
+    mending.mend(context)
     state.baseline.checkout = work.keep(space.snapshot())
+    if space.kind(work.path(".git")) == "dir":
+        state.baseline.survivor = state.baseline.checkout
     newer = [p for p in space.files(state.root) if space.tree[p].mtime_ns >= began * 1e9]
     for path in newer:
         space.place(path, None)
@@ -117,6 +122,7 @@ class Checkout:
                 one.point.tips = {r: self._true_id(now, t) for r, t in one.point.tips.items()}
                 one.point.commits = [(self._true_id(now, n), s) for n, s in one.point.commits]
         self._add_dropped(now, judged, steps)
+        self._add_loose_ends(now, judged, steps)
         earlier = [one.point for one in judged]
         self._points.strike_off(earlier, space.tree, list(work.files(space.tree)))
         for step in sorted(steps.values(), key=lambda step: step.event):
@@ -199,6 +205,19 @@ class Checkout:
             if commit and true not in kept | known and commit.subject not in subjects:
                 if tip != context.state.commits.base:
                     self._step(steps, None, now).tips.setdefault(ref, true)
+
+    def _add_loose_ends(
+        self, now: Repository | None, judged: list[Judged], steps: dict[int, Step]
+    ) -> None:
+        """A stash of the present commit that was dropped by hand is a loss. Others are named."""
+        if now is None or (survivor := self._context.survivor()) is None:
+            return
+        for name, commit in loose_ends(self._work, survivor):
+            if is_stash(commit) and commit.parents[0] == now.head():
+                if commit.committer.time >= self._context.timeline.heads[-1].time:
+                    self._step(steps, None, now).tips[f"{STASH}/{name[:7]}"] = name
+        tips = [*(one.point.tips for one in judged), *(step.tips for step in steps.values())]
+        offer_loose_ends(self._work, survivor, {name for one in tips for name in one.values()})
 
     def _command_at(self, time: int) -> int | None:
         timeline = self._context.timeline

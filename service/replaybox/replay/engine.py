@@ -22,6 +22,7 @@ from replaybox.replay.bash import filters, handcommits, roots
 from replaybox.replay.bash.commands import Commands
 from replaybox.replay.changes import apply_change
 from replaybox.replay.dryrun import chosen_events, classify_line, decision_row
+from replaybox.replay.evidence import surviving
 from replaybox.replay.evidence.checker import Checker
 from replaybox.replay.filecalls import apply_file_call
 from replaybox.replay.files.lines import is_redacted_name
@@ -166,10 +167,8 @@ class Replay:
             path = context.space.resolve(damage.path)
             context.ledger.flag(path, Doubt(index, Cause.DAMAGED_LOG, reason))
         context.state.position = index + 1
-        if join := context.state.baseline.join:
-            baselines.remember_versions(context, join, index)
-            if index + 1 == join.event:
-                baselines.bring_in(context, join)
+        baselines.follow(context, self._points, index)
+        surviving.after_event(context, self._points, index)
         if context.space.touched or context.ledger.touched:
             self._journal.record(context, index)
         return True
@@ -214,6 +213,7 @@ class Replay:
                 roots.follow_root(context, head.path, head.time)
             if "/.claude/worktrees/" in head.path and not isinstance(event, events.Absence):
                 roots.ensure_worktree(context, index, head.path)
+        surviving.before_event(context, self._points, index)
         event = respell_event(context, event)
         if isinstance(event, events.Bash):
             event, decision = filters.judge_filtered(event, decision)
@@ -236,6 +236,7 @@ class Replay:
                 context.alternatives.open(index, before, reason)
             case _:
                 checker.check_event()
+        surviving.adopt_commits(checker, self._points)
 
     def _file_call(self, checker: Checker, call: events.FileCall, decision: Decision) -> None:
         context, index = self._context, checker.index

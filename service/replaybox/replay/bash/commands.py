@@ -22,7 +22,7 @@ from replaybox.replay.bash.proxies import without_proxies
 from replaybox.replay.bash.shell import Shell
 from replaybox.replay.commits import filling
 from replaybox.replay.commits.history import History
-from replaybox.replay.evidence import commit_checks, lookahead
+from replaybox.replay.evidence import commit_checks, lookahead, surviving
 from replaybox.replay.evidence.checker import Checker
 from replaybox.replay.evidence.client_diffs import check_client_diffs
 from replaybox.replay.files.ledger import made_by
@@ -145,6 +145,7 @@ class Commands:
             context.alternatives.open(index, other, f"the log of the command that changed it {how}")
         commit_checks.note_staging(context, step)
         fresh = self.history.record(index, event, attempt)
+        surviving.adopt_commits(checker, self._points)
         commit_checks.check_commits(checker, step, fresh, attempt.output)
         if context.trace:
             standins = "".join(f"; stand-in for {one_line(c.key, 40)}" for c in attempt.standins)

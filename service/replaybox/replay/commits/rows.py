@@ -8,21 +8,26 @@ from replaybox.replay.commits.unlogged import baseline_aliases
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.listings import fits
 from replaybox.replay.state.report_format import CommitRow, iso
+from replaybox.replay.state.survivor import FOUND
 
 
 def describe_commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
     commits, repository = context.state.commits, context.repository()
+    survivor = context.survivor()
     made = {record.id: record for record in commits.made}
     if repository:
         inherited = set(repository.ancestry(context.state.baseline.tips)) - made.keys()
-        for name in repository.ancestry(repository.tips(stashes=False), inherited):
+        offered = {tip for ref, tip in repository.refs().items() if ref.startswith(FOUND)}
+        tips = (tip for tip in repository.tips(stashes=False) if tip not in offered)
+        for name in repository.ancestry(tips, inherited):
             commit, record = repository.commit(name), made.get(name)
             assert commit is not None
             if name == commits.base:
                 continue
+            survived = bool(survivor and survivor.repository.has(name))
             if record is None:  # a tool such as filter-repo wrote it straight into a pack
                 logged = name[:7] if name[:7] in context.clues.ids else ""
-                proven, why, event = bool(logged), "a history rewrite made it", None
+                proven, why, event = bool(logged) or survived, "a history rewrite made it", None
             else:
                 logged, proven, why, event = record.logged, record.proven, record.why, record.event
             row = CommitRow(
@@ -35,6 +40,8 @@ def describe_commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
                 why,
             )
             reason = "it leads to a logged id"
+            if record.survived if record else survived:
+                reason = "the surviving repository has it"
             if record and record.unlogged:
                 reason += ", though no logged call made it"
             yield replace(row, verdict="proven", reason=reason) if proven else row

@@ -64,7 +64,12 @@ class GitChecks:
             old = current if has_id(current, diff.old_id) else None
             if old is None and repository and diff.old_id.strip("0"):
                 old = repository.blob(repository.expand(diff.old_id))
+            survivor = self.context.survivor()
+            if old is None and survivor:
+                old = survivor.blob_named(diff.old_id)
             new = lines.rebuild(old, diff.hunks, diff.new_id)
+            if new is None and survivor:  # a file that was staged outlives a reset, without a name
+                new = survivor.blob_named(diff.new_id)
         if new is None:
             if one.side == "working" and current is not None:
                 self.healer.refute(path, "a git diff shows another blob id than the replay has")
@@ -79,6 +84,9 @@ class GitChecks:
         elif new != current and record and (record.missing or record.origin != "tool"):
             if current is None or has_id(current, diff.old_id):
                 self.healer.heal(path, new, "a printed commit")
+        elif current is None and (survivor := self.context.survivor()) and repository:
+            if survivor.blob_named(diff.new_id) and not repository.lookup(repository.head(), path):
+                self.healer.heal(path, new, "a staged file in the surviving repository")
         if diff.mode and new != current and self._space.read(path) == new:
             self.healer.set_mode(path, executable=bool(diff.mode & 0o100))
 

@@ -35,6 +35,9 @@ class BaselineState(Stored):
     join: Join | None = None
     merged_at: int = 0  # it already held the work before this event
     checkout: str = ""  # digest of a `Moment` that holds it, if it is the project as it is now
+    survivor: str = ""  # digest of a `Moment` that holds it as it was given, if it has a `.git`
+    seen_until: float = 0.0  # what that repository shows up to this time has been weighed
+    at_revision: bool = False  # the user chose a commit, so its later state is not wanted
 
 
 class ReplayState(Stored):

@@ -28,6 +28,7 @@ class ReplayedCommit(Struct, omit_defaults=True, forbid_unknown_fields=True):
     cost: float = 0.0  # the chance that its proof is false
     no_match: bool = False  # a whole search found no time, zone or identity that gives its id
     unlogged: bool = False  # no logged call made it
+    survived: bool = False  # a surviving repository has the original
     squashed: bool = False  # another branch has its work, but not the commit
     why: str = ""  # what kept it from proof; only for people
 

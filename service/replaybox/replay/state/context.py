@@ -14,11 +14,13 @@ from replaybox.replay.files.disposable import is_disposable
 from replaybox.replay.files.ledger import Ledger
 from replaybox.replay.files.record import Verdict
 from replaybox.replay.files.workspace import Workspace, within
-from replaybox.replay.state.checkpoint import Halt, ReplayState
+from replaybox.replay.state.checkpoint import Halt, Moment, ReplayState
 from replaybox.replay.state.clues import Clues, gather
 from replaybox.replay.state.image import Image
 from replaybox.replay.state.options import Options
 from replaybox.replay.state.sightings import Schedule
+from replaybox.replay.state.stored import decode
+from replaybox.replay.state.survivor import Survivor
 
 
 class HaltedError(Exception):
@@ -44,6 +46,7 @@ class ReplayContext:
         self.alternatives = Alternatives(self.state.files.alternatives, self.space, self.ledger)
         self.image = Image(self.space)
         self.objects = ObjectCache(self.space.content)
+        self._survivor: Survivor | None = None
 
     @cached_property
     def clues(self) -> Clues:
@@ -71,6 +74,13 @@ class ReplayContext:
 
     def repository(self, folder: str | None = None) -> Repository | None:
         return find_repository(self.space.tree, self.objects, folder or self.state.root)
+
+    def survivor(self) -> Survivor | None:
+        """The repository that survived, as it was given."""
+        if self._survivor is None and self.state.baseline.survivor:
+            moment = decode(self.space.content.get(self.state.baseline.survivor), Moment)
+            self._survivor = Survivor(moment.tree, moment.state.root, self.objects)
+        return self._survivor
 
     def checkout_of(self, folder: str) -> str:
         """The top of the working tree that holds the folder."""
