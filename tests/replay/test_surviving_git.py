@@ -10,7 +10,7 @@ from replaybox.client import Client
 from tests.recorder import AUTHOR, ROOT, Recorder
 
 BINARY = "head -c 300 /dev/urandom > logo.png; printf '\\0' >> logo.png"
-TRAILER = """cd .git/hooks; printf '#!/bin/sh\\necho "\\nChange-Id: %s" >> $1\\n' $RANDOM > commit-msg
+TRAILER = """cd .git/hooks; printf '#!/bin/sh\\necho "\\nId: %s" >> $1\\n' $RANDOM > commit-msg
 chmod +x commit-msg"""
 FORGET = "rm -f .git/hooks/commit-msg .git/ORIG_HEAD; git reflog expire --expire=now --all"
 
@@ -55,11 +55,13 @@ def test_a_dropped_commit_comes_back_under_its_id(dropped, recover):
     assert result.verdicts["logo.png"] == "verified"
 
 
-def test_undo_brings_it_back_too(dropped, tmp_path, home):
+@pytest.mark.parametrize("no_bash", [False, True])
+def test_undo_brings_it_back_too(dropped, tmp_path, home, no_bash):
     r, app, name, truth = dropped
     app = shutil.copytree(app, tmp_path / "app")
     with Client() as client:
-        done = client.undo(repo=app, claude_dir=r.claude_dir, source_roots=[ROOT], author=AUTHOR)
+        where = {"claude_dir": r.claude_dir, "source_roots": [ROOT], "author": AUTHOR}
+        done = client.undo(repo=app, no_bash=no_bash, **where)
     assert [id for _, id in done.refs] == [name]
     assert (app / "logo.png").read_bytes() == truth.files["logo.png"][0]
 
@@ -137,3 +139,24 @@ def test_a_tool_s_snapshot_of_the_working_tree(original, recover, tmp_path, ref)
     result = recover(r, "--baseline", r.export(tmp_path / "app"))
     assert result.files == truth.files and not result.flagged
     assert "snapshot" in result.report["files"]["logo.png"]["reason"]
+
+
+def test_undo_uses_quiet_commits_stashes_and_the_index(original, tmp_path, home):
+    r = start(original).prompt("Go on").write("new.txt", lines("new"))
+    r.hand(f"{BINARY}; {TRAILER}")
+    r.bash("git add -A && git commit -qm Quiet").hand("rm .git/hooks/commit-msg")
+    quiet = r.hand("git rev-parse HEAD").strip()
+    r.prompt("More").write("b.txt", lines("b")).hand("seq 200 220 > by-hand.txt")
+    files = r.truth().files
+    r.prompt("Why is it slow?").bash("git stash -u").bash("git stash drop")
+    r.bash("git reset --hard HEAD~1").hand("seq 100 140 > unseen")
+    files |= {"unseen": r.truth().files["unseen"]}
+    r.hand("git stash -q; git stash drop; seq 300 320 > staged.txt; git add staged.txt")
+    files |= {"staged.txt": r.truth().files["staged.txt"]}
+    r.hand(f"rm staged.txt; {FORGET}")
+    r.flags()
+    app = r.export(tmp_path / "app")
+    with Client() as client:
+        done = client.undo(repo=app, claude_dir=r.claude_dir, source_roots=[ROOT], author=AUTHOR)
+    assert {p.name: (p.read_bytes(), False) for p in app.iterdir() if p.is_file()} == files
+    assert quiet in dict(done.refs).values()

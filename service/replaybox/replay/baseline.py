@@ -319,7 +319,7 @@ def _keep_ahead(context: ReplayContext, replayed: Repository, theirs: Repository
     refs, kept, ahead = theirs.refs(), reachable(theirs), set[str]()
     tips = dropped.dropped_tips(replayed, theirs)
     for ref, tip in tips.items():
-        if ref.startswith("refs/heads/") and refs.get(ref) in replayed.ancestry([tip]):
+        if ref.startswith("refs/heads/") and refs.get(ref, "") in replayed.ancestry([tip]):
             ahead.update(replayed.ancestry([tip], kept))
             making.advance(context, ref, tip)
             context.remark(

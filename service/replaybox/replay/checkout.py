@@ -209,11 +209,16 @@ class Checkout:
     def _add_loose_ends(
         self, now: Repository | None, judged: list[Judged], steps: dict[int, Step]
     ) -> None:
-        """A stash of the present commit that was dropped by hand is a loss. Others are named."""
+        """A logged commit, or a late stash of the present one, is a loss. Others are named."""
         if now is None or (survivor := self._context.survivor()) is None:
             return
+        printed = {one.id[:7] for lines in self._context.clues.printed.values() for one in lines}
+        known = {name for one in steps.values() for name in one.tips.values()}
         for name, commit in loose_ends(self._work, survivor):
-            if is_stash(commit) and commit.parents[0] == now.head():
+            if name[:7] in printed and name not in known:  # and the replay ran no command
+                tips, ref = self._step(steps, None, now).tips, now.branch() or "HEAD"
+                tips[f"{ref}-{name[:7]}" if ref in tips else ref] = name
+            elif is_stash(commit) and commit.parents[0] == now.head():
                 if commit.committer.time >= self._context.timeline.heads[-1].time:
                     self._step(steps, None, now).tips[f"{STASH}/{name[:7]}"] = name
         tips = [*(one.point.tips for one in judged), *(step.tips for step in steps.values())]

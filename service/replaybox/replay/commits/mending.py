@@ -105,7 +105,7 @@ def _mend_refs(context: ReplayContext, gitdir: str) -> list[str]:
             continue
         if (space.read(path) or b"").startswith(b"ref: ") or ref.endswith(("/HEAD", ".lock")):
             continue
-        if not salvage.is_safe(ref) or space.kind(path) == "dir":
+        if "/." in ref or not salvage.is_safe(ref) or space.kind(path) == "dir":
             continue
         space.place(path, None)
         if packed := space.read(f"{gitdir}/packed-refs"):

@@ -117,7 +117,7 @@ def offer_loose_ends(work: Work, survivor: Survivor, but: Collection[str] = ()) 
             making.point(context, f"{FOUND}/{name[:12]}", name)
         kind, verb = ("stash", "stash apply") if is_stash(commit) else ("commit", "merge")
         context.remark(
-            f"The surviving repository holds a dropped {kind} that no log shows, "
+            f"The surviving repository holds a dropped {kind}, "
             f'"{commit.subject[:80]}". To take its work: git {verb} {name[:12]}',
             asks=True,
         )
