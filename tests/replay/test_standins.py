@@ -146,6 +146,9 @@ def test_a_scaffold_made_over_the_network(original, recover):
     assert result.is_honest_about(original.truth())
     assert result.flagged == {"web/", "web/index.html"}
     assert result.subjects == ["Scaffold"]
+    [remake] = [step["command"] for step in result.report["next_steps"]]
+    assert remake.startswith('(cd "$(mktemp -d)" && ')
+    assert remake.endswith(" && npx create-vite web && pwd)")
 
 
 def test_the_part_that_failed_in_the_log_fails_here(original, recover):

@@ -16,7 +16,8 @@ _OPTION = re.compile(r"(?:[-\w]+=|-[A-Za-z](?=[/.~]))?")
 
 
 def find_next_steps(context: ReplayContext) -> Iterator[NextStep]:
-    """Each stays in the project, wherever that now is, and changes no good or newer file."""
+    """Each works wherever the project now is, and changes no good or newer file."""
+    yield from _scaffolds(context)
     root = context.state.root
     held = list(context.space.files(root)) if context.state.standins.restores else []
     for text, event in context.state.standins.restores.items():
@@ -37,6 +38,26 @@ def find_next_steps(context: ReplayContext) -> Iterator[NextStep]:
                 command = f"(cd {shlex.quote(f'./{context.name(cwd)}')} && {command})"
             if command.isprintable():
                 yield NextStep(command, f"event {event} could not run in the sandbox", event)
+
+
+def _scaffolds(context: ReplayContext) -> Iterator[NextStep]:
+    """In the project, a scaffold would overwrite recovered work, so it gets an empty folder."""
+    missing = [
+        one.event
+        for path, one in context.ledger.records.items()
+        if one.missing and context.inside(path) and not context.is_disposable(path)
+    ]
+    # The last run of each, since the first often only shows which options it needs.
+    runs = sorted(context.state.standins.scaffolds.items(), key=lambda pair: pair[1])
+    for text, event in {tuple(run[0].split()[:3]): run for run in runs}.values():
+        argv = _movable(context, shlex.split(text), context.state.root)
+        if not argv or ".." in text or redact(text).secrets or max(missing, default=-1) < event:
+            continue
+        name = shlex.quote(f"./{posixpath.basename(context.state.root)}")
+        command = f'(cd "$(mktemp -d)" && mkdir {name} && cd {name} && {shlex.join(argv)} && pwd)'
+        if command.isprintable():
+            reason = f"makes the scaffold of event {event} anew; copy the missing files from there"
+            yield NextStep(command, reason, event)
 
 
 def _movable(context: ReplayContext, argv: Sequence[str], cwd: str) -> list[str] | None:

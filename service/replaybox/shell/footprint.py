@@ -92,7 +92,9 @@ def _judge_text(
                 sure = tuple(path for path in one.creates if not re.search(r"[*?\[]", path))
                 listed = {*sure, *one.paths}
                 unsure = [path for path in one.creates if path not in listed]
-                one = replace(one, paths=(*one.paths, *unsure), creates=sure, restores="")
+                one = replace(
+                    one, paths=(*one.paths, *unsure), creates=sure, restores="", scaffold=""
+                )
             found.append(one)
     return found
 
@@ -227,6 +229,8 @@ def _module(args: Sequence[str]) -> Sequence[str]:
 
 def _through(outer: Sequence[str], inner: Sequence[str], site: Site, depth: int) -> Footprint:
     found = _judge(inner, site, depth + 1)
+    if found.scaffold:
+        return replace(found, scaffold=suggestion(outer))
     return replace(found, restores=suggestion(outer)) if found.restores else found
 
 
@@ -261,15 +265,16 @@ def _apply(
             restores = suggestion(argv) if rule.repeatable else ""
             return Footprint(named or tuple(paths), tuple(rule.suffixes.split()), named, restores)
         case tables.Scaffolds():
-            # Running a scaffold again would overwrite recovered work, so none is suggested.
+            # Running a scaffold again would overwrite recovered work, so it `restores` nothing.
+            anew = suggestion(argv) if rule.fills == "." else ""
             operands = split(
                 [word for word in args if word != "--"], tables.VALUED + " -t"
             ).operands
             folder = site.paths(operands[rule.position : rule.position + 1])
             if folder and folder != (site.cwd,):
-                return Footprint(folder, creates=folder)
+                return Footprint(folder, creates=folder, scaffold=anew)
             if rule.fills == "." and not flags.has("-f --force --overwrite"):
-                return Footprint((site.cwd,), tuple(tables.SCAFFOLDED.split()))
+                return Footprint((site.cwd,), tuple(tables.SCAFFOLDED.split()), scaffold=anew)
             return _fixed(rule.fills, site, creates=rule.fills != ".")
 
 

@@ -54,6 +54,7 @@ class Footprint(msgspec.Struct, frozen=True):
     about: Literal["text", "encoding", "mode", "all"] = "text"  # what of a file it may change
     formats: Formatting | None = None
     folder: str = ""  # where it ran, if that is known from a longer command
+    scaffold: str = ""  # a command that makes the same files anew, when run in an empty folder
 
     def select(self, paths: Iterable[str]) -> list[str]:
         """Those of these absolute paths of files that may have been changed."""

@@ -265,6 +265,8 @@ def flag_writes(
                         files.add(path)
                     folder = "." not in posixpath.basename(path)
                     context.state.files.predates_logs |= folder or not doubt.program
+        if one.scaffold and any(map(context.inside, one.paths)):
+            context.state.standins.scaffolds[one.scaffold] = doubt.event
         if one.restores and context.inside(place := one.folder or cwd):
             name, restores = context.name(place), context.state.standins.restores
             command = ("" if name == "." else f"cd {shlex.quote(f'./{name}')} && ") + one.restores

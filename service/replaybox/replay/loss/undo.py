@@ -36,7 +36,7 @@ class Undone:
 def without_step(record: FileRecord, point: RestorePoint) -> FileRecord:
     """A step that is undone leaves no doubt behind."""
     steps = range(point.event, point.last + 1)
-    own = (Cause.SKIPPED, Cause.STAND_IN, Cause.UNDECIDED)
+    own = (Cause.SKIPPED, Cause.STAND_IN, Cause.REGENERATED, Cause.UNDECIDED)
     left = (d for d in record.doubts if d.event not in steps or d.cause not in own or d.again)
     return replace(record, doubts=tuple(left))
 
@@ -256,7 +256,8 @@ class Undoing:
                 if self._context.name(path) not in (but or ()):
                     if work.counts(path, records.get(path), generated=True):
                         return False
-        unknown = (Cause.SKIPPED, Cause.STAND_IN, Cause.UNDECIDED, Cause.DAMAGED_LOG)
+        unknown = {Cause.SKIPPED, Cause.STAND_IN, Cause.REGENERATED}
+        unknown |= {Cause.UNDECIDED, Cause.DAMAGED_LOG}
         return not any(
             doubt.event > point.last and doubt.cause in unknown
             for path, record in records.items()

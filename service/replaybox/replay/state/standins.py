@@ -30,6 +30,7 @@ class StandinsState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     stubs: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)  # programs that met a stand-in
     restores: dict[str, int] = field(default_factory=dict)  # command -> the event that it redoes
+    scaffolds: dict[str, int] = field(default_factory=dict)  # likewise, for an empty folder
     assumed: dict[str, list[int]] = field(default_factory=dict)  # program -> events, if unknown
     formatted: dict[str, Formatted] = field(default_factory=dict)  # by formatter and style
     # By lockfile: a digest of it and the manifests when it was last resolved, and if that worked.
