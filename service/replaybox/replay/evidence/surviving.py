@@ -15,7 +15,7 @@ from replaybox.git.merge import merge_file
 from replaybox.git.repository import SUBMODULE, RefChange
 from replaybox.git.salvage import is_safe
 from replaybox.git.trees import Files
-from replaybox.logs.events import Bash
+from replaybox.logs.events import Bash, Prompt
 from replaybox.replay.commits import making, originals
 from replaybox.replay.evidence import standing
 from replaybox.replay.evidence.checker import Checker
@@ -89,6 +89,7 @@ class _Weigher:
         self._checker, self._points, self._survivor = checker, points, survivor
         self._context, self._index = checker.context, checker.index + after
         self._space, self._ledger = checker.context.space, checker.context.ledger
+        self._between = False  # what is weighed lies between events
 
     def adopt(self) -> None:
         context, survivor = self._context, self._survivor
@@ -141,6 +142,10 @@ class _Weigher:
         if state.join or state.checkout:  # otherwise the baseline's branches have them
             due += [one for one in survivor.moves if since < one.time <= until]
         for one in sorted(due, key=lambda one: one.time):
+            # What it heals dates from then, so that other sources can tell which is later.
+            moment = Prompt(time=one.time, ended=one.time, session="", log="", line=0, text="")
+            self._checker = Checker(context, self._points, self._checker.index, moment)
+            self._between = True
             if isinstance(one, Snapshot):
                 self._take_snapshot(one)
             elif _MAKES.match(one.action) and not self._is_logged(one.time):
@@ -247,8 +252,9 @@ class _Weigher:
         record, entry = self._ledger.records.get(path), self._space.entry(path)
         if not is_safe(name) or SUBMODULE in (new and new[0], old and old[0]):
             return
-        if record and record.event < self._index and record.ended > sight.time + sight.by_call:
-            return
+        if record and (self._between or record.event < self._index):
+            if record.ended > sight.time + sight.by_call:
+                return
         above = (path[:at] for at, letter in enumerate(path) if letter == "/" and at)
         if any(self._space.kind(folder) in ("file", "link") for folder in above):
             return
