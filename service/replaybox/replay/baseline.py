@@ -248,7 +248,7 @@ def _last_contained_edit(context: ReplayContext) -> int:
     return last
 
 
-def _remember_versions(context: ReplayContext, join: Join, index: int) -> None:
+def remember_versions(context: ReplayContext, join: Join, index: int) -> None:
     for path, note in context.ledger.records.items():
         if (note.event == index or path not in join.passed) and (
             entry := context.space.entry(path)
@@ -260,7 +260,7 @@ def follow(context: ReplayContext, points: RestorePoints, index: int) -> None:
     """Bring the baseline in if it waits for the end of this event."""
     if (join := context.state.baseline.join) is None:
         return
-    _remember_versions(context, join, index)
+    remember_versions(context, join, index)
     if index + 1 != join.event:
         return
     # A baseline that has dropped a commit was saved after the command that dropped it.

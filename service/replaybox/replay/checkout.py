@@ -221,8 +221,8 @@ class Checkout:
             elif is_stash(commit) and commit.parents[0] == now.head():
                 if commit.committer.time >= self._context.timeline.heads[-1].time:
                     self._step(steps, None, now).tips[f"{STASH}/{name[:7]}"] = name
-        tips = [*(one.point.tips for one in judged), *(step.tips for step in steps.values())]
-        offer_loose_ends(self._work, survivor, {name for one in tips for name in one.values()})
+        lost = [*(one.point.tips for one in judged), *(step.tips for step in steps.values())]
+        offer_loose_ends(self._work, survivor, {name for one in lost for name in one.values()})
 
     def _command_at(self, time: int) -> int | None:
         timeline = self._context.timeline
