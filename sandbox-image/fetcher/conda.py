@@ -64,9 +64,10 @@ def install(name: str, version: str, prefix: Path, work: Path, released: float =
     rattler = _rattler()
     builds = [build for build in _builds(name) if str(build.version) == version]
     for build in sorted(builds, key=_time, reverse=True):
+        needs = [spec for spec in build.depends if not spec.startswith((*_FOR_BUILDING, "__"))]
         solving = rattler.solve(
             [web.address(SOURCE)],
-            [spec for spec in build.depends if not spec.startswith((*_FOR_BUILDING, "__"))],
+            [rattler.MatchSpec(spec, strict=False) for spec in needs],
             gateway=_gateway(),
             platforms=_SUBDIRS,
             virtual_packages=rattler.VirtualPackage.detect(),

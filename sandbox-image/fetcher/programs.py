@@ -84,7 +84,7 @@ def _add_launcher(prefix: Path, launcher: Path) -> None:
         named = re.match(rb"#!\s*(?:/usr/bin/env\s+)?\S*?([\w.]+)\s", file.read(256))
     interpreter = named[1].decode() if named else ""
     if interpreter and (prefix / "bin" / interpreter).exists():
-        line = f"exec {prefix}/bin/{interpreter} {program}"
+        line = f"NODE_DISABLE_COMPILE_CACHE=1 exec {prefix}/bin/{interpreter} {program}"
     elif interpreter.startswith("python"):
         line = f"PYTHONPATH={prefix} exec /usr/bin/python3 -S {program}"
     else:

@@ -66,6 +66,7 @@ def install(name: str, version: str, prefix: Path, work: Path, released: float =
     """Its dependencies are those of its own week, since later ones may have broken it."""
     argv = [sys.executable, f"{_pip()}/pip", "install", "--only-binary=:all:", "--no-cache-dir"]
     argv += ["--quiet", "--no-input", "--disable-pip-version-check", "--retries=2"]
+    argv += ["--use-deprecated=legacy-certs"]  # its newer way fails on a mirror named by number
     if released:
         argv += ["--uploaded-prior-to", datetime.fromtimestamp(released + _WEEK, UTC).isoformat()]
     argv += ["--target", str(prefix), f"{checked(name)}=={checked(version)}"]

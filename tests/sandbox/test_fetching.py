@@ -9,6 +9,7 @@ import uuid
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -56,8 +57,10 @@ def volume(cold):
 
 @pytest.fixture
 def inside(volume, blobs):
-    with closing(docker(volume).open(Layout("/home/ada", ("/app",)), blobs, tools=True)) as box:
+    engine = docker(volume)
+    with closing(engine.open(Layout("/home/ada", ("/app",)), blobs, tools=True)) as box:
         yield lambda script: box.run(Command(("bash", "-c", script), "/app", 60)).output.decode()
+    engine.await_removals()
 
 
 def wheel(version):
@@ -219,6 +222,28 @@ def test_the_replay_sees_the_tools_and_has_no_network(volume, cli, home, tmp_pat
     )
     assert ruff["version"] == "0.14.0"
     assert ruff["size"] > 10_000_000
+
+
+def test_a_log_and_its_project_choose_no_source_and_a_failure_is_not_reused(
+    volume, home, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("REPLAYBOX_FETCH_VOLUME", volume)
+    with mirror(tmp_path, monkeypatch) as server:
+        own, theirs = f"https://ada:s3cret@{server.host}/own", f"https://{server.host}/theirs"
+        monkeypatch.setenv("REPLAYBOX_FETCH_FROM", f"all conda-forge={own}")
+        monkeypatch.delenv("PIP_INDEX_URL")
+        log = Log("/home/dev/app").write(".condarc", f"channel_alias: {theirs}\n")
+        log.write(".npmrc", f"registry={theirs}\n").write("a.js", "f( 1 )\n")
+        log.bash(f"CONDARC=.condarc CONDA_CHANNEL_ALIAS={theirs} prettier --write a.js")
+        log.save(home / ".claude")
+        with Client() as client:
+            start = partial(
+                client.start, source_roots=["/home/dev/app"], fetch_tools=True, reuse=True
+            )
+            first = client.wait(start().id).id
+            assert "s3cret" not in json.dumps(client.report(first))
+            assert start().id != first
+        assert {path.split("/")[1] for path in server.asked} == {"own"}
 
 
 def test_a_server_fetches_only_by_a_setting(home, tmp_path):

@@ -161,6 +161,8 @@ def command(
         raise BadInputError(
             "--from-index is not before --cutoff, so nothing is left. Change either."
         )
+    if options["fetch_tools"] and options["no_bash"]:
+        raise BadInputError("--no-bash runs no command, so no tool is needed. Drop one of the two.")
     partial = start is not None or from_index is not None
     verbatim = bool(target and partial and has_content(target))
     if verbatim and baseline:

@@ -28,6 +28,7 @@ from replaybox.lookup import replayed
 @_flags.logs
 @_flags.editors
 @_flags.baseline
+@_flags.fetch_tools
 @_flags.as_json
 @_server.options
 def command(

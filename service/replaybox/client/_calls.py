@@ -152,7 +152,8 @@ class RecoveryCalls:
         unless the service was upgraded since. Logs that only an archive still has are read too,
         unless `archived` is false; nothing is added to it. So are the editor's saves of the
         project's files, unless `editor_history` is false or lists other paths from the root; those
-        that git may ignore go to a server only with `send_ignored`.
+        that git may ignore go to a server only with `send_ignored`. A recovery for which
+        `fetch_tools` could not get something is not reused.
 
         `undo_no_others` undoes only the restore points in `undo`, and `list_edits` makes ordinary
         edits restore points too. `from_checkout` says that `baseline` is the project as it is now,

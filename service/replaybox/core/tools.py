@@ -15,7 +15,7 @@ FOLDER = "/opt/replaybox-tools"
 class Wanted(Struct, frozen=True):
     name: str  # of a program that can be fetched, such as "rustfmt"
     version: str = ""  # whole or its first numbers; the nearest that exists may be given
-    before: float | None = None  # with no version, the last release before this time
+    before: float | None = None  # of the releases that fit, the last before this time
 
 
 class Fetched(Struct, frozen=True):

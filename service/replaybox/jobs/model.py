@@ -135,6 +135,7 @@ class JobStatus(msgspec.Struct, frozen=True):
     result: str = ""  # the digest of its manifest
     command: str = ""  # text from a log, so it is only for the job's owner
     seconds_left: int = 0
+    fetch_failed: bool = False  # so the result is not reused
     version: Literal[1] = 1
 
 

@@ -59,7 +59,7 @@ class Recoveries:
         reuse, request_id = _SHA256.fullmatch(request_id), _tie_to_engine(request_id)
         job = self._records.requested(owner, request_id)  # a retry meets no limit
         if job and job.fingerprint == fingerprint:
-            if reuse and not self._is_whole(job):
+            if reuse and (Recovery.of(job).status.fetch_failed or not self._is_whole(job)):
                 self._records.retire(job)
                 job = None
             elif job.working:

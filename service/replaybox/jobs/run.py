@@ -344,6 +344,7 @@ class Run:
         halt = report.halt
         status = msgspec.structs.replace(
             self._updates.status,
+            fetch_failed=bool(self._toolbox and self._toolbox.fetcher.failed),
             halt=halt and JobHalt(halt.event, sendable(halt.reason)),
             report=content.put(msgspec.structs.replace(report, id=self._job.id).encode()),
             result="" if tree is None else Manifests(content).save(tree),

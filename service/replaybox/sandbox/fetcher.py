@@ -42,11 +42,19 @@ class Fetcher:
         self._lines: Iterator[bytes] = iter(())
         self._cleanup = ExitStack()
         self._interrupted = False
+        self.failed = False  # whether a later run might get more
 
     def ask(self, do: str, **fields: object) -> Any:
         """The answer of one of the handlers in sandbox-image/fetcher/main.py."""
         try:
-            self._connect().sendall(msgspec.json.encode({"do": do, **fields}) + b"\n")
+            return self._exchange({"do": do, **fields})
+        except FetchError as error:
+            self.failed |= not error.unfit
+            raise
+
+    def _exchange(self, request: Mapping[str, object]) -> Any:
+        try:
+            self._connect().sendall(msgspec.json.encode(request) + b"\n")
             while (reply := msgspec.json.decode(next(self._lines), type=_Reply)).say:
                 self._say(reply.say)
         except (OSError, StopIteration, msgspec.DecodeError) as error:

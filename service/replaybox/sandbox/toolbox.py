@@ -62,7 +62,9 @@ class FetchingToolbox:
             self._list(package, refresh=False)
         listing = self._listings[package]
         needed = time.time() - _DAY if wanted.before is None else wanted.before
-        current = wanted.version in listing.times or min(needed, time.time()) <= listing.listed
+        line = numbers(wanted.version)
+        passed = line and any(numbers(release)[: len(line)] > line for release in listing.times)
+        current = passed or wanted.version in listing.times or needed <= listing.listed
         if not current and package not in self._refreshed:
             self._list(package, refresh=True)
         return self._listings[package].times

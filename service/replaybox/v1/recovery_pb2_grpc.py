@@ -104,6 +104,7 @@ class RecoveryServiceServicer:
         INVALID_ARGUMENT (BAD_INPUT, BAD_DIGEST, BAD_MANIFEST): the request is malformed.
         FAILED_PRECONDITION (BLOBS_MISSING): upload what is missing, then call again.
         INVALID_ARGUMENT (IMAGE_NOT_ALLOWED, IMAGE_NOT_FOUND): choose another image, or none.
+        INVALID_ARGUMENT (FETCH_NOT_ALLOWED): leave `fetch_tools` unset.
         FAILED_PRECONDITION (CLASSIFIER_UNAVAILABLE): see `model_classifier_problem`.
         ALREADY_EXISTS (REQUEST_ID_REUSED): the request id was used for a different request.
         RESOURCE_EXHAUSTED (LIMIT_EXCEEDED): see `Limits`; or a log's record is too long or too deeply
