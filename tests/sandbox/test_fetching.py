@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import ssl
+import subprocess
 import threading
 import uuid
 import zipfile
@@ -103,15 +104,20 @@ class Mirror(BaseHTTPRequestHandler):
 @contextmanager
 def mirror(folder, monkeypatch):
     """An index with a password and a certificate of its own, which serves only HTML."""
-    certificate, key = make_certificate(folder)
+    authority, key = make_certificate(folder)
+    signing = (
+        "openssl req -x509 -key key.pem -CA cert.pem -CAkey key.pem -days 2 -subj /CN=mirror "
+        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -out mirror.pem"
+    )
+    subprocess.run(signing.split(), cwd=folder, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
+    context.load_cert_chain(folder / "mirror.pem", key)
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.asked, server.on_wheel = [], lambda: False
         server.host = f"127.0.0.1:{server.server_port}"
         monkeypatch.setenv("PIP_INDEX_URL", f"https://ada:s3cret@{server.host}/simple/")
-        monkeypatch.setenv("PIP_CERT", str(certificate))
+        monkeypatch.setenv("PIP_CERT", str(authority))
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield server
