@@ -123,7 +123,8 @@ def fetch(say: Callable[[str], None], source: str, entries: list[str], before: f
                 raise
             return None
 
-    names = sorted({entry.partition("@")[0] for entry in entries})
+    if not (names := sorted({entry.partition("@")[0] for entry in entries if lacks(entry)})):
+        return
     say(f"Looking up at {host}, with what they depend on: {', '.join(names)}")
     seen, level = set(entries), entries
     with locked(f"index-{source}") as work, ThreadPoolExecutor(_AT_ONCE) as pool:

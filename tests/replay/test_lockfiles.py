@@ -1,9 +1,14 @@
 """uv.lock, resolved by a real uv from the real index. Cargo's test is in check_cargo_lock.py."""
 
+import json
 import tomllib
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from replaybox.core.tools import Unavailable
+from replaybox.sandbox.toolbox import FetchingToolbox
 from replaybox.shell.managers import resolution
 from tests.logbuilder import Log
 
@@ -86,7 +91,45 @@ def test_uv_lock_is_resolved_step_by_step_as_of_each_step(recover):
     )
 
 
-def test_a_workspace_member_has_no_lockfile_of_its_own(recover):
-    log = Log("/home/dev/app").write("Cargo.toml", '[workspace]\nmembers = ["a"]\n')
-    log.write("a/Cargo.toml", '[package]\nname = "a"\n').bash("cd a && cargo test")
-    assert recover(log, expect=None).flagged == {"Cargo.lock"}
+def test_without_the_flag_the_workspaces_lockfile_is_flagged(recover):
+    log = Log("/home/dev/app").write("Cargo.toml", '[workspace]\nexclude = ["apart"]\n')
+    for name in ("member", "apart"):
+        log.write(f"{name}/Cargo.toml", f'[package]\nname = "{name}"\n')
+        log.bash("cargo test", cwd=f"/home/dev/app/{name}")
+    log.write("py/uv.lock", "version = 1\n").write("py/pyproject.toml", MANIFEST.format("py", ""))
+    log.bash("uv run python -c 'print(1)'", "1", cwd="/home/dev/app/py")
+    assert recover(log, expect=None).flagged == {"Cargo.lock", "apart/Cargo.lock", "py/uv.lock"}
+
+
+@pytest.mark.parametrize(
+    "entry", ["../x", "a/b", "-r", "https://x.example/a", "a@../1", "a b", "a;id", "a\n", ""]
+)
+def test_a_dependencys_name_chooses_no_address_or_path(entry):
+    fetcher = Mock()
+    assert isinstance(FetchingToolbox(fetcher).index("pypi", ["six", entry], 0), Unavailable)
+    fetcher.ask.assert_not_called()
+
+
+def test_the_index_is_served_as_of_the_step(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "sandbox-image/standins")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    from locks.registry import Crates, UnfetchedError
+
+    releases = [("0.9.0", 2020, False), ("1.0.0", 2021, False), ("1.1.0", 2022, True)]
+    rows = [
+        json.dumps({"vers": version, "pubtime": f"{year}-01-01T00:00:00Z", "yanked": yanked})
+        for version, year, yanked in [*releases, ("1.2.0", 2024, False)]
+    ]
+    (tmp_path / "abc").write_text("\n".join(rows))
+
+    def offered(**options):
+        lines = Crates(tmp_path, 1.68e9, **options).answer("/3/a/abc").splitlines()
+        return [one["vers"] for one in map(json.loads, lines) if not one["yanked"]]
+
+    assert offered() == offered(pins={"abc": ["1.2.0"]}) == ["0.9.0", "1.0.0"]
+    assert offered(yanks=False) == ["0.9.0", "1.0.0", "1.1.0"]
+    assert offered(pins={"abc": ["1.1.0"]}) == ["0.9.0", "1.1.0"]
+    later = Crates(tmp_path, (tmp_path / "abc").stat().st_mtime + 1)
+    with pytest.raises(UnfetchedError):
+        later.answer("/3/a/abc")
+    assert later.lacking == {"abc"}

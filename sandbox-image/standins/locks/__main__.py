@@ -50,7 +50,7 @@ def main() -> str | None:
     if fails and not order["despite_failure"]:
         return None
     try:
-        if complaint := resolve(order, call[0]):
+        if complaint := resolve(order, os.path.basename(call[0])):
             return complaint
     except (OSError, ValueError) as error:
         return str(error)

@@ -62,9 +62,10 @@ _UV_OWN_INDEX = "-i --index-url --default-index --index --extra-index-url -f --f
 
 
 def resolution(argv: Sequence[str]) -> Resolution | None:
-    if argv[0] == "cargo":
+    program = posixpath.basename(argv[0])
+    if program == "cargo":
         return _cargo([word for word in argv[1:] if word[:1] != "+" and word != "--offline"])
-    return _uv(argv[1:]) if argv[0] == "uv" else None
+    return _uv(argv[1:]) if program == "uv" else None
 
 
 def _cargo(args: Sequence[str]) -> Resolution | None:

@@ -110,6 +110,7 @@ class Effects:
                     path, Doubt(self._index, Cause.UNSTABLE, reason, program=program)
                 )
         self._enter_standins(changed)
+        lockfiles.doubt_stale(self._context, self._step, attempt)
         left_out.clear_left_out(self._context, self._step, attempt)
 
     def _follow(self, path: str, data: bytes) -> None:

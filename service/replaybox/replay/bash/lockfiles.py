@@ -3,18 +3,20 @@
 import hashlib
 import posixpath
 import re
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
 from replaybox.core.tree import Entry
-from replaybox.replay.state.attempt import BashStep, StandinCall
+from replaybox.replay.files.record import Cause, Doubt
+from replaybox.replay.state.attempt import Attempt, BashStep, StandinCall
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.managers import MANAGERS, Manager, Resolution, resolution
 from replaybox.shell.places import Footprint, Site
 
-_WORKSPACE = re.compile(rb"^\s*\[(tool\.uv\.)?workspace[.\]]", re.M)
 _EDITS = re.compile(r"\b(cargo|uv)\b[^\n;&|]* (new|init|add|remove|rm|version)\b")
 
 
@@ -27,7 +29,7 @@ class Locking:
 
     @property
     def program(self) -> str:
-        return self.call.argv[0]
+        return posixpath.basename(self.call.argv[0])
 
     @property
     def manager(self) -> Manager:
@@ -47,9 +49,9 @@ class Locking:
         """A workspace's members share the one at its root."""
         read, name = self.context.space.read, self.manager.manifest
         held = {up: data for up in self.folders if (data := read(f"{up}/{name}")) is not None}
-        roots = [folder for folder, data in held.items() if _WORKSPACE.search(data)]
-        own = [up for up in list(held)[:1] if self.context.space.kind(f"{up}/{self.manager.lock}")]
-        return f"{(*own, *roots, *held, self.folder)[0]}/{self.manager.lock}"
+        nearest = next(iter(held), self.folder)
+        roots = (up for up, data in held.items() if _has_member(data, nearest[len(up) + 1 :]))
+        return f"{next(roots, nearest)}/{self.manager.lock}"
 
     @property
     def follows_an_edit(self) -> bool:
@@ -89,11 +91,50 @@ def narrowed(
     one = locking(context, step, call)
     if one is None or one.does.kind == "scaffold":
         return prints
-    end, lock = f"/{one.manager.lock}", one.lock
+    lock, manager = one.lock, one.manager
     own = () if one.last_result() else (lock,)
 
-    def placed(paths: tuple[str, ...]) -> tuple[str, ...]:
-        others = tuple(path for path in paths if not path.endswith(end))
-        return paths if others == paths else (*others, *own)
+    def placed(paths: tuple[str, ...], *, surely: bool) -> tuple[str, ...]:
+        locks = [path for path in paths if posixpath.basename(path) == manager.lock]
+        # Where the replay lacks a manifest, that may be the workspace's.
+        unsure = [
+            path
+            for path in locks
+            if not (surely or context.space.kind(f"{posixpath.dirname(path)}/{manager.manifest}"))
+        ]
+        return (*(p for p in paths if p not in locks), *unsure, *own) if locks else paths
 
-    return [replace(p, paths=placed(p.paths), creates=placed(p.creates)) for p in prints]
+    return [
+        replace(p, paths=placed(p.paths, surely=False), creates=placed(p.creates, surely=True))
+        for p in prints
+    ]
+
+
+def doubt_stale(context: ReplayContext, step: BashStep, attempt: Attempt) -> None:
+    """`uv run` brings the lockfile up to date before it starts the script that the replay ran."""
+    records = context.ledger.records
+    for call in attempt.notes:
+        one = locking(context, step, call) if call.kind == "launched" else None
+        if one and context.space.kind(lock := one.lock) and not one.last_result():
+            since = records[lock].event if lock in records else -1
+            manifests = one.manifests(context.space.tree)
+            if any(path in records and records[path].event > since for path in manifests):
+                reason = "`uv run` may have changed it, and could not run in the sandbox"
+                context.ledger.doubt(lock, Doubt(step.index, Cause.STAND_IN, reason, program="uv"))
+
+
+def _has_member(manifest: bytes, folder: str) -> bool:
+    """Whether it defines a workspace that holds this folder, which is empty for its own."""
+    try:
+        table = tomllib.loads(manifest.decode("utf-8-sig"))
+        workspace = table["workspace"] if "workspace" in table else table["tool"]["uv"]["workspace"]
+
+        def lists(key: str, end: str) -> bool:
+            patterns = map(posixpath.normpath, workspace.get(key, ()))
+            return any(fnmatchcase(folder + end[:1], pattern + end) for pattern in patterns)
+
+        # Cargo also takes in path dependencies, and refuses any other crate that is not excluded.
+        member = "workspace" in table or lists("members", "")
+        return not folder or (member and not lists("exclude", "/*"))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return False
