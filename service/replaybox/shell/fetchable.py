@@ -16,6 +16,9 @@ class Fetchable(NamedTuple):
     formats: str = ""  # its keys in `programs.PROGRAMS`, with commas between
     pins: tuple[tuple[str, str], ...] = ()  # a file's name and a pattern, the surest first
     says: str = ""  # in a command's output
+    # Options with which it treats named files as it would on finding them. It then gets only those
+    # that it may change, which is much quicker than the whole project at each run.
+    with_files: str = ""
 
 
 def _managed(*names: str) -> tuple[tuple[str, str], ...]:
@@ -84,12 +87,12 @@ FETCHABLE = {
     "gofmt": Fetchable("go fmt, gofmt", _GO, rf"^go version go{VERSION}"),
     "ruff": _from_pypi("ruff format, ruff check", "ruff"),
     "black": _from_pypi("black", "black"),
-    "prettier": _from_npm("prettier", "prettier"),
+    "prettier": _from_npm("prettier", "prettier")._replace(with_files="--ignore-unknown"),
     "biome": _from_npm(
         "biome check, biome format, biome lint",
         "@biomejs/biome",
         *((file, rf"/schemas/{VERSION}/") for file in ("biome.json", "biome.jsonc")),
-    ),
+    )._replace(with_files="--no-errors-on-unmatched"),
     "cargo": Fetchable("", _RUST, _RUST_SAYS),
     "uv": Fetchable("", _UV, rf"^uv {_WHOLE}"),
     "node": Fetchable("", _NODE, rf"^Node\.js v{VERSION}"),

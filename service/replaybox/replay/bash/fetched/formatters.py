@@ -11,8 +11,8 @@ from replaybox.replay.bash.fetched import versions
 from replaybox.replay.bash.fetched.offers import Offer, Script, with_path
 from replaybox.replay.state.attempt import BashStep, StandinCall
 from replaybox.replay.state.context import ReplayContext
-from replaybox.shell.fetchable import FORMATTERS
-from replaybox.shell.places import Footprint, Formatting
+from replaybox.shell.fetchable import FETCHABLE, FORMATTERS
+from replaybox.shell.places import Footprint, Formatting, Site
 
 _NOT_GO = "-name '[._]?*' -o -name testdata -o -name vendor -o -type d -exec test -e {}/go.mod ';'"
 
@@ -36,7 +36,23 @@ def _prepare(
         return fetched
     command = shlex.join([*run.tool.split(), *run.args])
     text = f"cd {shlex.quote(run.cwd)} && {_go_fmt(run) if run.tool == 'go fmt' else command}"
-    return Script(with_path(fetched, text), fetched.version, wanted.version)
+    narrow = _narrowed(run)
+    return Script(
+        with_path(fetched, text),
+        fetched.version,
+        wanted.version,
+        narrow and with_path(fetched, narrow),
+    )
+
+
+def _narrowed(run: Formatting) -> str:
+    """The run without its paths; empty unless it plainly takes all files under them."""
+    options, site = FETCHABLE[FORMATTERS[run.tool]].with_files, Site(run.cwd)
+    rest = [word for word in run.args if site.path(word) not in run.paths]
+    if not (options and run.sweeps) or any(word == "--" or word[:1] != "-" for word in rest):
+        return ""
+    words = dict.fromkeys([*run.tool.split(), options, *rest])
+    return f"cd {shlex.quote(run.cwd)} && {shlex.join(words)}"
 
 
 def _go_fmt(run: Formatting) -> str:

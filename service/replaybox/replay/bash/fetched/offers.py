@@ -22,6 +22,7 @@ class Script:
     text: str
     version: str  # of the program that it runs
     wanted: str = ""  # the version that the project or the logs name
+    narrow: str = ""  # the same work, for only the files that are added to its end
 
 
 @dataclass(frozen=True)

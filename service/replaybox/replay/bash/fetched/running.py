@@ -1,6 +1,7 @@
 """Attempts a command again with fetched programs, and keeps them from what the logs determine."""
 
 import copy
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -18,6 +19,7 @@ from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, St
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.standins import StandinsState, ToolUse
 
+_MAX_NAMED = 500
 SOURCES: tuple[Source, ...] = (locks.offers, formatters.offers, interpreters.offers)
 
 
@@ -84,7 +86,7 @@ class Fetcher:
                 one.script, programs[one.offer.program] = script, script.text
             elif script:
                 one.script = script
-                work.append(Work(one.call.cwd, one.call.key, script.text))
+                work.append(Work(one.call.cwd, one.call.key, self._text(offer, script)))
         if not (work or programs):
             return None
         return replace(self._plain.options, work=tuple(work), programs=programs)
@@ -143,6 +145,15 @@ class Fetcher:
             if one.script:
                 problem = f"with it, event {self._step.index} does not end as logged: {trouble}"
                 use_of(self._context, one.offer.tool).problem = one_line(problem, 300)
+
+    def _text(self, offer: Offer, script: Script) -> str:
+        if not script.narrow or self._plain.changed:  # then the files may be others at the call
+            return script.text
+        event = self._step.event
+        free = {*self._in_doubt(), *event.stale, *(diff.path for diff in event.diffs or ())}
+        files = offer.scope.select(sorted(path for path in free if path in self._plain.after))
+        few = 0 < len(files) <= _MAX_NAMED
+        return f"{script.narrow} {shlex.join(files)}" if few else script.text
 
     def _in_doubt(self) -> Iterable[str]:
         """What the plain attempt would put in doubt, as found on a copy of what is known."""
