@@ -8,11 +8,18 @@ ifneq ($(DOCKER_HOST),)
 export DOCKER_HOST
 endif
 
-.PHONY: bench score-model test test-browser test-cargo test-cluster test-crash test-deploy test-grpcurl demo lint setup image fuzz
+.PHONY: bench claude score-model test test-browser test-cargo test-cluster test-crash test-deploy test-grpcurl demo lint setup image fuzz
 
 # Most tests start the command, which takes three times as long without cached bytecode.
-test: image
+test: image claude
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# The real Claude Code client, which its makers ship inside this package. About 300 MB.
+CLAUDE_SDK := 0.2.205
+claude: .tools/claude/claude_agent_sdk-$(CLAUDE_SDK).dist-info
+
+.tools/claude/claude_agent_sdk-$(CLAUDE_SDK).dist-info: | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .tools/claude claude-agent-sdk==$(CLAUDE_SDK)
 
 # Needs Chromium or Chrome: on the PATH, or named by CHROMIUM.
 test-browser: image
