@@ -57,6 +57,8 @@ class Session:
     tags: tuple[str, ...] = ()
     outline: SessionOutline | None = None
     """None in a listing."""
+    name: str = ""
+    model: str = ""
 
     @property
     def error_rate(self) -> float:

@@ -1,4 +1,4 @@
-"""The rows of each caller's archive: editions of files, and the tags and notes of sessions."""
+"""The rows of each caller's archive: editions of files, and the tags, names and notes of sessions."""
 
 import hashlib
 import time
@@ -115,17 +115,30 @@ class ArchiveRows:
         with self._database.read() as connection:
             return connection.scalar(query) or ""
 
+    def names(self) -> dict[str, str]:
+        query = select(notes.c.session, notes.c.name).filter_by(owner=self._owner)
+        with self._database.read() as connection:
+            return {session: name for session, name in connection.execute(query) if name}
+
     def mark(
-        self, session: str, add: Collection[str], remove: Collection[str], note: str | None
+        self,
+        session: str,
+        add: Collection[str],
+        remove: Collection[str] | None,
+        note: str | None,
+        name: str | None = None,
     ) -> None:
+        """A `remove` of None takes every tag away. A note or a name of None stays as it is."""
         key = {"owner": self._owner, "session": session}
+        gone = [] if remove is None else [tags.c.tag.in_(remove)]
+        texts = {k: text for k, text in (("text", note), ("name", name)) if text is not None}
         with self._database.write(uploads_lock(self._owner)) as connection:
-            connection.execute(delete(tags).filter_by(**key).where(tags.c.tag.in_(remove)))
+            connection.execute(delete(tags).filter_by(**key).where(*gone))
             for tag in add:
                 connection.execute(self._database.insert_new(tags), key | {"tag": tag})
-            if note is not None:
-                connection.execute(self._database.insert_new(notes), key | {"text": note})
-                connection.execute(update(notes).filter_by(**key).values(text=note))
+            if texts:
+                connection.execute(self._database.insert_new(notes), key | {"text": ""})
+                connection.execute(update(notes).filter_by(**key).values(texts))
 
     def _select(self, *where: ColumnElement[bool]) -> list[Edition]:
         query = select(*(archived.c[name] for name in Edition._fields)).where(self._own, *where)

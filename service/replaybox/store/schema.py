@@ -194,4 +194,5 @@ notes = Table(
     Column("owner", Text, primary_key=True),
     Column("session", Text, primary_key=True),
     Column("text", Text, nullable=False),
+    Column("name", Text, nullable=False, server_default=""),
 )

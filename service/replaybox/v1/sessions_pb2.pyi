@@ -134,6 +134,8 @@ class Session(_message.Message):
     DAMAGED_RECORDS_FIELD_NUMBER: _builtins.int
     TAGS_FIELD_NUMBER: _builtins.int
     OUTLINE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """As Claude Code names it."""
     project: _builtins.str
@@ -162,6 +164,10 @@ class Session(_message.Message):
     """How many files its file tools changed. Commands may have changed more."""
     damaged_records: _builtins.int
     """How many records could not be read."""
+    name: _builtins.str
+    """The caller's name for it, or else the one that it was given in Claude Code. May be empty."""
+    model: _builtins.str
+    """The model of its last reply, not counting subagents. Empty if it has none."""
     @_builtins.property
     def started(self) -> _timestamp_pb2.Timestamp:
         """The time of its first event."""
@@ -208,10 +214,12 @@ class Session(_message.Message):
         damaged_records: _builtins.int = ...,
         tags: _abc.Iterable[_builtins.str] | None = ...,
         outline: Global___SessionOutline | None = ...,
+        name: _builtins.str = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "outline", b"outline", "started", b"started", "tokens", b"tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_seconds", b"active_seconds", "branch", b"branch", "damaged_records", b"damaged_records", "ended", b"ended", "ending", b"ending", "ending_detail", b"ending_detail", "events", b"events", "failed_calls", b"failed_calls", "files_touched", b"files_touched", "id", b"id", "outline", b"outline", "project", b"project", "prompts", b"prompts", "started", b"started", "tags", b"tags", "title", b"title", "tokens", b"tokens", "tool_calls", b"tool_calls", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_seconds", b"active_seconds", "branch", b"branch", "damaged_records", b"damaged_records", "ended", b"ended", "ending", b"ending", "ending_detail", b"ending_detail", "events", b"events", "failed_calls", b"failed_calls", "files_touched", b"files_touched", "id", b"id", "model", b"model", "name", b"name", "outline", b"outline", "project", b"project", "prompts", b"prompts", "started", b"started", "tags", b"tags", "title", b"title", "tokens", b"tokens", "tool_calls", b"tool_calls", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -669,7 +677,7 @@ class SearchSessionsRequest(_message.Message):
     OFFSET_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """Terms between spaces, which must all occur in one event, anywhere and in any case. Double
-    quotes make one term of several words. No other character is special.
+    quotes make one term of several words. No other character is special. May be empty.
     """
     tool: _builtins.str
     """Only this tool's calls and results."""
@@ -784,10 +792,16 @@ class UpdateSessionRequest(_message.Message):
     ADD_TAGS_FIELD_NUMBER: _builtins.int
     REMOVE_TAGS_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    CLEAR_TAGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Which session."""
     note: _builtins.str
     """Replaces its note."""
+    name: _builtins.str
+    """Replaces its name: one line of up to 100 characters. An empty one removes the caller's."""
+    clear_tags: _builtins.bool
+    """Takes every tag away, before `add_tags` are given."""
     @_builtins.property
     def add_tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Tags to give it: up to 64 printable characters each, without spaces or commas."""
@@ -803,13 +817,20 @@ class UpdateSessionRequest(_message.Message):
         add_tags: _abc.Iterable[_builtins.str] | None = ...,
         remove_tags: _abc.Iterable[_builtins.str] | None = ...,
         note: _builtins.str | None = ...,
+        name: _builtins.str | None = ...,
+        clear_tags: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_note", b"_note", "note", b"note"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_note", b"_note", "name", b"name", "note", b"note"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_note", b"_note", "add_tags", b"add_tags", "id", b"id", "note", b"note", "remove_tags", b"remove_tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_note", b"_note", "add_tags", b"add_tags", "clear_tags", b"clear_tags", "id", b"id", "name", b"name", "note", b"note", "remove_tags", b"remove_tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     _WhichOneofReturnType__note: _TypeAlias = _typing.Literal["note"]  # noqa: Y015
     _WhichOneofArgType__note: _TypeAlias = _typing.Literal["_note", b"_note"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__note) -> _WhichOneofReturnType__note | None: ...
 
 Global___UpdateSessionRequest: _TypeAlias = UpdateSessionRequest  # noqa: Y015

@@ -32,8 +32,8 @@ class SessionServiceStub:
     A call first reads what was archived since the last one, which can take minutes after a large
     first sync. That work is kept if the call is cancelled.
 
-    An `id` is a session's id, a unique prefix of one, or "latest".
-    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is neither.
+    An `id` is a session's id, a unique prefix of one, its name in any case, or "latest".
+    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is none of them.
     """
 
     def __init__(self, channel):
@@ -81,8 +81,8 @@ class SessionServiceServicer:
     A call first reads what was archived since the last one, which can take minutes after a large
     first sync. That work is kept if the call is cancelled.
 
-    An `id` is a session's id, a unique prefix of one, or "latest".
-    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is neither.
+    An `id` is a session's id, a unique prefix of one, its name in any case, or "latest".
+    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is none of them.
     """
 
     def ListSessions(self, request, context):
@@ -107,9 +107,9 @@ class SessionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def SearchSessions(self, request, context):
-        """Finds events by their text, the best match first.
+        """Finds events by their text, the best match first; or by filters alone, the newest first.
 
-        INVALID_ARGUMENT: the query is empty, or longer than 1,000 characters.
+        INVALID_ARGUMENT: there is no query, filter or tool, or the query is over 1,000 characters.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -123,9 +123,9 @@ class SessionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateSession(self, request, context):
-        """Changes a session's tags or its note.
+        """Changes a session's tags, its name or its note.
 
-        INVALID_ARGUMENT: a tag is malformed, or the note is longer than 4,000 characters.
+        INVALID_ARGUMENT: a tag or the name is malformed, or the note is longer than 4,000 characters.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -179,8 +179,8 @@ class SessionService:
     A call first reads what was archived since the last one, which can take minutes after a large
     first sync. That work is kept if the call is cancelled.
 
-    An `id` is a session's id, a unique prefix of one, or "latest".
-    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is neither.
+    An `id` is a session's id, a unique prefix of one, its name in any case, or "latest".
+    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is none of them.
     """
 
     @staticmethod

@@ -33,8 +33,8 @@ class SessionServiceStub:
     A call first reads what was archived since the last one, which can take minutes after a large
     first sync. That work is kept if the call is cancelled.
 
-    An `id` is a session's id, a unique prefix of one, or "latest".
-    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is neither.
+    An `id` is a session's id, a unique prefix of one, its name in any case, or "latest".
+    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is none of them.
     """
 
     @_typing.overload
@@ -48,16 +48,16 @@ class SessionServiceStub:
     ListSessionEvents: _grpc.UnaryStreamMultiCallable[_sessions_pb2.ListSessionEventsRequest, _sessions_pb2.ListSessionEventsResponse]
     """Lists what was said and done in a session, oldest first."""
     SearchSessions: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.SearchSessionsRequest, _sessions_pb2.SearchSessionsResponse]
-    """Finds events by their text, the best match first.
+    """Finds events by their text, the best match first; or by filters alone, the newest first.
 
-    INVALID_ARGUMENT: the query is empty, or longer than 1,000 characters.
+    INVALID_ARGUMENT: there is no query, filter or tool, or the query is over 1,000 characters.
     """
     GetSessionStats: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.GetSessionStatsRequest, _sessions_pb2.GetSessionStatsResponse]
     """Adds sessions up. What a fork copied from its parent counts once."""
     UpdateSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.UpdateSessionRequest, _sessions_pb2.UpdateSessionResponse]
-    """Changes a session's tags or its note.
+    """Changes a session's tags, its name or its note.
 
-    INVALID_ARGUMENT: a tag is malformed, or the note is longer than 4,000 characters.
+    INVALID_ARGUMENT: a tag or the name is malformed, or the note is longer than 4,000 characters.
     """
 
 @_typing.type_check_only
@@ -68,8 +68,8 @@ class SessionServiceAsyncStub(SessionServiceStub):
     A call first reads what was archived since the last one, which can take minutes after a large
     first sync. That work is kept if the call is cancelled.
 
-    An `id` is a session's id, a unique prefix of one, or "latest".
-    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is neither.
+    An `id` is a session's id, a unique prefix of one, its name in any case, or "latest".
+    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is none of them.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -80,16 +80,16 @@ class SessionServiceAsyncStub(SessionServiceStub):
     ListSessionEvents: _aio.UnaryStreamMultiCallable[_sessions_pb2.ListSessionEventsRequest, _sessions_pb2.ListSessionEventsResponse]  # type: ignore[assignment]
     """Lists what was said and done in a session, oldest first."""
     SearchSessions: _aio.UnaryUnaryMultiCallable[_sessions_pb2.SearchSessionsRequest, _sessions_pb2.SearchSessionsResponse]  # type: ignore[assignment]
-    """Finds events by their text, the best match first.
+    """Finds events by their text, the best match first; or by filters alone, the newest first.
 
-    INVALID_ARGUMENT: the query is empty, or longer than 1,000 characters.
+    INVALID_ARGUMENT: there is no query, filter or tool, or the query is over 1,000 characters.
     """
     GetSessionStats: _aio.UnaryUnaryMultiCallable[_sessions_pb2.GetSessionStatsRequest, _sessions_pb2.GetSessionStatsResponse]  # type: ignore[assignment]
     """Adds sessions up. What a fork copied from its parent counts once."""
     UpdateSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.UpdateSessionRequest, _sessions_pb2.UpdateSessionResponse]  # type: ignore[assignment]
-    """Changes a session's tags or its note.
+    """Changes a session's tags, its name or its note.
 
-    INVALID_ARGUMENT: a tag is malformed, or the note is longer than 4,000 characters.
+    INVALID_ARGUMENT: a tag or the name is malformed, or the note is longer than 4,000 characters.
     """
 
 class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -99,8 +99,8 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
     A call first reads what was archived since the last one, which can take minutes after a large
     first sync. That work is kept if the call is cancelled.
 
-    An `id` is a session's id, a unique prefix of one, or "latest".
-    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is neither.
+    An `id` is a session's id, a unique prefix of one, its name in any case, or "latest".
+    NOT_FOUND (SESSION_NOT_FOUND) and INVALID_ARGUMENT (AMBIGUOUS_ID) say that it is none of them.
     """
 
     @_abc_1.abstractmethod
@@ -133,9 +133,9 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sessions_pb2.SearchSessionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_sessions_pb2.SearchSessionsResponse, _abc.Awaitable[_sessions_pb2.SearchSessionsResponse]]:
-        """Finds events by their text, the best match first.
+        """Finds events by their text, the best match first; or by filters alone, the newest first.
 
-        INVALID_ARGUMENT: the query is empty, or longer than 1,000 characters.
+        INVALID_ARGUMENT: there is no query, filter or tool, or the query is over 1,000 characters.
         """
 
     @_abc_1.abstractmethod
@@ -152,9 +152,9 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sessions_pb2.UpdateSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_sessions_pb2.UpdateSessionResponse, _abc.Awaitable[_sessions_pb2.UpdateSessionResponse]]:
-        """Changes a session's tags or its note.
+        """Changes a session's tags, its name or its note.
 
-        INVALID_ARGUMENT: a tag is malformed, or the note is longer than 4,000 characters.
+        INVALID_ARGUMENT: a tag or the name is malformed, or the note is longer than 4,000 characters.
         """
 
 def add_SessionServiceServicer_to_server(servicer: SessionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -15,6 +15,7 @@ def upgrade() -> None:
         ("upload_packs", "checked", sa.BigInteger(), "0"),
         ("jobs", "working", sa.Boolean(), sa.false()),
         ("packs", "length", sa.BigInteger(), "0"),
+        ("notes", "name", sa.Text(), ""),
     ):
         op.add_column(table, sa.Column(name, kind, nullable=False, server_default=default))
     op.add_column("packs", sa.Column("shared", sa.LargeBinary()))
