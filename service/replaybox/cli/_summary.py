@@ -165,6 +165,7 @@ def _find_packages(report: Report) -> list[str]:
         name for group in find_groups(report) if not group["disposable"] for name in group["files"]
     }
     work -= find_awaited(report)  # Debian's release is seldom the user's
+    work -= {name for tool in report.get("tools", []) for name in tool["unconfirmed"]}
     costly = (m["program"] for m in report.get("missing_programs", []) if work & set(m["files"]))
     names = (program.rpartition("/")[2].lower() for program in costly)
     return sorted({package for name in names for package in PACKAGES.get(name, ())})

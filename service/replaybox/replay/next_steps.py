@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from replaybox.core.redact import redact
+from replaybox.replay.files.record import Cause
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.report_format import NextStep
 from replaybox.shell.footprint import footprint
@@ -87,5 +88,5 @@ def _awaits(context: ReplayContext, path: str, event: int) -> bool:
     """Whether the file is still as the step found it, and in doubt."""
     record = context.ledger.records.get(path)
     if record and record.doubts and record.event < event:
-        return True
+        return any(doubt.cause is not Cause.REGENERATED for doubt in record.doubts)
     return (not record or record.origin == "program") and context.is_disposable(path)

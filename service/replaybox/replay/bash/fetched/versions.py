@@ -18,7 +18,7 @@ def choose(context: ReplayContext, step: BashStep, name: str, cwd: str, call: st
     """`call` may name one itself, as `npx prettier@3.1.0` and `cargo +1.80 fmt` do."""
     named = re.search(rf"(?:\b{name}(?:@|==)|^(?:cargo|{name}) \+){VERSION}", call)
     version = named[1] if named else _pinned(context, name, cwd) or _said(context, step, name)
-    return Wanted(name, version) if version else Wanted(name, before=step.event.time)
+    return Wanted(name, version, step.event.time)
 
 
 def _pinned(context: ReplayContext, name: str, cwd: str) -> str:
