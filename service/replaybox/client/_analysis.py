@@ -34,7 +34,7 @@ class AnalysisCalls(RecoveryCalls):
             logs_dirs=logs_dirs,
             archived=archived,
             dry_run=True,
-            on_progress=lambda news: on_progress(news) if news.phase == "uploading" else None,
+            on_progress=lambda news: on_progress(news) if _tells_of_gaps(news) else None,
         )
         request = pb.ExportCallsRequest(
             id=job.id, format=pb.ExportFormat.Value(f"EXPORT_FORMAT_{format.upper()}")
@@ -49,3 +49,7 @@ class AnalysisCalls(RecoveryCalls):
                 on_progress(Progress(phase="reading", messages=(news,)))
             request.offset += len(piece.data)
             yield piece.data
+
+
+def _tells_of_gaps(news: Progress) -> bool:
+    return news.phase == "uploading" and bool(news.messages)

@@ -79,7 +79,7 @@ class Saves:
                 if not (folder / "save.json").exists():  # killed before anything was changed
                     if folder.stat().st_mtime < before:
                         shutil.rmtree(folder)
-                elif (folder / "contents").exists():
+                elif (folder / "contents").stat().st_mtime < before:
                     save = self._load(folder.name)
                     if save.finished and save.time < before:
                         (folder / "contents").unlink()

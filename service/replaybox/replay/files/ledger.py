@@ -25,6 +25,18 @@ class FilesState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     rewound: dict[str, Entry | None] = field(default_factory=dict)  # before edits later rewound
     predates_logs: bool = False  # the project held files that the logs did not make
 
+    @property
+    def known(self) -> Mapping[str, FileRecord]:
+        """The records, for those who only read them."""
+        return self.records
+
+    def copy_records(self) -> "FilesState":
+        return FilesState(dict(self.records), dict(self.by_content))
+
+    def keep_under(self, old: str, new: str) -> None:
+        """Keep only the records in the folder `old`, which is now `new`."""
+        self.records = {new + p[len(old) :]: r for p, r in self.records.items() if within(p, old)}
+
 
 def conversation(event: Base) -> str:
     return event.session + event.agent

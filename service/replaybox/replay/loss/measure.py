@@ -223,7 +223,7 @@ class RestorePoints:
         after = self._after_of(earlier) | step.after
         after = {path: new for path, new in after.items() if not same(new, moment.tree.get(path))}
         outside = {p: e for p, e in step.before.items() if not self._context.inside(p)}
-        records = moment.state.files.records
+        records = moment.state.files.known
         before, command = outside | moment.tree, "\n".join(commands)
         reason = earlier.reason
         if not unseen and earlier.event != step.event:

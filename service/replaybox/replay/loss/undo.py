@@ -93,11 +93,11 @@ class Undoing:
             ours, earlier = self._space.entry(path), moment.tree.get(path)
             if same(ours, self._replayed.get(path)) and not same(ours, earlier):
                 action: Action = "reverted" if earlier else "removed"
-                self._put(point, path, earlier, moment.state.files.records.get(path), action)
+                self._put(point, path, earlier, moment.state.files.known.get(path), action)
                 self.done.repairs.setdefault(point.event, []).append(self._context.name(path))
 
     def _merge_point(self, judged: Judged, moment: Moment, *, forced: bool) -> None:
-        point, work, records = judged.point, self._work, moment.state.files.records
+        point, work, records = judged.point, self._work, moment.state.files.known
         back = point.lost.keys() - judged.lacking
         sides = {n: (new, moment.tree.get(work.path(n))) for n, new in point.after.items()}
         # A stash comes back as a stash if the whole state before does.

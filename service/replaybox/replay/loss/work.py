@@ -138,13 +138,8 @@ class Work:
         if digest not in self._moments or self._moments[digest].state.root != root:
             moment = decode(self.context.space.content.get(digest), Moment)
             if (old := moment.state.root) != root:
-                records = moment.state.files.records
                 moment.tree = {root + path[len(old) :]: e for path, e in moment.tree.items()}
-                moment.state.files.records = {
-                    root + path[len(old) :]: one
-                    for path, one in records.items()
-                    if within(path, old)
-                }
+                moment.state.files.keep_under(old, root)
                 moment.state.root = root
             self._moments = {digest: moment}
         return self._moments[digest]

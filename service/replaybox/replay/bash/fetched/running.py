@@ -14,7 +14,6 @@ from replaybox.replay.bash.effects import Effects
 from replaybox.replay.bash.fetched import formatters, interpreters, locks
 from replaybox.replay.bash.fetched.later import speaks_against
 from replaybox.replay.bash.fetched.offers import Offer, Script, Source
-from replaybox.replay.files.ledger import FilesState
 from replaybox.replay.state.attempt import Attempt, AttemptOptions, BashStep, StandinCall, Work
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.standins import StandinsState, ToolUse
@@ -161,7 +160,7 @@ class Fetcher:
             context, state, index = self._context, self._context.state, self._step.index
             state = msgspec.structs.replace(
                 state,
-                files=FilesState(dict(state.files.records), dict(state.files.by_content)),
+                files=state.files.copy_records(),
                 standins=msgspec.convert(msgspec.to_builtins(state.standins), StandinsState),
                 commits=copy.copy(state.commits),
                 remarks=[],
