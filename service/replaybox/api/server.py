@@ -14,7 +14,17 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
 
-from replaybox.api import analysis, archive, commits, execution, history, page, restore, sessions
+from replaybox.api import (
+    analysis,
+    archive,
+    commits,
+    execution,
+    history,
+    page,
+    restore,
+    sessions,
+    snapshots,
+)
 from replaybox.api.blobs import BlobService
 from replaybox.api.calls import Calls, token_holders
 from replaybox.api.info import InfoService
@@ -161,7 +171,8 @@ def _running(
             RecoveryService(call, store, service.recoveries, settings), server
         )
         names = [f"replaybox.v1.{name}Service" for name in ("Blob", "Info", "Recovery")]
-        for part in (commits, analysis, restore, history, page, execution, archive, sessions):
+        parts = commits, analysis, restore, history, page, execution, archive, sessions, snapshots
+        for part in parts:
             names.append(part.register(server, call, service))
         serving = health.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(serving, server)

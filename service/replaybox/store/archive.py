@@ -52,7 +52,7 @@ class ArchiveRows:
         return self._select()
 
     def at(self, paths: Collection[bytes]) -> list[Edition]:
-        found = (self._select(archived.c.path.in_(some)) for some in _few(list(paths)))
+        found = (self._select(archived.c.path.in_(some)) for some in few(list(paths)))
         return [edition for some in found for edition in some]
 
     def logs_of(self, session: str) -> list[Edition]:
@@ -82,7 +82,7 @@ class ArchiveRows:
         ]
         with self._database.write(uploads_lock(owner)) as connection:
             spend_claims(connection, owner, sent.union(*hashes.values()))
-            for some in _few([*replaced, *hashes]):
+            for some in few([*replaced, *hashes]):
                 connection.execute(delete(archived).where(self._own, archived.c.id.in_(some)))
             if rows:
                 connection.execute(insert(archived), rows)
@@ -95,7 +95,7 @@ class ArchiveRows:
     def delete(self, editions: Sequence[Edition]) -> None:
         """What has been archived since these were listed stays, and so do its tags and note."""
         with self._database.write(uploads_lock(self._owner)) as connection:
-            for some in _few([each.id for each in editions]):
+            for some in few([each.id for each in editions]):
                 connection.execute(delete(archived).where(self._own, archived.c.id.in_(some)))
             kept = select(archived.c.session).where(self._own)
             for table in (tags, notes):
@@ -155,5 +155,5 @@ def archive_owners(database: Database) -> list[str]:
 _decode_chunks = msgspec.msgpack.Decoder(list[tuple[str, int]]).decode
 
 
-def _few(keys: Sequence[str | bytes]) -> Iterator[Sequence[str | bytes]]:
+def few(keys: Sequence[str | bytes]) -> Iterator[Sequence[str | bytes]]:
     return (keys[at : at + _KEYS_PER_QUERY] for at in range(0, len(keys), _KEYS_PER_QUERY))

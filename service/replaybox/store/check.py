@@ -10,7 +10,8 @@ from sqlalchemy import exists, select
 from replaybox.store.errors import StoreError
 from replaybox.store.manifests import Manifests
 from replaybox.store.records import Job
-from replaybox.store.schema import archived_needs, jobs, needs, uploads
+from replaybox.store.schema import archived_needs, jobs, needs, snapshot_needs, uploads
+from replaybox.store.snapshots import SnapshotRows, snapshot_owners
 from replaybox.store.store import Store
 
 # A job's own references, which the store cannot see: the digests of manifests, and of other blobs.
@@ -30,6 +31,10 @@ def check(store: Store, roots: Roots) -> Findings:
     with _noting(found, "The database"):
         found.faults += (f"The database: {fault}" for fault in store.database.faults())
         _check_uploads(store, found)
+        for owner in snapshot_owners(store.database):
+            with _noting(found, subject := f"The snapshots of {owner}"):
+                faults = SnapshotRows(store.database, owner).faults()
+                found.faults += (f"{subject}: {fault}" for fault in faults)
         with store.database.read() as connection:
             names = list(connection.scalars(select(jobs.c.id)))
         for name in names:
@@ -57,7 +62,11 @@ def _noting(found: Findings, subject: str) -> Iterator[None]:
 def _check_uploads(store: Store, found: Findings) -> None:
     with store.database.read() as connection:
         packs = list(connection.scalars(select(uploads.c.pack).distinct()))
-        for kind, name in (("Job", needs.c.job), ("The archive of", archived_needs.c.owner)):
+        for kind, name in (
+            ("Job", needs.c.job),
+            ("The archive of", archived_needs.c.owner),
+            ("Snapshot", snapshot_needs.c.snapshot),
+        ):
             owner, digest = name.table.c.owner, name.table.c.hash
             held = exists().where(uploads.c.owner == owner, uploads.c.hash == digest)
             for whose, which in connection.execute(select(name, digest).where(~held)):

@@ -49,7 +49,7 @@ def _forget_uploads(store: Store) -> None:
     needed = or_(
         *(
             exists().where(table.c.owner == uploads.c.owner, table.c.hash == uploads.c.hash)
-            for table in (needs, schema.archived_needs)
+            for table in (needs, schema.archived_needs, schema.snapshot_needs)
         )
     )
     unclaimed = (uploads.c.claims == 0) | (uploads.c.claimed < claims_lapse_before())

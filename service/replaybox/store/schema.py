@@ -180,6 +180,33 @@ archived_needs = Table(
     sqlite_with_rowid=False,
 )
 
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("root", LargeBinary, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("base", Text, nullable=False),  # the key of the one that its changes count from, or ""
+    Column("fingerprint", Text, nullable=False),
+    Column("protected", Boolean, nullable=False),  # from thinning
+    Column("record", LargeBinary, nullable=False),
+    Column("changes", LargeBinary, nullable=False),
+)
+
+snapshot_needs = Table(
+    "snapshot_needs",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("snapshot", Text, primary_key=True),
+    Column("hash", Text, primary_key=True),  # of an upload
+    ForeignKeyConstraint(
+        ["owner", "snapshot"], ["snapshots.owner", "snapshots.key"], ondelete="CASCADE"
+    ),
+    Index("snapshot_needs_by_upload", "owner", "hash"),
+    sqlite_with_rowid=False,
+)
+
 tags = Table(
     "tags",
     metadata,

@@ -1,4 +1,4 @@
-"""Damage, sharing between jobs, working jobs, and what each caller's packs weigh."""
+"""Damage, sharing between jobs, working jobs, what each caller's packs weigh, and snapshots."""
 
 import msgspec
 import sqlalchemy as sa
@@ -8,7 +8,31 @@ revision = "0004"
 down_revision = "0003"
 
 
+def _add_snapshots() -> None:
+    op.create_table(
+        "snapshots",
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in ("owner", "key")),
+        sa.Column("root", sa.LargeBinary(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("base", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("protected", sa.Boolean(), nullable=False),
+        sa.Column("record", sa.LargeBinary(), nullable=False),
+        sa.Column("changes", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
+        "snapshot_needs",
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in ("owner", "snapshot", "hash")),
+        sa.ForeignKeyConstraint(
+            ["owner", "snapshot"], ["snapshots.owner", "snapshots.key"], ondelete="CASCADE"
+        ),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("snapshot_needs_by_upload", "snapshot_needs", ["owner", "hash"])
+
+
 def upgrade() -> None:
+    _add_snapshots()
     for table, name, kind, default in (
         ("uploads", "damaged", sa.Boolean(), sa.false()),
         ("upload_packs", "owner", sa.Text(), ""),

@@ -1,0 +1,216 @@
+"""Each caller's snapshots of working trees. A row holds what differs from another, its base.
+
+A row needs only the uploads of its own changes, so a small change costs a small row. One that is
+deleted first hands its changes on to those that count from it.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
+
+from replaybox.core.compression import zstd
+from replaybox.core.errors import BadInputError
+from replaybox.store.archive import few
+from replaybox.store.database import Database
+from replaybox.store.errors import damaged, despite_full_disk
+from replaybox.store.quota import snapshot_rows_weight
+from replaybox.store.schema import snapshot_needs, snapshots, uploads
+from replaybox.store.uploads import spend_claims, uploads_lock
+
+_TRIES = 5
+_THINNED_TO = 0.8  # of the limit, so that thinning is not due again at once
+
+
+class Item(msgspec.Struct, frozen=True, array_like=True):
+    """What lies at a path."""
+
+    kind: str
+    mode: int
+    mtime_ns: int
+    chunks: list[tuple[str, int]]
+    digest: str
+    target: bytes
+    ignored: bool
+
+
+Changes = dict[bytes, Item | None]  # None is a removal
+
+
+class Head(NamedTuple):
+    key: str
+    root: bytes
+    time: int
+    base: str
+    fingerprint: str
+    record: bytes
+
+
+class SnapshotRows:
+    def __init__(self, database: Database, owner: str) -> None:
+        self._database, self._owner = database, owner
+        self._own = snapshots.c.owner == owner
+
+    def heads(self, roots: Sequence[bytes] = ()) -> list[Head]:
+        """Oldest first."""
+        return [head for head, _ in self._select(roots, with_changes=False)]
+
+    def with_changes(self, roots: Sequence[bytes] = ()) -> Iterator[tuple[Head, Changes]]:
+        """One statement reads them all, so no deletion can come between two."""
+        return ((head, _decode(data)) for head, data in self._select(roots, with_changes=True))
+
+    def damaged_files(self) -> dict[str, set[str]]:
+        """By snapshot, the digests of its files that have a chunk noted as damaged."""
+        query = select(snapshot_needs.c.snapshot, uploads.c.hash).where(
+            uploads.c.owner == self._owner,
+            uploads.c.damaged,
+            snapshot_needs.c.owner == uploads.c.owner,
+            snapshot_needs.c.hash == uploads.c.hash,
+        )
+        with self._database.read() as connection:
+            pairs = connection.execute(query).all()
+            bad = {name for _, name in pairs}
+            return {
+                key: {
+                    item.digest
+                    for item in self._changes(connection, key).values()
+                    if item and any(name in bad for name, _ in item.chunks)
+                }
+                for key in {key for key, _ in pairs}
+            }
+
+    def add(self, head: Head, changes: Changes, protect: Collection[str]) -> None:
+        with self._database.write(uploads_lock(self._owner)) as connection:
+            spend_claims(connection, self._owner, _hashes(changes))
+            held = select(snapshots.c.protected).filter_by(owner=self._owner, key=head.key)
+            if (protected := connection.scalar(held)) is not None:
+                self._delete(connection, {head.key})
+            base = select(snapshots.c.root).filter_by(owner=self._owner, key=head.base)
+            if head.base and connection.scalar(base) != head.root:
+                raise BadInputError(
+                    "The snapshot that this one counts from is not stored. Sync again.",
+                    reason="BLOBS_MISSING",
+                )
+            row = {"owner": self._owner, "changes": _encode(changes), "protected": bool(protected)}
+            connection.execute(insert(snapshots), head._asdict() | row)
+            self._need(connection, head.key, changes)
+            for some in few(list(protect)):
+                named = update(snapshots).where(self._own, snapshots.c.key.in_(some))
+                connection.execute(named.values(protected=True))
+
+    def delete(self, keys: Collection[str]) -> int:
+        def attempt() -> None:
+            with self._database.write(uploads_lock(self._owner)) as connection:
+                counts.append(self._delete(connection, set(keys)))
+
+        counts: list[int] = []
+        despite_full_disk(attempt)
+        return counts[-1]
+
+    def thin(self, most: int) -> int:
+        """Delete the oldest until the rest weigh less than `most`. Returns how many went."""
+        gone, goal = 0, float(most)
+        while self.weight() > goal:
+            with self._database.write(uploads_lock(self._owner)) as connection:
+                if not (spare := self._spare(connection)):
+                    break
+                gone += self._delete(connection, set(spare[: len(spare) // 8 + 1]))
+            goal = most * _THINNED_TO
+        return gone
+
+    def weight(self) -> int:
+        """In bytes as they are stored."""
+        needed = exists().where(
+            snapshot_needs.c.owner == uploads.c.owner, snapshot_needs.c.hash == uploads.c.hash
+        )
+        content = select(func.sum(uploads.c.length)).where(uploads.c.owner == self._owner, needed)
+        parts = content, snapshot_rows_weight(self._owner)
+        with self._database.read() as connection:
+            return sum(int(connection.scalar(each) or 0) for each in parts)
+
+    def faults(self) -> Iterator[str]:
+        """Whether its uploads are stored is for the caller to check."""
+        for _ in range(_TRIES):  # a row may be rewritten between the two reads
+            rows = self._select((), with_changes=True)
+            found = list(self._faults(rows))
+            if not found or rows == self._select((), with_changes=True):
+                break
+        yield from found
+
+    def _faults(self, rows: list[tuple[Head, bytes]]) -> Iterator[str]:
+        keys = {"", *(head.key for head, _ in rows)}
+        for head, data in rows:
+            if head.base not in keys:
+                yield f"snapshot {head.key} counts from {head.base}, which is not stored"
+            needs = select(snapshot_needs.c.hash).filter_by(owner=self._owner, snapshot=head.key)
+            with self._database.read() as connection:
+                if _hashes(_decode(data)) != set(connection.scalars(needs)):
+                    yield f"snapshot {head.key} does not hold the uploads that it names"
+
+    def _spare(self, connection: Connection) -> list[str]:
+        """Oldest first. One that none counts from is the last that some machine sent."""
+        c = snapshots.c
+        query = select(c.key, c.root, c.base, c.protected).where(self._own).order_by(c.time, c.key)
+        rows = connection.execute(query).all()
+        followed = {row.base for row in rows} - {*{row.root: row.key for row in rows}.values()}
+        return [row.key for row in rows if row.key in followed and not row.protected]
+
+    def _delete(self, connection: Connection, keys: set[str]) -> int:
+        query = select(snapshots.c.key, snapshots.c.base).where(self._own)
+        bases = {row.key: row.base for row in connection.execute(query)}
+        keys = keys & bases.keys()
+        for heir in [key for key, base in bases.items() if base in keys and key not in keys]:
+            changes, base = self._changes(connection, heir), bases[heir]
+            while base in keys:
+                for path, item in self._changes(connection, base).items():
+                    changes.setdefault(path, item)
+                base = bases[base]
+            if not base:
+                changes = {path: item for path, item in changes.items() if item}
+            row = update(snapshots).filter_by(owner=self._owner, key=heir)
+            connection.execute(row.values(base=base, changes=_encode(changes)))
+            connection.execute(delete(snapshot_needs).filter_by(owner=self._owner, snapshot=heir))
+            self._need(connection, heir, changes)
+        for some in few(list(keys)):
+            connection.execute(delete(snapshots).where(self._own, snapshots.c.key.in_(some)))
+        return len(keys)
+
+    def _need(self, connection: Connection, key: str, changes: Changes) -> None:
+        if rows := [{"owner": self._owner, "snapshot": key, "hash": h} for h in _hashes(changes)]:
+            connection.execute(insert(snapshot_needs), rows)
+
+    def _changes(self, connection: Connection, key: str) -> Changes:
+        data = connection.scalar(select(snapshots.c.changes).filter_by(owner=self._owner, key=key))
+        return _decode(data) if data is not None else {}
+
+    def _select(self, roots: Sequence[bytes], *, with_changes: bool) -> list[tuple[Head, bytes]]:
+        columns = [snapshots.c[name] for name in Head._fields]
+        query = select(*columns, *([snapshots.c.changes] if with_changes else [])).where(self._own)
+        if roots:
+            query = query.where(snapshots.c.root.in_(roots))
+        with self._database.read() as connection:
+            rows = connection.execute(query.order_by(snapshots.c.time, snapshots.c.key)).all()
+        return [(Head(*row[: len(columns)]), row[-1] if with_changes else b"") for row in rows]
+
+
+def snapshot_owners(database: Database) -> list[str]:
+    with database.read() as connection:
+        return list(connection.scalars(select(snapshots.c.owner).distinct()))
+
+
+def _hashes(changes: Changes) -> set[str]:
+    items: Iterable[Item] = filter(None, changes.values())
+    return {name for item in items for name, _ in item.chunks}
+
+
+def _encode(changes: Changes) -> bytes:
+    checked: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
+    return zstd.compress(msgspec.msgpack.encode(changes), options=checked)
+
+
+def _decode(data: bytes) -> Changes:
+    try:
+        return msgspec.msgpack.decode(zstd.decompress(data), type=Changes)
+    except (zstd.ZstdError, msgspec.DecodeError):
+        raise damaged("a snapshot's list of files cannot be decoded") from None
