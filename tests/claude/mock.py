@@ -30,7 +30,7 @@ def text_of(value):
 
 
 class Mock:
-    """`requests` has the conversation's bodies, in order, and `strays` names every other request."""
+    """`requests` has the conversation's bodies, in order, and `strays` names the rest."""
 
     def __init__(self, script=()):
         self.script = list(script)
