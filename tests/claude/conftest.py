@@ -4,6 +4,7 @@ from tests.claude.harness import Claude
 
 
 @pytest.fixture
-def claude():
-    with Claude() as machine:
+def claude(tmp_path_factory):
+    """Under pytest's folder, which takes away what a hook writes after the test has ended."""
+    with Claude(tmp_path_factory.getbasetemp()) as machine:
         yield machine

@@ -23,6 +23,7 @@ from tests.claude.mock import Mock, text_of
 
 REPOSITORY = Path(__file__).parents[2]
 CLIENT = REPOSITORY / ".tools/claude/claude_agent_sdk/_bundled/claude"
+PLUGIN = REPOSITORY / "plugin"
 PROGRAMS = Path(sys.executable).parent
 TOOLS = "Bash,Edit,Read,Write"
 
@@ -72,10 +73,10 @@ class Claude:
     hands the folders to `nobody`, who runs everything and has no Docker.
     """
 
-    def __init__(self, ordinary_user=False):
+    def __init__(self, parent=None, ordinary_user=False):
         if not CLIENT.exists():
             pytest.fail("Claude Code is not installed. Run `make claude`.", pytrace=False)
-        self.root = Path(tempfile.mkdtemp(prefix="claude-")).resolve()
+        self.root = Path(tempfile.mkdtemp(prefix="claude-", dir=parent)).resolve()
         self.home, self.project = self.root / "home", self.root / "project"
         self.store, self.logs = self.home / "replaybox", self.home / ".claude"
         for folder in (self.logs, self.project, self.root / "tmp"):
@@ -93,6 +94,7 @@ class Claude:
             "SHELL": shutil.which("bash"),
             "LANG": "C.UTF-8",
             "REPLAYBOX_HOME": str(self.store),
+            "DOCKER_HOST": os.environ.get("DOCKER_HOST", ""),
         }
 
     def __enter__(self):
@@ -118,8 +120,7 @@ class Claude:
             return self._client(mock, words, expect=expect)
 
     def replaybox(self, *words, expect=0, cwd=None):
-        docker = {k: v for k, v in os.environ.items() if k.startswith("DOCKER_")}
-        return self._start([PROGRAMS / "replaybox", *words], docker, expect, cwd or self.root)
+        return self._start([PROGRAMS / "replaybox", *words], {}, expect, cwd or self.root)
 
     def sh(self, line, expect=0, cwd=None):
         """What the user types in a terminal of their own. Returns its output."""

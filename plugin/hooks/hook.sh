@@ -1,0 +1,1 @@
+../../service/replaybox/hooks/hook.sh
