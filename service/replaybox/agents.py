@@ -13,6 +13,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
+from starlette.applications import Starlette
 
 from replaybox import lookup
 from replaybox.client import BadInputError, Client, Progress, ReplayboxError, RestorePoint
@@ -34,7 +35,7 @@ _INSTRUCTIONS = (
 
 Json = dict[str, Any]
 SessionId = Annotated[
-    str, Field(description="An id or a unique prefix. By default, this project's latest session.")
+    str, Field(description="An id, a unique prefix or a name. By default, this project's latest.")
 ]
 Project = Annotated[str, Field(description='A path, "." for this project, or a part of a path.')]
 Since = Annotated[str, Field(description="An age such as 7d, or a time.")]
@@ -102,7 +103,7 @@ class Tools:
         """List archived sessions, the last to be active first. `cause` is how they ended."""
         wanted = _filters(project, cause, since)
         found = self._client.sessions(**wanted, tag=tag, limit=limit + 1, offset=offset)
-        return _items("sessions", list(map(facts.plain, found)), limit, offset)
+        return facts.page("sessions", list(map(facts.plain, found)), limit, offset)
 
     def replay_insights(self, session: SessionId = "") -> Json:
         """A session's duration, tool calls, error rate, files, tokens, and how it ended."""
@@ -123,18 +124,22 @@ class Tools:
 
     def replay_search(
         self,
-        query: Annotated[str, Field(description="Words that must all occur; quote a phrase.")],
+        query: Annotated[str, Field(description="Words that must all occur; quote a phrase.")] = "",
         tool: str = "",
         project: Project = "",
         cause: Cause = "",
         since: Since = "",
+        tag: str = "",
         limit: Limit = 10,
         offset: Offset = 0,
     ) -> Json:
-        """Search all that was said and done in archived sessions, the best match first."""
-        wanted = _filters(project, cause, since)
+        """Search all that was said and done in archived sessions, the best match first.
+
+        With filters and no query, it gives the events that pass them, the newest first.
+        """
+        wanted = _filters(project, cause, since) | {"tag": tag}
         found = self._client.search(query, tool=tool, **wanted, limit=limit + 1, offset=offset)
-        return _items("events", msgspec.to_builtins(found), limit, offset)
+        return facts.page("events", msgspec.to_builtins(found), limit, offset)
 
     def replay_diff(self, a: str, b: str) -> Json:
         """Compare two sessions: their figures, tools and files."""
@@ -146,11 +151,22 @@ class Tools:
         return found
 
     def replay_tag(
-        self, session: SessionId = "", add: tuple[str, ...] = (), remove: tuple[str, ...] = ()
+        self,
+        session: SessionId = "",
+        add: tuple[str, ...] = (),
+        remove: tuple[str, ...] = (),
+        clear: Annotated[bool, Field(description="Take all its tags away first.")] = False,
+        name: Annotated[str | None, Field(description='Its new name; "" removes it.')] = None,
     ) -> Json:
-        """Add or remove a session's tags, and return them."""
-        found = self._client.update_session(self._id(session), add_tags=add, remove_tags=remove)
-        return {"session": found.id, "tags": found.tags}
+        """Change a session's tags or its name, and return them."""
+        found = self._client.update_session(
+            self._id(session),
+            add_tags=add,
+            remove_tags=remove,
+            clear_tags=clear,
+            name=name and redact(name).text,
+        )
+        return {"session": found.id, "name": found.name, "tags": found.tags}
 
     def replay_export(
         self,
@@ -243,7 +259,7 @@ class Tools:
             **self._options,
         )
         points = self._client.restore_points(job)[::-1][offset : offset + limit + 1]
-        return _items("restore_points", list(map(_point, points)), limit, offset) | news.found
+        return facts.page("restore_points", list(map(_point, points)), limit, offset) | news.found
 
     def _id(self, given: str) -> str:
         if given:
@@ -259,8 +275,7 @@ class Tools:
 _WRITERS = ("replay_checkpoint", "replay_tag", "replay_recover_file")
 
 
-def serve(client: Client, claude: Path | None, **options: Any) -> None:
-    """Until stdin closes."""
+def mcp_server(client: Client, claude: Path | None, **options: Any) -> MCPServer:
     server = MCPServer(
         "replaybox", instructions=_INSTRUCTIONS, version=version("replaybox"), log_level="WARNING"
     )
@@ -269,7 +284,14 @@ def serve(client: Client, claude: Path | None, **options: Any) -> None:
         if name.startswith("replay_"):
             hints = ToolAnnotations(read_only_hint=name not in _WRITERS, destructive_hint=False)
             server.add_tool(_explained(getattr(tools, name)), annotations=hints)
-    server.run("stdio")
+    return server
+
+
+def over_http(server: MCPServer, base: str) -> Starlette:
+    """No tool keeps state between calls, so no client needs a session."""
+    return server.streamable_http_app(
+        streamable_http_path=f"{base}/mcp", stateless_http=True, json_response=True
+    )
 
 
 def _explained(tool: Callable[..., Json]) -> Callable[..., Json]:
@@ -315,10 +337,6 @@ def _time(read: Callable[[str], datetime], typed: str) -> datetime | None:
         return read(typed) if typed else None
     except ValueError as error:
         raise BadInputError(str(error)) from None
-
-
-def _items(name: str, found: list[Json], limit: int, offset: int) -> Json:
-    return {name: found[:limit], "next_offset": offset + limit if len(found) > limit else None}
 
 
 def _page(rest: str, offset: int) -> Json:

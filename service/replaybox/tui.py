@@ -10,21 +10,51 @@ from textual import on
 from textual.app import App, ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.screen import ModalScreen
 from textual.widgets import DataTable, Footer, Input, OptionList, Static
 from textual.worker import get_current_worker
 
 from replaybox.client import Client, ReplayboxError, Session, SessionEvent
 from replaybox.core.text import one_line, visible
 from replaybox.display import facts
+from replaybox.local.paths import local_path
 
 _POLL_SECONDS = 1.0
 _MOST_SESSIONS, _MOST_EVENTS, _MOST_HITS, _MOST_CHARACTERS = 500, 300, 100, 4000
 _COLOURS = {"finished": "green", "running": "cyan", "interrupted": "yellow", "cut_off": "yellow"}
 _KINDS = {"prompt": "cyan", "command": "cyan", "reply": "green", "notice": "yellow", "call": "bold"}
+_KEYS = {
+    "↑ ↓ Home End": "Move through sessions or events",
+    "Enter": "Go to the session's events",
+    "Tab": "Go to the next pane",
+    "/": "Search all sessions",
+    "Esc": "Go back to the sessions",
+    "b": "Copy the session's brief",
+    "e": "Export the session as .html, .md or .json",
+    "p": "Pause the view, or go on; syncing continues",
+    "s": "Turn syncing of this machine's logs on or off",
+    "?": "Show or hide this help",
+    "q": "Quit",
+}
 
 
 def _line(text: str, style: str = "", most: int = 200) -> Text:
     return Text(visible(one_line(text, most)), style)
+
+
+class Help(ModalScreen[None]):
+    CSS = """
+    Help { align: center middle; }
+    Static { width: auto; padding: 1 2; border: round $accent; background: $background; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("escape,question_mark,h,enter", "dismiss", "Close"),
+        ("q", "app.quit", "Quit"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        lines = [Text.assemble((key.ljust(14), "bold"), does) for key, does in _KEYS.items()]
+        yield Static(Text("\n").join(lines))
 
 
 class Browser(App[None]):
@@ -45,8 +75,11 @@ class Browser(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         ("slash", "search", "Search"),
         ("escape", "leave", "Back"),
-        ("b", "brief", "Copy brief"),
-        ("s", "toggle_sync", "Sync on/off"),
+        ("b", "brief", "Brief"),
+        ("e", "export", "Export"),
+        ("p", "pause", "Pause"),
+        ("s", "toggle_sync", "Sync"),
+        ("question_mark,h", "help", "Help"),
         ("q", "quit", "Quit"),
     ]
 
@@ -55,26 +88,29 @@ class Browser(App[None]):
         self._client, self._claude, self._syncing = client, claude, syncing
         self._sessions: list[Session] = []
         self._events: list[SessionEvent] = []
-        self._chosen = self._words = ""
+        self._chosen = self._words = self._exporting = ""
         self._shown: Session | None = None  # whose events the feed has
-        self._polling = False
+        self._polling = self._paused = False
         self._table = DataTable[Text](id="sessions", cursor_type="row")
         self._feed, self._detail = OptionList(id="feed"), Static(id="detail")
         self._news = Static(id="news")
         self._search = Input(placeholder="Search all sessions", id="search", compact=True)
+        self._file = Input(placeholder="A new .html, .md or .json file", id="file", compact=True)
+        self._pane = VerticalScroll(self._detail, id="pane")
 
     def compose(self) -> ComposeResult:
         with Vertical():
             yield self._table
-            yield Horizontal(self._feed, VerticalScroll(self._detail, id="pane"))
+            yield Horizontal(self._feed, self._pane)
             yield self._search
+            yield self._file
             yield self._news
         yield Footer()
 
     def on_mount(self) -> None:
-        self._search.display = False
-        self._table.add_columns("Last active", "Ending", "Calls", "Project", "Title")
-        self.query_one("#pane").border_title = "Details"
+        self._search.display = self._file.display = False
+        self._table.add_columns("Last active", "Ending", "Calls", "Model", "Project", "Title")
+        self._pane.border_title = "Details"
         self._poll()
         self.set_interval(_POLL_SECONDS, self._poll)
 
@@ -110,11 +146,11 @@ class Browser(App[None]):
 
     def _show_sessions(self, sessions: list[Session], news: str) -> None:
         self._tell(news or ("" if sessions else "The archive is empty. Press s to fill it."))
-        count = f"the last {_MOST_SESSIONS}" if len(sessions) == _MOST_SESSIONS else len(sessions)
-        self._table.border_title = f"Sessions: {count}" + (", syncing" if self._syncing else "")
-        if sessions == self._sessions:
+        if self._paused or sessions == self._sessions:
+            self._show_state()
             return
         self._sessions, ids = sessions, [each.id for each in sessions]
+        self._show_state()
         with self._table.prevent(DataTable.RowHighlighted):
             self._table.clear()
             for each in sessions:
@@ -122,12 +158,19 @@ class Browser(App[None]):
                     _line(facts.when(each.ended)),
                     _line(facts.ending(each.ending), _COLOURS.get(each.ending, "red")),
                     Text(f"{each.tool_calls:,}", justify="right"),
+                    _line(facts.model(each.model), most=16),
                     _line(facts.folder(each.project), most=20),
-                    _line(" ".join([*(f"#{tag}" for tag in each.tags), each.title])),
+                    _line(" ".join([*(f"#{tag}" for tag in each.tags), each.name or each.title])),
                 )
             self._table.move_cursor(row=ids.index(self._chosen) if self._chosen in ids else 0)
         if sessions and not self._words:
             self._follow(sessions[self._table.cursor_row])
+
+    def _show_state(self) -> None:
+        count = len(self._sessions)
+        title = f"Sessions: {'the last ' if count == _MOST_SESSIONS else ''}{count}"
+        title += ", syncing" if self._syncing else ""
+        self._table.border_title = title + (", paused" if self._paused else "")
 
     @on(DataTable.RowHighlighted)
     def _session_chosen(self) -> None:
@@ -138,9 +181,13 @@ class Browser(App[None]):
     def _follow(self, session: Session) -> None:
         def fetch() -> Callable[[], None]:
             start = max(session.events - _MOST_EVENTS, 0)
-            found = list(
-                self._client.events(session.id, start=start, max_characters=_MOST_CHARACTERS)
+            events = self._client.events(
+                session.id,
+                start=start,
+                limit=session.events - start,  # it may have grown during a pause
+                max_characters=_MOST_CHARACTERS,
             )
+            found = list(events)
             return lambda: self._show_feed(session, found)
 
         self._chosen = session.id
@@ -184,7 +231,7 @@ class Browser(App[None]):
             cut = "\n\n`replaybox sessions export` has all of it." if event.cut else ""
             body = Text(visible(event.text))
             self._detail.update(Text.assemble(_line(head, "bold"), "\n\n", body, (cut, "dim")))
-        elif self._shown and not self.query_one("#pane").has_focus:
+        elif self._shown and not self._pane.has_focus:
             rows = facts.insights(self._shown)
             lines = [
                 Text.assemble((f"{name}: ", "bold"), _line(value, most=500)) for name, value in rows
@@ -202,7 +249,7 @@ class Browser(App[None]):
         self._search.display = True
         self._search.focus()
 
-    @on(Input.Submitted)
+    @on(Input.Submitted, "#search")
     def _find(self) -> None:
         def fetch() -> Callable[[], None]:
             found = self._client.search(words, limit=_MOST_HITS)
@@ -214,21 +261,57 @@ class Browser(App[None]):
             self._in_thread(fetch, "feed")
 
     def action_leave(self) -> None:
-        self._search.display = False
+        self._search.display = self._file.display = False
         self._table.focus()
         self._session_chosen()
 
-    def action_brief(self) -> None:
+    def _current(self) -> str:
+        """The session under the cursor or, among matches, that of the match."""
         at = self._feed.highlighted
-        if id := self._events[at].session if self._words and at is not None else self._chosen:
+        return self._events[at].session if self._words and at is not None else self._chosen
+
+    def action_brief(self) -> None:
+        if id := self._current():
             self._in_thread(lambda: partial(self._copy, self._client.brief(id)), "brief")
 
     def _copy(self, text: str) -> None:
         """It is shown too, since some terminals ignore the request to copy."""
         self.copy_to_clipboard(text)
-        self.query_one("#pane").focus()
+        self._pane.focus()
         self._detail.update(Text(text))
         self.notify("The brief was sent to the clipboard.")
+
+    def action_export(self) -> None:
+        if id := self._current():
+            self._exporting, self._file.value = id, facts.file_name(facts.short_id(id), "html")
+            self._file.display = True
+            self._file.focus()
+
+    @on(Input.Submitted, "#file")
+    def _export(self) -> None:
+        """It tells by a notice, since the next poll would wipe the line of news."""
+        id, typed = self._exporting, self._file.value.strip()
+
+        def save() -> None:
+            try:
+                self._client.save_session(id, path := local_path(typed))
+            except ReplayboxError as error:
+                self.notify(visible(str(error)), severity="error", markup=False)
+            else:
+                self.notify(visible(facts.saved(path)), markup=False)
+
+        if typed:
+            self._file.display = False
+            (self._feed if self._words else self._table).focus()
+            self.run_worker(save, group="export", thread=True)
+
+    def action_pause(self) -> None:
+        self._paused = not self._paused
+        self._show_state()
+        self._poll()
+
+    def action_help(self) -> None:
+        self.push_screen(Help())
 
     def action_toggle_sync(self) -> None:
         self._syncing = not self._syncing

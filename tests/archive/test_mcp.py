@@ -61,6 +61,12 @@ def test_a_real_client_calls_every_tool(claude, tmp_path):
             assert (await call("tag", add=["wip"]))["tags"] == ["wip"]
             exported = json.loads(await paged("export", session="bbbb", format="json"))
             assert exported["events"][0]["text"] == MARKUP
+            html = await paged("export", session="bbbb", format="html")
+            assert html.startswith("<!doctype html>") and html.rstrip().endswith("</html>")
+            assert "&lt;script&gt;" in html and "&amp;lt;" not in html and "<script" not in html
+            named = await call("tag", session="aaaa", name="Login", add=["a"], clear=True)
+            assert (named["name"], named["tags"]) == ("Login", ["a"])
+            assert len((await call("search", tag="a", tool="Write"))["events"]) == 2
 
             shown = await call("recover_file", path="login.py")
             assert (shown["text"], shown["exact"]) == ("NAME = '__SECRET_1__'\n", False)

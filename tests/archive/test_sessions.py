@@ -274,6 +274,52 @@ def test_every_command_prints_text_and_json(archive, cli):
     assert "not a tag" in cli("sessions", "tag", "aaaa", "two words", expect=2).stderr
 
 
+def test_names_stand_for_sessions_and_tags_are_cleared(archive, cli, claude):
+    other = limited()
+    other.records.append({"type": "custom-title", "customTitle": f"Key {SECRET}"})
+    client = archive(finished(), other)
+    assert client.session("key __SECRET_1__").id == other.session
+    client.update_session("aaaa", add_tags=["a", "b"], note="Kept")
+    said = cli("sessions", "tag", "aaaa", "c", "--clear", "--name", " Café  fix/auth ").stdout
+    assert said.endswith(": c\nName: Café fix/auth\n")
+    assert "#c Café fix/auth" in cli("sessions", "list").stdout
+    found = client.update_session(unicodedata.normalize("NFD", "CAFÉ fix/auth"), clear_tags=True)
+    assert (found.tags, found.name, found.outline.note) == ((), "Café fix/auth", "Kept")
+    assert client.update_session("aaaa", name="bb").id == client.session("bb").id != other.session
+    client.update_session("bbbb", name="BB")
+    with pytest.raises(BadInputError, match="More than one session is called"):
+        client.session("bb")
+    assert client.update_session("bbbb", name="").name == "Key __SECRET_1__"
+    for name in ("Latest", "x" * 101, "a\x1b[2J"):
+        with pytest.raises(BadInputError):
+            client.update_session("aaaa", name=name, add_tags=["never"])
+    assert client.sessions(tag="never") == []
+    client.prune("all")
+    client.sync()
+    assert client.session("aaaa").name == ""
+
+
+def test_the_model_is_the_last_that_answered_the_user(archive, cli):
+    log = Log(ROOT).prompt("Go").reply("a", model="claude-haiku-4-5")
+    log.reply("b", model="us.anthropic.claude-opus-4-1-20250805-v1:0")
+    flagged("API Error: 500")(log.reply("c", model="claude-haiku-4-5", isSidechain=True))
+    assert archive(log).session("latest").model == "us.anthropic.claude-opus-4-1-20250805-v1:0"
+    assert " opus-4-1 " in cli("sessions", "list").stdout
+
+
+def test_filters_alone_find_events_the_newest_first(archive, cli):
+    client = archive(finished(), limited())
+    found = client.search(tool="write")
+    assert [(e.session[0], e.kind) for e in found] == [
+        (id, kind) for id in "ba" for kind in ("result", "call")
+    ]
+    assert client.search(tool="write", offset=1, limit=2) == found[1:3]
+    assert client.search(ending="finished") == list(client.events("aaaa"))[::-1]
+    assert client.search(tag="none") == []
+    assert "pytest -q" in cli("sessions", "search", "--tool=Bash").stdout
+    assert "or a filter" in cli("sessions", "search", expect=2).stderr
+
+
 def test_exports_keep_markup_as_text_and_mask_secrets(archive, cli, tmp_path):
     client = archive(finished(), limited())
     for form in ("html", "json", "md"):

@@ -10,7 +10,7 @@ def screen(app):
 
 def drive(app, steps):
     async def run():
-        async with app.run_test(size=(200, 40)) as pilot:
+        async with app.run_test(size=(200, 40), notifications=True) as pilot:
 
             async def after(*keys, shows):
                 await pilot.press(*keys)
@@ -60,6 +60,34 @@ def test_an_empty_archive_is_filled_by_a_key_and_errors_are_shown(client, claude
         await after(shows=["Sessions: 1, syncing", "Add a login page"])
 
     drive(Browser(client, None), steps)
+
+
+def test_pause_export_and_help(archive, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = finished().reply("Again", model="claude-opus-4-1-20250805")
+    client = archive(log)
+    client.update_session("latest", name="[b]Login")
+    app = Browser(client, None)
+
+    async def steps(after):
+        await after(shows=["Events: 9", " opus-4-1 ", "Name: [b]Login"])
+        await after("p", shows=["Sessions: 1, paused"])
+        limited().save(tmp_path / "more")
+        log.reply("Unseen").save(tmp_path / "more")
+        client.sync(claude_dir=tmp_path / "more")
+        app._show_sessions(client.sessions(), "")  # as each poll does
+        await after("question_mark", shows=["Pause the view", "Export the session"])
+        await after("escape", shows=["Sessions: 1, paused", "Events: 9"])
+        assert "Pause the view" not in screen(app)
+        await after("p", shows=["Sessions: 2", "reply Unseen"])
+        await after("e", shows=["session-aaaa1111.html"])
+        await after("enter", shows=["Saved"])
+        await after("e", *"a.md", "enter", "e", "enter", shows=["exists"])
+        await app.workers.wait_for_complete([w for w in app.workers if w.group == "export"])
+
+    drive(app, steps)
+    for name, form in (("session-aaaa1111.html", "html"), ("a.md", "md")):
+        assert (tmp_path / name).read_text() == "".join(client.export_session("aaaa", form))
 
 
 def test_it_needs_a_terminal(cli):

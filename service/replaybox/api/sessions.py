@@ -91,8 +91,10 @@ class SessionService(sessions_pb2_grpc.SessionServiceServicer):
     ) -> pb.UpdateSessionResponse:
         with self._call(context) as owner:
             note = request.note if request.HasField("note") else None
+            name = request.name if request.HasField("name") else None
+            add, remove, clear = request.add_tags, request.remove_tags, request.clear_tags
             archive = self._archive(owner, context.is_active)
-            session = archive.mark(request.id, request.add_tags, request.remove_tags, note)
+            session = archive.mark(request.id, add, remove, note, name, clear=clear)
             return _wire(pb.UpdateSessionResponse(), session=session)
 
 

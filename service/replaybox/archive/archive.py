@@ -23,8 +23,8 @@ from replaybox.archive.index import (
 from replaybox.archive.queries import Filter
 from replaybox.archive.search import search
 from replaybox.core.errors import BadInputError, ReplayboxError
-from replaybox.core.sessions import Session, SessionEvent, SessionStats
-from replaybox.core.text import normalized, terms_of
+from replaybox.core.sessions import LONGEST_NAME, Session, SessionEvent, SessionStats
+from replaybox.core.text import normalized, terms_of, visible
 from replaybox.logs.limits import LogLimits
 from replaybox.settings import Settings
 from replaybox.store.archive import Edition, archive_owners
@@ -89,22 +89,28 @@ class Archive:
 
     def sessions(self, wanted: Filter, limit: int, offset: int) -> list[Session]:
         found = self._ask(lambda index: queries.sessions(index, wanted, limit, offset))
-        tags = self._rows.tags()
-        return [replace(each, tags=tuple(tags.get(each.id, ()))) for each in found]
+        return self._marked(found)
 
     def session(self, typed: str) -> Session:
         def look(index: Index) -> Session:
-            found = queries.session(index, typed)
+            found = queries.session(index, typed, self._rows.names())
             outline = replace(queries.outline(index, found.id), note=self._rows.note(found.id))
-            return replace(found, tags=tuple(self._rows.tags().get(found.id, ())), outline=outline)
+            return replace(found, outline=outline)
 
-        return self._ask(look)
+        return self._marked([self._ask(look)])[0]
+
+    def _marked(self, sessions: Sequence[Session]) -> list[Session]:
+        tags, names = self._rows.tags(), self._rows.names()
+        return [
+            replace(each, tags=tuple(tags.get(each.id, ())), name=names.get(each.id, each.name))
+            for each in sessions
+        ]
 
     def events(
         self, typed: str, start: int, limit: int, characters: int
     ) -> Iterator[list[SessionEvent]]:
         """In pages, between which the index is not locked."""
-        session = self._ask(lambda index: queries.session(index, typed))
+        session = self._ask(lambda index: queries.session(index, typed, self._rows.names()))
         end = min(start + limit, session.events) if limit else session.events
         characters = min(characters or MOST_CHARACTERS, MOST_CHARACTERS)
 
@@ -121,22 +127,32 @@ class Archive:
     def search(
         self, query: str, wanted: Filter, tool: str, limit: int, offset: int
     ) -> list[SessionEvent]:
-        terms = terms_of(query)
+        if not (query.strip() or tool or wanted != Filter()):
+            raise BadInputError("Give words to search for, or a filter such as a tool or a tag.")
+        terms = terms_of(query) if query.strip() else []
         return self._ask(
-            lambda index: search(index, terms, wanted, tool, limit, offset), searchable=True
+            lambda index: search(index, terms, wanted, tool, limit, offset), searchable=bool(terms)
         )
 
     def stats(self, wanted: Filter, zone: tzinfo) -> SessionStats:
         return self._ask(lambda index: queries.stats(index, wanted, zone))
 
     def mark(
-        self, typed: str, add: Sequence[str], remove: Sequence[str], note: str | None
+        self,
+        typed: str,
+        add: Sequence[str],
+        remove: Sequence[str],
+        note: str | None,
+        name: str | None = None,
+        *,
+        clear: bool = False,
     ) -> Session:
         if note and len(note) > _LONGEST_NOTE:
             raise BadInputError(f"A note has at most {_LONGEST_NOTE:,} characters. Shorten it.")
         added, removed = set(map(_tag, add)), set(map(_tag, remove))
-        id = self._ask(lambda index: queries.find(index, typed))
-        self._rows.mark(id, added, removed, note and normalized(note))
+        id = self._ask(lambda index: queries.find(index, typed, self._rows.names()))
+        note, name = note and normalized(note), name and _name(name)
+        self._rows.mark(id, added, None if clear else removed, note, name)
         return self.session(id)
 
     def older(self, before: float | None) -> list[Edition]:
@@ -202,6 +218,15 @@ def tidy_indexes(store: Store, settings: Settings, wanted: Callable[[], bool]) -
     for path in present:
         with locked(path):
             discard(path)
+
+
+def _name(typed: str) -> str:
+    name = " ".join(normalized(typed).split())
+    if len(name) > LONGEST_NAME or visible(name) != name:
+        raise BadInputError(f"A name has up to {LONGEST_NAME} characters, and no control codes.")
+    if name.casefold() == "latest":
+        raise BadInputError("`latest` always means the latest session. Choose another name.")
+    return name
 
 
 def _tag(typed: str) -> str:

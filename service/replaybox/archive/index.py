@@ -20,7 +20,7 @@ from replaybox.logs.limits import LogLimits
 from replaybox.store.errors import StoreError, disk_full, explained, unusable
 from replaybox.store.packs import make_private_folder
 
-VERSION = 2  # raise it when the tables, the reader or the redaction change
+VERSION = 3  # raise it when the tables, the reader or the redaction change
 MOST_CHARACTERS = 250_000
 _SEARCHABLE_AT_ONCE = 2000
 
@@ -29,7 +29,7 @@ _SEARCHABLE_AT_ONCE = 2000
 # searched, so that every letter begins a trigram.
 _TABLES = """
 CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp INT, project TEXT, ended REAL, ending TEXT,
-    summary BLOB);
+    name TEXT, summary BLOB);
 CREATE INDEX sessions_by_stamp ON sessions (stamp);
 CREATE TABLE outlines (session TEXT PRIMARY KEY, outline BLOB);
 CREATE TABLE events (id INTEGER PRIMARY KEY, session TEXT, number INT, key TEXT, time REAL,
@@ -159,8 +159,8 @@ class Index:
             self.sql("INSERT INTO sessions (id, stamp) VALUES (?, ?)", [id, stamp])
             return
         session, outline = summarize(id, ordered, reader, partial(self._text, held))
-        row = id, stamp, session.project, ordered[-1].time, session.ending
-        self.sql("INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?)", [*row, _encode(session)])
+        row = id, stamp, session.project, ordered[-1].time, session.ending, session.name
+        self.sql("INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)", [*row, _encode(session)])
         self.sql("INSERT INTO outlines VALUES (?, ?)", [id, _encode(outline)])
 
     def forget(self, sessions: set[str]) -> None:

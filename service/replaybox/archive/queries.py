@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from typing import Any
@@ -44,17 +44,26 @@ def sessions(index: Index, wanted: Filter, limit: int = 0, offset: int = 0) -> l
     return [replace(msgspec.json.decode(row, type=Session), ending=now) for row, now in rows]
 
 
-def session(index: Index, typed: str) -> Session:
-    return sessions(index, Filter(among=[find(index, typed)]))[0]
+def session(index: Index, typed: str, names: Mapping[str, str]) -> Session:
+    return sessions(index, Filter(among=[find(index, typed, names)]))[0]
 
 
-def find(index: Index, typed: str) -> str:
+def find(index: Index, typed: str, names: Mapping[str, str]) -> str:
+    """A whole id wins, then "latest", a name, and the start of an id. `names` are the caller's."""
     if index.sql("SELECT 1 FROM sessions WHERE id = ? AND summary NOT NULL", [typed]).fetchone():
         return typed
     word = typed.strip().lower().rpartition("/")[2].removesuffix(".jsonl")
-    query = "SELECT id FROM sessions WHERE summary NOT NULL ORDER BY ended DESC, id"
-    ids: list[str] = [id for (id,) in index.sql(query)]
-    found = [id for id in ids if id.lower() == word] or ids[: word == "latest"]
+    query = "SELECT id, name FROM sessions WHERE summary NOT NULL ORDER BY ended DESC, id"
+    logged: dict[str, str] = dict(index.sql(query))
+    ids, name = list(logged), " ".join(normalized(typed).split()).casefold()
+    found = [id for id in ids if id.lower() == word] or ids[: name == "latest"]
+    found = found or [id for id in ids if name and names.get(id, logged[id]).casefold() == name]
+    if len(found) > 1:
+        raise BadInputError(
+            f"More than one session is called {typed!r}, such as {found[0]} and {found[1]}. "
+            "Give its id.",
+            reason="AMBIGUOUS_ID",
+        )
     found = found or [id for id in ids if word and id.lower().startswith(word)]
     if len(found) > 1:
         raise BadInputError(

@@ -14,7 +14,10 @@ _MOST_TRIGRAMS = 300
 def search(
     index: Index, terms: Sequence[str], wanted: Filter, tool: str, limit: int, offset: int
 ) -> list[SessionEvent]:
-    """By BM25 or, if no term can use the index, by how densely the first one occurs."""
+    """By BM25 or, if no term can use the index, by how densely the first one occurs.
+
+    With no terms, the newest come first.
+    """
     phrases = {term: _phrase(index, term) for term in terms}
     unindexed = [term for term in terms if not phrases[term]]
     chosen, values = condition(index, wanted)
@@ -30,6 +33,8 @@ def search(
     if values["match"]:
         source, order = "trigrams.rowid FROM trigrams(:match)", "rank, trigrams.rowid DESC"
         source += " CROSS JOIN events ON events.id = trigrams.rowid" if tests else ""
+    elif not terms:
+        source, order = "id FROM events", "time DESC, number DESC, session"
     else:
         values["first"], source = terms[0].lower(), "id FROM events"
         count = "max(length(text) - length(replace(lower(text), :first, '')), 1)"
@@ -37,7 +42,7 @@ def search(
     source += " CROSS JOIN texts USING (id)" if unindexed else ""
     query = f"SELECT {source} WHERE {' AND '.join(tests) or 1} ORDER BY {order}"
     found = index.sql(f"{query} LIMIT {limit} OFFSET {offset}", values).fetchall()
-    longest = re.compile(re.escape(max(terms, key=len)), re.IGNORECASE)
+    longest = re.compile(re.escape(max(terms, key=len, default="")), re.IGNORECASE)
     return [_around(index, id, longest) for (id,) in found]
 
 

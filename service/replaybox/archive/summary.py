@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 from replaybox.core.redact import redact
-from replaybox.core.sessions import Session, SessionOutline, TokenUsage
-from replaybox.core.text import one_line
+from replaybox.core.sessions import LONGEST_NAME, Session, SessionOutline, TokenUsage
+from replaybox.core.text import normalized, one_line
 from replaybox.logs.conversation import Conversation, Item
 from replaybox.logs.paths import sandbox_path
 
@@ -76,6 +76,8 @@ def summarize(
         files_touched=len(files),
         tokens=usage(tokens),
         damaged_records=read.damaged,
+        name=_label(read.name),
+        model=_label(read.models.get(False) or read.models.get(True, "")),
     )
     return session, SessionOutline(
         objective=_paragraph(objective),
@@ -110,6 +112,10 @@ def _tasks(calls: Iterable[Item]) -> list[tuple[str, str]]:
             subject, status = tasks.get(key, ("", ""))
             tasks[key] = task.subject or subject, task.status or status
     return [task for task in tasks.values() if task[0]]
+
+
+def _label(text: str) -> str:
+    return one_line(normalized(redact(text).text), LONGEST_NAME)
 
 
 def _lines(texts: Iterable[str]) -> tuple[str, ...]:

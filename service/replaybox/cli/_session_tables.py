@@ -18,12 +18,14 @@ def listing(sessions: Sequence[Session]) -> list[str]:
             facts.when(each.ended),
             facts.ending(each.ending),
             f"{each.tool_calls:,}",
+            one_line(facts.model(each.model), 24),
             facts.folder(each.project),
-            " ".join([*(f"#{tag}" for tag in each.tags), one_line(each.title, 60)]),
+            " ".join([*(f"#{tag}" for tag in each.tags), one_line(each.name or each.title, 60)]),
         )
         for each in sessions
     ]
-    return table([("SESSION", "LAST ACTIVE", "ENDING", "CALLS", "PROJECT", "TITLE"), *rows])
+    head = ("SESSION", "LAST ACTIVE", "ENDING", "CALLS", "MODEL", "PROJECT", "TITLE")
+    return table([head, *rows])
 
 
 def hits(events: Sequence[SessionEvent]) -> Iterator[str]:
@@ -56,7 +58,9 @@ def difference(found: dict[str, Any]) -> Iterator[str]:
         return name, f"{of['a']:,}", f"{of['b']:,}", f"{of['change']:+,}" if of["change"] else ""
 
     a, b, files = found["a"], found["b"], found["files"]
-    yield from (f"A  {a['id']}  {a['title']}", f"B  {b['id']}  {b['title']}", "")
+    for side, of in (("A", a), ("B", b)):
+        yield f"{side}  {of['id']}  {of['name'] or of['title']}"
+    yield ""
     yield from table(
         [
             ("", "A", "B", "CHANGE"),

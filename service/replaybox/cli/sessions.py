@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import click
 import msgspec
@@ -19,12 +19,8 @@ from replaybox.client import BadInputError, Client
 from replaybox.core.sessions import ENDINGS
 from replaybox.core.times import read_age
 from replaybox.display import facts
-from replaybox.local.errors import writing
-from replaybox.local.files import new_file
 from replaybox.local.paths import claude_folder
 
-_Format = Literal["html", "json", "md"]
-_SUFFIXES: dict[str, _Format] = {".html": "html", ".htm": "html", ".json": "json"}
 _ONLY_ARCHIVED = "Only the archive was read. `replaybox archive sync` adds this machine's logs."
 
 _session = click.argument("id", metavar="[SESSION]", type=_flags.text, default="latest")
@@ -63,7 +59,7 @@ def _limit(default: int, help: str) -> Callable[[_flags.F], _flags.F]:
 def command() -> None:
     """Look through the archive. Secrets of known shapes are masked.
 
-    A SESSION is an id, a unique prefix of one, or `latest`, which is the default.
+    A SESSION is an id, a unique prefix of one, a name, or `latest`, which is the default.
     """
 
 
@@ -114,7 +110,7 @@ def status(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) 
 
 
 @command.command()
-@click.argument("words", metavar="QUERY", type=_flags.text, nargs=-1, required=True)
+@click.argument("words", metavar="[QUERY]", type=_flags.text, nargs=-1)
 @click.option("--tool", type=_flags.text, default="", help="Only this tool's calls and results.")
 @_filters
 @_limit(20, "The most to show, up to 1,000.  [default: 20]")
@@ -124,7 +120,7 @@ def search(words: tuple[str, ...], limit: int, as_json: bool, **filters: Any) ->
     """Find the events that hold every word, in any case, the best match first.
 
     Punctuation is matched as it is. For a phrase, quote it twice: '"no such file"'.
-    Put -- before a word that starts with a dash.
+    Put -- before a word that starts with a dash. With filters and no word, the newest come first.
     """
     if not 1 <= limit <= 1000:
         raise BadInputError("Give --limit from 1 to 1,000.")
@@ -191,18 +187,28 @@ def diff(a: str, b: str, as_json: bool) -> None:
 @click.argument("id", metavar="SESSION", type=_flags.text)
 @click.argument("tags", metavar="[TAG]...", type=_flags.text, nargs=-1)
 @click.option("--remove", is_flag=True, help="Take these tags away.")
+@click.option("--clear", is_flag=True, help="Take all its tags away first.")
+@click.option("--name", type=_flags.text, help="Name it, and use that as SESSION. '' removes it.")
 @_flags.as_json
 @_server.options
-def tag(id: str, tags: tuple[str, ...], remove: bool, as_json: bool) -> None:
-    """Give a session tags, or show those it has."""
+def tag(
+    id: str, tags: tuple[str, ...], remove: bool, clear: bool, name: str | None, as_json: bool
+) -> None:
+    """Give a session tags or a name, or show those it has."""
+    if clear and remove:
+        raise BadInputError("Give --remove to take some tags away, or --clear for all, not both.")
     named = [each for typed in tags for each in typed.split(",") if each.strip()]
     with _client() as client:
         add, take = ([], named) if remove else (named, [])
-        session = client.update_session(id, add_tags=add, remove_tags=take)
+        session = client.update_session(
+            id, add_tags=add, remove_tags=take, name=name, clear_tags=clear
+        )
     if as_json:
-        say_json({"version": 1, "id": session.id, "tags": session.tags})
+        say_json({"version": 1, "id": session.id, "name": session.name, "tags": session.tags})
     else:
         say(f"Tags of {session.id}: {', '.join(session.tags) or 'none'}")
+        if session.name:
+            say(f"Name: {session.name}")
 
 
 @command.command()
@@ -229,15 +235,14 @@ def brief(id: str, as_json: bool) -> None:
 )
 @click.option("--output", type=_flags.path, metavar="FILE", help="Write to this new file.")
 @_server.options
-def export(id: str, form: _Format | None, output: Path | None) -> None:
+def export(id: str, form: facts.Format | None, output: Path | None) -> None:
     """Write a whole session as one document."""
-    form = form or _SUFFIXES.get(output.suffix.lower() if output else "", "md")
+    if output:
+        with _client() as client:
+            client.save_session(id, output, form)
+        note(facts.saved(output))
+        return
     with _server.chosen().connect() as client:
         with patiently():
-            pieces = map(str.encode, client.export_session(id, form))
-        if not output:
-            sys.stdout.buffer.writelines(pieces)
-            return
-        with new_file(output, replace=False) as file, writing(output):
-            file.writelines(pieces)
-    note(f"Saved {output}. Masking knows only common secrets, so read it before you share it.")
+            pieces = client.export_session(id, form or "md")
+        sys.stdout.buffer.writelines(map(str.encode, pieces))

@@ -1,5 +1,7 @@
 """replaybox ui"""
 
+from functools import partial
+
 import click
 
 from replaybox.cli import _server
@@ -17,8 +19,12 @@ from replaybox.core.errors import needs_extra
 )
 @_server.options
 def command(port: int) -> None:
-    """Serve a dashboard of recoveries and sessions to this machine's browser, until Ctrl-C."""
+    """Serve a dashboard of recoveries and sessions to this machine's browser, until Ctrl-C.
+
+    Scripts get the same as JSON: add api/sessions, for one, to the address that is printed.
+    """
     with needs_extra("ui", "The dashboard"):
+        from replaybox.web.pages import dashboard
         from replaybox.web.serving import serve
 
     def ready(url: str) -> None:
@@ -26,4 +32,4 @@ def command(port: int) -> None:
         note("Open this address. It holds a secret that is good until you press Ctrl-C.")
 
     with _server.chosen().connect() as client:
-        serve(client, port, ready)
+        serve(partial(dashboard, client), port, ready)

@@ -15,7 +15,10 @@ from replaybox.client._calls import RecoveryCalls, _ignore
 from replaybox.client._values import Progress
 from replaybox.core.errors import BadInputError
 from replaybox.core.sessions import Session, SessionEvent, SessionStats
+from replaybox.display.facts import Format, format_of
 from replaybox.local import user
+from replaybox.local.errors import writing
+from replaybox.local.files import new_file
 from replaybox.local.logs import log_folders
 from replaybox.local.paths import StrPath, claude_folder, local_path, unquoted
 from replaybox.v1 import archive_pb2
@@ -28,8 +31,9 @@ _MOST = 2**32 - 1
 
 
 class SessionCalls(RecoveryCalls):
-    """An `id` is a session's id, a unique prefix or "latest". `project` is an absolute path, or
-    else any part of one. These calls have no deadline, since the first may read the whole archive.
+    """An `id` is a session's id, a unique prefix, its name or "latest". `project` is an absolute
+    path, or else any part of one. These calls have no deadline, since the first may read the whole
+    archive.
     """
 
     def sync(
@@ -98,7 +102,7 @@ class SessionCalls(RecoveryCalls):
 
     def search(
         self,
-        query: str,
+        query: str = "",
         *,
         tool: str = "",
         project: str = "",
@@ -108,7 +112,10 @@ class SessionCalls(RecoveryCalls):
         limit: int = 20,
         offset: int = 0,
     ) -> list[SessionEvent]:
-        """The events that hold every term, the best first, each with the text around a match."""
+        """The events that hold every term, the best first, each with the text around a match.
+
+        With no query, those that pass the filters, the newest first.
+        """
         request = pb.SearchSessionsRequest(
             query=query,
             filter=_filter(project, ending, since, tag),
@@ -134,13 +141,24 @@ class SessionCalls(RecoveryCalls):
         add_tags: Iterable[str] = (),
         remove_tags: Iterable[str] = (),
         note: str | None = None,
+        name: str | None = None,
+        clear_tags: bool = False,
     ) -> Session:
+        """Tags are cleared before any is added. An empty name removes the one that was given."""
         if isinstance(add_tags, str) or isinstance(remove_tags, str):
             raise TypeError("add_tags and remove_tags are lists")
         request = pb.UpdateSessionRequest(
-            id=id, add_tags=add_tags, remove_tags=remove_tags, note=note
+            id=id,
+            add_tags=add_tags,
+            remove_tags=remove_tags,
+            note=note,
+            name=name,
+            clear_tags=clear_tags,
         )
         found = self._connection.retry(lambda: self._sessions.UpdateSession(request))
+        unnamed = request.name.strip() and not found.session.name
+        if unnamed or (clear_tags and len(found.session.tags) > len(request.add_tags)):
+            raise BadInputError("This server is too old to name a session or clear its tags.")
         return _value(found.session, Session)
 
     def brief(self, id: str) -> str:
@@ -149,7 +167,7 @@ class SessionCalls(RecoveryCalls):
 
         return brief(self.session(id))
 
-    def export_session(self, id: str, format: Literal["html", "json", "md"]) -> Iterator[str]:
+    def export_session(self, id: str, format: Format) -> Iterator[str]:
         """The whole session as one document, in pieces."""
         from replaybox.display.transcripts import FORMATS
 
@@ -157,6 +175,13 @@ class SessionCalls(RecoveryCalls):
             raise TypeError('format is "html", "json" or "md"')
         session = self.session(id)
         return FORMATS[format](session, self.events(session.id))
+
+    def save_session(self, id: str, output: StrPath, format: Format | None = None) -> None:
+        """Export to a new file, by default in the format that its name ends in, or else "md"."""
+        path = local_path(output)
+        pieces = self.export_session(id, format or format_of(path))
+        with new_file(path, replace=False) as file, writing(path):
+            file.writelines(map(str.encode, pieces))
 
     @property
     def _sessions(self) -> SessionServiceStub:

@@ -14,6 +14,7 @@ Ending = Literal[
     "running",
 ]
 ENDINGS: tuple[str, ...] = get_args(Ending)
+LONGEST_NAME = 100
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,38 @@
 """A session's figures in words, as every front end shows them."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
-from pathlib import PureWindowsPath
-from typing import Any
+from pathlib import PurePath, PureWindowsPath
+from typing import Any, Literal
 
 import msgspec
 
 from replaybox.core.sessions import Session, SessionEvent, TokenUsage
+
+Format = Literal["html", "json", "md"]
+_SUFFIXES: dict[str, Format] = {".html": "html", ".htm": "html", ".json": "json"}
+
+
+def format_of(file: PurePath) -> Format:
+    return _SUFFIXES.get(file.suffix.lower(), "md")
+
+
+def file_name(id: str, format: str) -> str:
+    return f"session-{re.sub(r'[^A-Za-z0-9_.-]', '_', id)}.{format}"
+
+
+def saved(file: PurePath) -> str:
+    return f"Saved {file}. Masking knows only common secrets, so read it before you share it."
+
+
+def heading(session: Session) -> str:
+    return session.name or session.title or session.id
+
+
+def model(name: str) -> str:
+    """Short enough for a column: `opus-4-1` for `us.anthropic.claude-opus-4-1-20250805-v1:0`."""
+    return re.sub(r"^.*claude-(?=.)|[-@]\d{8}\b.*", "", name)
 
 
 def when(moment: datetime) -> str:
@@ -51,7 +76,9 @@ def insights(session: Session) -> list[tuple[str, str]]:
     length = span((session.ended - session.started).total_seconds())
     rows = {
         "Session": session.id,
+        "Name": session.name,
         "Project": session.project + (f" (branch {session.branch})" if session.branch else ""),
+        "Model": session.model,
         "Started": when(session.started),
         "Duration": f"{length}, active for {span(session.active_seconds)}",
         "Ending": f"{ending(session.ending)}. {session.ending_detail}".removesuffix(". "),
@@ -73,13 +100,18 @@ def plain(session: Session) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def page(name: str, found: Sequence[object], limit: int, offset: int) -> dict[str, Any]:
+    """For JSON. `found` has one more than `limit` if there is another page."""
+    return {name: found[:limit], "next_offset": offset + limit if len(found) > limit else None}
+
+
 def difference(a: Session, b: Session) -> dict[str, Any]:
     """Two sessions side by side, for JSON. Each change is from `a` to `b`."""
     first, second = figures(a), figures(b)
     ours, theirs = (set(each.outline.files if each.outline else ()) for each in (a, b))
     return {
-        "a": {"id": a.id, "title": a.title, "ending": a.ending},
-        "b": {"id": b.id, "title": b.title, "ending": b.ending},
+        "a": {"id": a.id, "name": a.name, "title": a.title, "ending": a.ending},
+        "b": {"id": b.id, "name": b.name, "title": b.title, "ending": b.ending},
         "figures": {name: _change(first[name], second[name]) for name in first},
         "tools": {
             tool: _change(a.tools.get(tool, 0), b.tools.get(tool, 0))

@@ -12,6 +12,7 @@ from replaybox.core.text import one_line, visible
 from replaybox.display import facts
 
 _FILES_IN_BRIEF = 40
+_BRIEF_HEAD = ("Session", "Name", "Project", "Ending")
 
 
 def templates(*packages: str) -> jinja2.Environment:
@@ -44,7 +45,7 @@ def brief(session: Session) -> str:
         "What is next": _listed(outline.next or ["The log leaves nothing open."]),
         "Files changed (commands may have changed more)": _listed(files),
     }
-    head = [f"{name}: {rows[name]}" for name in ("Session", "Project", "Ending") if name in rows]
+    head = [f"{name}: {rows[name]}" for name in _BRIEF_HEAD if name in rows]
     head.insert(-1, f"Last active: {facts.when(session.ended)}")
     sections = [f"{title}:\n{text}" for title, text in parts.items() if text]
     return visible("\n\n".join(["\n".join(one_line(row, 1000) for row in head), *sections])) + "\n"
@@ -58,7 +59,7 @@ def as_json(session: Session, events: Iterable[SessionEvent]) -> Iterator[str]:
 
 
 def as_markdown(session: Session, events: Iterable[SessionEvent]) -> Iterator[str]:
-    yield f"# {_code(session.title or session.id)}\n\n"
+    yield f"# {_code(facts.heading(session))}\n\n"
     yield from (f"- {name}: {_code(value)}\n" for name, value in facts.insights(session))
     for event in events:
         time = f"{event.time.astimezone():%Y-%m-%d %H:%M:%S}"
@@ -69,7 +70,9 @@ def as_markdown(session: Session, events: Iterable[SessionEvent]) -> Iterator[st
 
 
 def as_html(session: Session, events: Iterable[SessionEvent]) -> Iterator[str]:
-    return templates().get_template("export.html").generate(session=session, events=events)
+    """Some of Jinja's pieces are `Markup`, which would escape any text that is added to it."""
+    template = templates().get_template("export.html")
+    return map(str, template.generate(session=session, events=events))
 
 
 FORMATS = {"html": as_html, "json": as_json, "md": as_markdown}

@@ -29,6 +29,7 @@ _RATE_LIMIT = re.compile(
 )
 _SLASH = re.compile(r"<command-(?:name|args)>([^<]*)")
 _TASK_NUMBER = re.compile(r"Task #(\w+) created")
+_SYNTHETIC = "<synthetic>"  # the "model" of what the client itself says
 _REJECTED = "The user doesn't want to proceed"
 _SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
 
@@ -59,7 +60,8 @@ class Conversation:
     """Reads the logs of one session, its own before its subagents'."""
 
     def __init__(self, limits: LogLimits) -> None:
-        self.project = self.branch = ""
+        self.project = self.branch = self.name = ""
+        self.models: dict[bool, str] = {}  # the last to reply, by whether as a subagent
         self.damaged = 0
         self.usage: dict[str, tuple[float, Usage]] = {}  # by reply
         self._limits = limits
@@ -97,6 +99,8 @@ class Conversation:
                 self.project = record.cwd
         if not record.is_sidechain and record.git_branch != "HEAD":
             self.branch = record.git_branch or self.branch
+        if record.type == "custom-title" and isinstance(title := loads(record.custom_title), str):
+            self.name = title
 
     def _items(self, record: Record, place: str, subagent: bool) -> Iterator[Item]:
         if record.type == "progress" and (progress := progress_of(record)) and progress.message:
@@ -115,6 +119,8 @@ class Conversation:
         texts += [text_of(loads(block.text)) for block in blocks if block.type == "text"]
         if record.type == "assistant":
             self._count(message.id or key, loads(message.usage))
+            if isinstance(model := loads(message.model), str) and model not in ("", _SYNTHETIC):
+                self.models[subagent] = model
             thoughts = [text_of(loads(b.thinking)) for b in blocks if b.type == "thinking"]
             if thought := "\n".join(thoughts):
                 yield item("thinking", thought, "cut_off", f"{key}:thinking")
@@ -178,7 +184,7 @@ def _commits(output: str) -> tuple[str, ...]:
 def _reply(item: Item, record: Record) -> Item | None:
     assert record.message
     synthetic, stop = (
-        loads(record.message.model) == "<synthetic>",
+        loads(record.message.model) == _SYNTHETIC,
         loads(record.message.stop_reason),
     )
     # Early clients mark an error only by the model's name.

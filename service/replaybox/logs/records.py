@@ -71,6 +71,7 @@ class Record(msgspec.Struct, rename="camel", gc=False):
     subtype: Raw = NOTHING
     error: Raw = NOTHING
     is_api_error_message: Raw = NOTHING
+    custom_title: Raw = NOTHING
 
 
 class Flaw(msgspec.Struct):

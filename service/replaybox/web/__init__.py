@@ -1,1 +1,1 @@
-"""The dashboard. It reaches everything through the client, and changes nothing."""
+"""The dashboard and its JSON API, which only read, and the loopback server that MCP shares."""

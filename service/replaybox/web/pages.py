@@ -10,21 +10,30 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response, StreamingResponse
-from starlette.routing import Route
+from starlette.routing import Mount, Route
 
 from replaybox.client import BadInputError, Client, ReplayboxError
 from replaybox.core.sessions import ENDINGS
 from replaybox.core.text import terms_of
-from replaybox.core.times import read_age
+from replaybox.display import facts
 from replaybox.display.transcripts import brief, templates
+from replaybox.web import asking
+from replaybox.web.json_api import JsonApi
 from replaybox.web.plot import activity
 
 _ROWS, _EVENTS, _PREVIEW = 50, 200, 2000
 _FIELDS = ("q", "project", "ending", "since", "tag", "tool")
 _EXPORTS = {"html": "text/html", "json": "application/json", "md": "text/markdown"}
 _ASSETS = {"dashboard.css": "text/css", "dashboard.js": "text/javascript"}
+
+
+def dashboard(client: Client, base: str) -> Starlette:
+    next(client.recoveries(), None)  # a wrong address or token is reported before any page
+    routes = [*Pages(client, base).routes(), *JsonApi(client).routes()]
+    return Starlette(routes=[Mount(base, routes=routes)])
 
 
 class Pages:
@@ -49,29 +58,23 @@ class Pages:
         try:
             return page(request)
         except ReplayboxError as error:
-            status = 400 if isinstance(error, BadInputError) else 502
-            return self._render(
-                "error", 404 if "NOT_FOUND" in error.reason else status, error=str(error)
-            )
+            return self._render("error", asking.status_of(error), error=str(error))
 
     def _render(self, name: str, status: int = 200, **values: object) -> Response:
         return HTMLResponse(self._templates.get_template(f"{name}.html").render(values), status)
 
     def _sessions(self, request: Request) -> Response:
-        asked = {name: request.query_params.get(name, "").strip() for name in _FIELDS}
-        wanted: dict[str, Any] = {name: asked[name] for name in ("project", "ending", "tag")}
-        try:
-            wanted["since"] = read_age(asked["since"]) if asked["since"] else None
-        except ValueError as error:
-            raise BadInputError(f"Since: {error}") from None
-        offset = _number(request, "offset")
+        asked = {name: asking.text(request, name) for name in _FIELDS}
+        wanted, offset = asking.filters(request), asking.number(request, "offset")
         page: dict[str, Any] = wanted | {"limit": _ROWS + 1, "offset": offset}
         values: dict[str, Any] = {"asked": asked}
-        if asked["q"]:
+        if asked["q"] or asked["tool"]:
             hits = self._client.search(asked["q"], tool=asked["tool"], **page)
-            terms = sorted(terms_of(asked["q"]), key=len, reverse=True)
+            terms = sorted(terms_of(asked["q"]), key=len, reverse=True) if asked["q"] else []
             split = re.compile(f"({'|'.join(map(re.escape, terms))})", re.IGNORECASE).split
-            values["hits"] = [(hit, split(hit.text)) for hit in hits[:_ROWS]]
+            values["hits"] = [
+                (hit, split(hit.text) if terms else [hit.text]) for hit in hits[:_ROWS]
+            ]
             more = len(hits) > _ROWS
         else:
             sessions, stats = self._client.sessions(**page), self._client.session_stats(**wanted)
@@ -81,7 +84,8 @@ class Pages:
         return self._render("sessions", **values)
 
     def _session(self, request: Request) -> Response:
-        session, start = self._client.session(request.path_params["id"]), _number(request, "start")
+        session = self._client.session(request.path_params["id"])
+        start = asking.number(request, "start")
         events = self._client.events(
             session.id, start=start, limit=_EVENTS, max_characters=_PREVIEW
         )
@@ -97,13 +101,12 @@ class Pages:
 
     def _export(self, format: Any, request: Request) -> Response:
         id = self._client.session(request.path_params["id"]).id
-        name = re.sub(r"[^A-Za-z0-9_.-]", "_", id)
-        headers = {"Content-Disposition": f'attachment; filename="session-{name}.{format}"'}
+        headers = {"Content-Disposition": f'attachment; filename="{facts.file_name(id, format)}"'}
         pieces = self._client.export_session(id, format)
         return StreamingResponse(pieces, headers=headers, media_type=_EXPORTS[format])
 
     def _recoveries(self, request: Request) -> Response:
-        offset = _number(request, "offset")
+        offset = asking.number(request, "offset")
         found = list(islice(self._client.recoveries(), offset, offset + _ROWS + 1))
         more = f"?offset={offset + _ROWS}" if len(found) > _ROWS else ""
         return self._render("recoveries", recoveries=found[:_ROWS], next=more)
@@ -118,9 +121,3 @@ class Pages:
 
     def _asset(self, name: str, _: Request) -> Response:
         return Response(self._templates.get_template(name).render(), media_type=_ASSETS[name])
-
-
-def _number(request: Request, name: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", given := request.query_params.get(name, "0")):
-        raise BadInputError(f"`{name}` in the address is not a number. Start from the first page.")
-    return int(given)
