@@ -25,7 +25,7 @@ def test_a_real_client_calls_every_tool(claude, tmp_path):
     async def talk():
         called = set()
 
-        async def call(name, fails=False, **arguments):
+        async def call(name, /, fails=False, **arguments):
             called.add(f"replay_{name}")
             result = await client.call_tool(f"replay_{name}", arguments)
             text = result.content[0].text

@@ -1,4 +1,4 @@
-"""The rows of each caller's archive: editions of files, and the tags, names and notes of sessions."""
+"""The rows of each caller's archive: editions of files, and sessions' tags, names and notes."""
 
 import hashlib
 import time
