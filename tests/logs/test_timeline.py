@@ -174,3 +174,18 @@ def test_a_rewind_names_the_edits_left_behind():
 def test_an_unknown_root_is_answered_with_the_known_ones():
     with pytest.raises(BadInputError, match=ROOT):
         timeline_of(Log(ROOT).bash("ls"), root=ROOT + "-old")
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("Dangerous rm operation detected: '/home/dev/app'", Status.DENIED),
+        ("replaybox: this rewrites 3 commits.", Status.DENIED),
+        ("The user doesn't want to proceed with this tool use.", Status.UNKNOWN),
+    ],
+)
+def test_a_question_that_nobody_answered_never_ran(text, status):
+    """Even in a log that records the start of no call, where Esc could have come at any time."""
+    given = {"command": f"rm -rf {ROOT}"}
+    log = Log(ROOT).call("Bash", given, text, error=True, toolDenialKind="user-rejected")
+    assert [event.status for event in only(Bash, events_of(log))] == [status]

@@ -138,7 +138,9 @@ def _ending(entry: LogEntry, details: object, text: str) -> tuple[Status, int | 
         return Status.INTERRUPTED, None
     if result.error is None:
         return Status.OK, 0
-    if result.denial == "user-rejected" or text.startswith(INTERRUPTION):
+    # A question that nobody could answer, a hook's included, is "user-rejected" in its own words.
+    escaped = entry.began or "doesn't want to" in result.error or INTERRUPTION in result.error
+    if (result.denial == "user-rejected" and escaped) or text.startswith(INTERRUPTION):
         # The words are the same whether Esc came at the prompt or during the run.
         by_start = {True: Status.INTERRUPTED, False: Status.DENIED, None: Status.UNKNOWN}
         return by_start[entry.began], None
