@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,7 @@ CLIENT = REPOSITORY / ".tools/claude/claude_agent_sdk/_bundled/claude"
 PLUGIN = REPOSITORY / "plugin"
 PROGRAMS = Path(sys.executable).parent
 TOOLS = "Bash,Edit,Read,Write"
+TIMEOUT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,13 @@ class Session:
 
     @property
     def denied(self):
-        """The inputs of the calls that needed a person's yes. With `-p` there is nobody to ask."""
+        """The inputs of the calls that needed a person's yes, and did not get it."""
         return [d["tool_input"] for e in self.events for d in e.get("permission_denials", [])]
+
+    @property
+    def questions(self):
+        """What `answer` was asked: each has `input` and `decision_reason`."""
+        return [event["request"] for event in self.events if event["type"] == "control_request"]
 
     def hooks(self, event):
         """Each has `stdout`, `stderr` and `exit_code`."""
@@ -103,21 +110,29 @@ class Claude:
     def __exit__(self, *_):
         shutil.rmtree(self.root, ignore_errors=True)  # a background hook may still be writing
 
-    def run(self, prompt, *script, plugin=None, allow=TOOLS, flags=(), cwd=None):
-        """One `claude -p` session in which the model plays `script`, all of it."""
+    def run(self, prompt, *script, plugin=None, allow=TOOLS, flags=(), cwd=None, answer=None):
+        """One `claude -p` session in which the model plays `script`, all of it.
+
+        `answer` is the user: it gets the input of a call that needs their yes, and returns a bool.
+        Without it there is nobody to ask.
+        """
         words = ["-p", "--output-format", "stream-json", "--verbose", "--include-hook-events"]
         words += ["--allowedTools", allow] if allow else []
         words += ["--plugin-dir", plugin] if plugin else []
         words += [] if "--permission-mode" in flags else ["--permission-mode", "manual"]
         with Mock(script) as mock:
-            done = self._client(mock, [*words, *flags, "--", prompt], cwd=cwd)
-        assert not mock.script, f"The session ended early.\n{done.stdout[-3000:]}{done.stderr}"
-        return Session(mock.requests, [json.loads(line) for line in done.stdout.splitlines()])
+            if answer:
+                events = self._converse(mock, [*words, *flags], cwd, prompt, answer)
+            else:
+                done = self._start([CLIENT, *words, *flags, "--", prompt], _env(mock), 0, cwd)
+                events = [json.loads(line) for line in done.stdout.splitlines()]
+        assert not mock.script, f"The session ended early: {events[-3:]}"
+        return Session(mock.requests, events)
 
     def command(self, *words, expect=0):
         """A subcommand of the client, such as `plugin validate`."""
         with Mock() as mock:
-            return self._client(mock, words, expect=expect)
+            return self._start([CLIENT, *words], _env(mock), expect, None)
 
     def replaybox(self, *words, expect=0, cwd=None):
         return self._start([PROGRAMS / "replaybox", *words], {}, expect, cwd or self.root)
@@ -126,36 +141,71 @@ class Claude:
         """What the user types in a terminal of their own. Returns its output."""
         return self._start(["bash", "-ec", line], {}, expect, cwd).stdout
 
-    def _client(self, mock, words, expect=0, cwd=None):
-        env = {
-            "ANTHROPIC_BASE_URL": mock.url,
-            "ANTHROPIC_API_KEY": "dummy",
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "CLAUDE_CODE_MAX_RETRIES": "0",
-            # Whatever is meant for another host comes to the mock, which refuses it.
-            "HTTP_PROXY": mock.url,
-            "HTTPS_PROXY": mock.url,
-            "NO_PROXY": "127.0.0.1",
-        }
-        return self._start([CLIENT, *words], env, expect, cwd)
+    def _converse(self, mock, words, cwd, prompt, answer):
+        words = [
+            CLIENT,
+            *words,
+            "--input-format",
+            "stream-json",
+            "--permission-prompt-tool",
+            "stdio",
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        events = []
+        with subprocess.Popen(**self._process(words, _env(mock), cwd), **pipes) as client:
+
+            def send(**message):
+                print(json.dumps(message), file=client.stdin, flush=True)
+
+            watchdog = threading.Timer(TIMEOUT_SECONDS, client.kill)
+            watchdog.start()
+            try:
+                send(type="user", message={"role": "user", "content": prompt})
+                for event in map(json.loads, client.stdout):
+                    events.append(event)
+                    if event["type"] == "result":
+                        client.stdin.close()
+                    elif event["type"] == "control_request":
+                        given = event["request"]["input"]
+                        choice = {"behavior": "deny", "message": "No."}
+                        if answer(given):
+                            choice = {"behavior": "allow", "updatedInput": given}
+                        reply = {"subtype": "success", "request_id": event["request_id"]}
+                        send(type="control_response", response=reply | {"response": choice})
+            finally:
+                watchdog.cancel()
+        assert client.returncode == 0, events[-3:]
+        return events
 
     def _start(self, words, env, expect, cwd):
-        who = {}
-        if self._user:
-            who = {"user": self._user.pw_uid, "group": self._user.pw_gid, "extra_groups": []}
-            for path in (self.root, *self.root.rglob("*")):
-                if os.path.lexists(path) and path.lstat().st_uid == 0:
-                    os.lchown(path, who["user"], who["group"])
         done = subprocess.run(
-            list(map(str, words)),
-            cwd=cwd or self.project,
-            env=self.env | env,
+            **self._process(words, env, cwd),
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
-            timeout=300,
-            **who,
+            timeout=TIMEOUT_SECONDS,
         )
         said = f"{done.returncode}\n{done.stdout[-5000:]}{done.stderr}"
         assert expect in (None, done.returncode), said
         return done
+
+    def _process(self, words, env, cwd):
+        options = {"args": list(map(str, words)), "cwd": cwd or self.project, "text": True}
+        if self._user:
+            options |= {"user": self._user.pw_uid, "group": self._user.pw_gid, "extra_groups": []}
+            for path in (self.root, *self.root.rglob("*")):
+                if os.path.lexists(path) and path.lstat().st_uid == 0:
+                    os.lchown(path, options["user"], options["group"])
+        return options | {"env": self.env | env}
+
+
+def _env(mock):
+    return {
+        "ANTHROPIC_BASE_URL": mock.url,
+        "ANTHROPIC_API_KEY": "dummy",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+        # Whatever is meant for another host comes to the mock, which refuses it.
+        "HTTP_PROXY": mock.url,
+        "HTTPS_PROXY": mock.url,
+        "NO_PROXY": "127.0.0.1",
+    }
