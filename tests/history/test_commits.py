@@ -14,7 +14,7 @@ from replaybox.client import Client, ReplayboxError
 from replaybox.client._commits_apply import receive
 from replaybox.client._commits_git import Git
 from replaybox.core.secret_files import adds_secret
-from replaybox.history.strategies import subject_of
+from replaybox.history.subjects import subject_of
 from tests.editors import Editor
 from tests.logbuilder import START, Log
 
@@ -80,9 +80,9 @@ def build(repo, apply_if=lambda _: True, **options):
     [
         ("doc-files", ["Parser", "Printer"]),
         ("time-gap", ["Add a parser", "Tidy up"]),
-        ("user-approve", ["Add a parser", "LGTM. Now a printer"]),
-        ("prompt", ["Add a parser", "LGTM. Now a printer", "Tidy up"]),
-        ("one-shot", ["Update .gitignore and 5 more"]),
+        ("user-approve", ["Add a parser", "A printer"]),
+        ("prompt", ["Add a parser", "A printer", "Tidy up"]),
+        ("one-shot", ["Update app.py; add run.sh, .gitignore, a.md and 1 more; remove old.txt"]),
     ],
 )
 def test_a_strategy_leaves_a_clean_repository_that_the_tag_restores(repo, strategy, expected):
@@ -94,6 +94,50 @@ def test_a_strategy_leaves_a_clean_repository_that_the_tag_restores(repo, strate
     assert timedelta(hours=1) < chain.commits[-1].time - START < timedelta(minutes=61)
     git(repo, "fsck", "--strict")
     subprocess.run(chain.undo, shell=True, check=True)
+    assert (state(repo), files(repo)) == (before, working)
+
+
+def test_the_default_cuts_by_request_and_leaves_a_tree(repo, home, cli, tmp_path):
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "More")
+    shutil.rmtree(home / ".claude")
+    log = Log(ROOT).prompt("Implement the following plan:\n\n# Plan: Read rows\n\n## Context")
+    log.write("read.py", "1\n").prompt("continue").write("rows.py", "2\n")
+    log.prompt("Could you add a cache, please?").prompt("yes").write("cache.py", "3\n")
+    log.prompt("yes").write("app.py", "v = 3\ndef run(): ...\n").prompt("any ideas?")
+    log.call("ExitPlanMode", {"plan": "# Plan: Print tables"}, "User has approved your plan.")
+    log.call("ExitPlanMode", {"plan": "# Plan: Refused"}, "The user said no", error=True)
+    log.write("table.py", "4\n").prompt("Design it").write("docs/c.md", "# Export\n")
+    other = Log(ROOT, start=START + timedelta(seconds=2), session="b" * 36)
+    other.prompt("Add nothing from this session").save(home / ".claude")
+    log.prompt("Add the exporter").write("export.py", "5\n").wait(86400)
+    log.prompt("why is it so slow?").bash("mv rows.py lines.py").save(home / ".claude")
+    before, working = state(repo), files(repo)
+    execute = ("commits", "execute", "--repo", repo, "--source-root", ROOT)
+
+    def leave_tree(*flags):
+        return Path(json.loads(cli(*execute, "--json", *flags).stdout)["tree"])
+
+    tree = leave_tree()
+    assert subjects(tree)[1:] == [
+        "Read rows",
+        "Add a cache",
+        "Add run to app.py",
+        "Print tables",
+        "Export",
+        "Rename rows.py to lines.py",
+    ]
+    assert ((tree / "lines.py").read_text(), git(tree, "status", "--porcelain")) == ("2\n", "")
+    assert git(tree, "rev-parse", "baseline") == before[0]
+    assert os.access(tree / "run.sh", os.X_OK)
+    assert not (tree / ".env").exists()
+    assert f"cd '{tree}'" in cli(*execute).stdout
+    (tree / "read.py").write_text("mine\n")
+    assert leave_tree() != tree
+    assert leave_tree("--target", tmp_path / "look") == tmp_path / "look"
+    assert "exists" in cli(*execute, "--target", tree, expect=2).stderr
+    assert "inside" in cli(*execute, "--target", repo / "look", expect=2).stderr
+    assert (tree / "read.py").read_text() == "mine\n"
     assert (state(repo), files(repo)) == (before, working)
 
 
@@ -168,7 +212,7 @@ def test_history_gets_no_secret_and_the_preview_names_every_file(repo, home, cli
     shown = cli("commits", "execute", *flags, "--allow-drift", "--apply", "--yes").stdout
     history = git(repo, "log", "--all", "-p")
     assert [word for word in ("swordfish", "plainword", "ghp_") if word in history] == []
-    assert subjects(repo) == ["More", "Update draft.txt", "Tidy up", "align with working tree"]
+    assert subjects(repo) == ["More", "Add draft.txt", "Tidy up", "align with working tree"]
     assert git(repo, "status", "--porcelain") == " M app.py\n?? creds.json\n"
     for line in ("added    draft.txt", "added    db.py", "added    mine.txt", "  creds.json"):
         assert f"{line}\n" in shown
@@ -182,7 +226,7 @@ def test_work_that_is_committed_is_passed_over_unless_the_baseline_is_older(repo
     older = build(repo, None, baseline="HEAD~")
     assert [commit.subject for commit in older.dropped] == ["By hand"]
     build(repo, strategy="prompt")
-    assert subjects(repo) == ["By hand", "LGTM. Now a printer", "Tidy up"]
+    assert subjects(repo) == ["By hand", "A printer", "Tidy up"]
 
 
 def test_a_plan_ends_with_the_last_change_before_the_given_time(repo):
@@ -201,7 +245,7 @@ def test_a_repository_with_no_commit_gets_its_first(repo, home):
     git(repo, "update-ref", "-d", "HEAD")
     (repo / ".git/index").unlink()
     chain = build(repo, allow_drift=True)
-    assert git(repo, "log", "--format=%s") == "align with working tree\nBegin\n"
+    assert git(repo, "log", "--format=%s") == "align with working tree\nAdd app.py\n"
     assert git(repo, "status", "--porcelain") == ""
     subprocess.run(chain.undo, shell=True, check=True)
     assert git(repo, "for-each-ref") == git(repo, "ls-files") == ""
@@ -223,9 +267,9 @@ def test_odd_paths_in_a_linked_worktree_do_not_diverge(repo, home, tmp_path):
     )
     subprocess.run(script, shell=True, cwd=linked, check=True)
     shutil.rmtree(home / ".claude")
-    Log(ROOT).prompt("Shuffle").bash(script).save(home / ".claude")
+    Log(ROOT).prompt("Shuffle the files").bash(script).save(home / ".claude")
     chain = build(linked)
-    assert (chain.divergence, subjects(linked)) == ((), ["More", "Shuffle"])
+    assert (chain.divergence, subjects(linked)) == ((), ["More", "Shuffle the files"])
     assert (git(linked, "status", "--porcelain"), subjects(repo)) == ("", ["More"])
 
 

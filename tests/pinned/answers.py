@@ -17,6 +17,8 @@ from replaybox.client import Client
 from replaybox.settings import load_settings
 from replaybox.v1 import commits_pb2, commits_pb2_grpc
 
+# A commit's id depends on its subject, and the release took a bare go-ahead for one.
+RELEASED_SUBJECTS = {"2026-05-04T09:02:12.550Z": "Go on", "2026-05-04T09:02:20.200Z": "Start"}
 AUTHOR = "Ada Test <ada@example.com>"
 
 
@@ -75,7 +77,11 @@ def describe_commits(address, job, baseline):
         pages = stub.ListWorkPaths(commits_pb2.ListWorkPathsRequest(id=job, baseline=baseline))
         paths = sorted(os.fsdecode(path) for page in pages for path in page.paths)
         planned = stub.PlanCommits(commits_pb2.PlanCommitsRequest(id=job, slicing=slicing))
-        ends = [MessageToDict(response.slice)["untilTime"] for response in planned]
+        slices = [response.slice for response in planned]
+        ends = [MessageToDict(piece)["untilTime"] for piece in slices]
+        for piece, end in zip(slices, ends, strict=True):
+            piece.subject = RELEASED_SUBJECTS.get(end, piece.subject)
+        slicing = commits_pb2.Slicing(baseline=baseline, strategy="manual", slices=slices)
         request = commits_pb2.BuildCommitsRequest(id=job, slicing=slicing, author=AUTHOR)
         tip = next(iter(list(stub.BuildCommits(request)))).tip
     return {"paths": paths, "slices": ends, "tip": tip}

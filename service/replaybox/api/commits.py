@@ -90,4 +90,4 @@ def _slicing(given: pb.Slicing) -> "Slicing":
     if not all(phrase.strip() for phrase in given.approvals):
         raise BadInputError("An approval phrase is empty, and would match every message.")
     manual = [Slice(s.name, s.until_time.ToMilliseconds(), s.subject, s.body) for s in given.slices]
-    return Slicing(given.strategy or "doc-files", gap, tuple(given.approvals) or APPROVALS, manual)
+    return Slicing(given.strategy or "auto", gap, tuple(given.approvals) or APPROVALS, manual)

@@ -1,6 +1,7 @@
 """replaybox commits"""
 
 import json
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ from replaybox.display.facts import when
 from replaybox.local.errors import reading, writing
 from replaybox.local.files import new_file
 
-_STRATEGIES = ["doc-files", "time-gap", "user-approve", "prompt", "one-shot", "manual"]
+_STRATEGIES = ["auto", "doc-files", "time-gap", "user-approve", "prompt", "one-shot", "manual"]
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -76,7 +77,7 @@ _shared = _flags.group(
     ),
     click.option("--before", type=read_time, metavar="TIME", help="Use only earlier work."),
     click.option(
-        "--strategy", type=click.Choice(_STRATEGIES), help="Where to cut.  [default: doc-files]"
+        "--strategy", type=click.Choice(_STRATEGIES), help="Where to cut.  [default: auto]"
     ),
     click.option(
         "--gap",
@@ -172,14 +173,21 @@ def plan(*, as_json: bool, output: Path | None, **options: Any) -> None:
 @click.option("--apply", is_flag=True, help="Move the branch to the chain, after a backup tag.")
 @click.option("--yes", is_flag=True, help="Apply without asking.")
 @click.option("--allow-drift", is_flag=True, help="End with a commit of whatever diverges.")
+@click.option(
+    "--target",
+    type=_flags.path,
+    metavar="DIR",
+    help="Check the commits out in this new folder.  [default: one in replaybox's own folder]",
+)
 def execute(*, as_json: bool, apply: bool, yes: bool, allow_drift: bool, **options: Any) -> None:
     """Build the commits in the sandbox, and compare them with the working tree.
 
-    Only --apply changes the repository, and no working file is ever changed.
+    They are checked out in a separate folder, to inspect. Only --apply changes the repository,
+    and no working file is ever changed.
     """
     if apply and not yes and not sys.stdin.isatty():
         raise BadInputError("--apply asks first, and there is no terminal to ask on. Add --yes.")
-    asked = False
+    asked, target = False, options.pop("target")
 
     def agreed(chain: CommitChain) -> bool:
         nonlocal asked
@@ -190,6 +198,7 @@ def execute(*, as_json: bool, apply: bool, yes: bool, allow_drift: bool, **optio
     with _session(options) as (client, given):
         chain = client.build_commits(
             allow_drift=allow_drift,
+            target=target or True,
             apply_if=agreed if apply else None,
             on_progress=lambda progress: note(*progress.messages),
             **given,
@@ -247,6 +256,10 @@ def _describe(chain: CommitChain) -> Iterator[str]:
         yield from (f"  {change:8} {path}" for path, change in chain.divergence)
     elif chain.commits:
         yield f"The last commit {'otherwise ' * bool(chain.withheld)}equals the working tree."
+    if chain.tree:
+        yield f"To inspect the commits and their files: cd {shlex.quote(chain.tree)}"
+    elif chain.tree_error:
+        yield f"They could not be checked out to inspect: {chain.tree_error}"
     if chain.commits and chain.dropped:
         yield "Applying takes these commits off the branch; the backup tag keeps them:"
         yield from rows(chain.dropped)

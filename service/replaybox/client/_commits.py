@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from replaybox.client._calls import RecoveryCalls
 from replaybox.client._values import Progress
-from replaybox.core.errors import BadInputError
+from replaybox.core.errors import BadInputError, ReplayboxError
 
 if TYPE_CHECKING:
     from replaybox.client._commits_git import CheckoutState, Git
@@ -64,6 +64,10 @@ class CommitChain:
     """A shell command that puts the branch and the index back."""
     withheld: tuple[str, ...] = ()
     """Working files that seem to hold a secret. They stay uncommitted, and are no divergence."""
+    tree: str | None = None
+    """A separate repository with the commits checked out, if `target` asked for one."""
+    tree_error: str | None = None
+    """Why there is none, though `target` was true."""
 
 
 class _Options(TypedDict, total=False):
@@ -113,6 +117,7 @@ class CommitCalls(RecoveryCalls):
         repo: str | os.PathLike[str],
         *,
         allow_drift: bool = False,
+        target: str | os.PathLike[str] | bool = False,
         apply_if: Callable[[CommitChain], bool] | None = None,
         **options: Unpack[_Options],
     ) -> CommitChain:
@@ -120,13 +125,15 @@ class CommitCalls(RecoveryCalls):
 
         The repository changes only if `apply_if`, which is shown the chain and what it would drop,
         returns true, and then only with no divergence or with `allow_drift`.
+        `target` is a new folder to check the chain out in, or true for one in replaybox's own.
         """
-        from replaybox.client import _commits_apply
+        from replaybox.client import _commits_apply, _commits_tree
         from replaybox.local import user
         from replaybox.v1 import commits_pb2 as pb
 
         with _opened(repo) as (git, seen):
             author = git.author()
+            folder = None if isinstance(target, bool) else _commits_tree.vacant(git, Path(target))
             id, slicing, _ = self._prepare(git, seen, options)
             request = pb.BuildCommitsRequest(
                 id=id,
@@ -165,6 +172,15 @@ class CommitCalls(RecoveryCalls):
                 dropped=listed(seen.head),
                 withheld=tuple(withheld),
             )
+            if chain.commits and folder:
+                chain = replace(
+                    chain, tree=str(_commits_tree.check_out(git, baseline, tip, folder))
+                )
+            elif chain.commits and target:
+                try:
+                    chain = replace(chain, tree=str(_commits_tree.renew(git, baseline, tip)))
+                except ReplayboxError as error:  # a partial clone, say, can still be committed to
+                    chain = replace(chain, tree_error=str(error))
             if not chain.commits or (divergence and not allow_drift) or tip == seen.head:
                 return chain
             if not apply_if or not apply_if(chain):

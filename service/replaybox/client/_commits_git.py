@@ -63,7 +63,7 @@ class Git:
                 reason="NOT_A_REPOSITORY",
             ) from None
         self.own = self.top / self.text("rev-parse", "--git-dir")
-        self._common = self.top / self.text("rev-parse", "--git-common-dir")
+        self.common = self.top / self.text("rev-parse", "--git-common-dir")
         if self.config("extensions.objectFormat") not in ("", "sha1"):
             raise BadInputError("This repository uses SHA-256 ids; only SHA-1 is supported.")
         keys = self.paths("config", "-z", "--name-only", "--list")
@@ -77,7 +77,7 @@ class Git:
         for number, (key, value) in enumerate(settings.items()):
             self.env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         (scratch / "objects/info").mkdir(parents=True)
-        (scratch / "objects/info/alternates").write_bytes(bytes(self._common / "objects") + b"\n")
+        (scratch / "objects/info/alternates").write_bytes(bytes(self.common / "objects") + b"\n")
         self._aside = {
             "GIT_OBJECT_DIRECTORY": str(scratch / "objects"),
             "GIT_INDEX_FILE": str(self.index),
@@ -166,12 +166,12 @@ class Git:
         files = {
             "HEAD": os.fsencode(f"{seen.head}\n" if seen.ref == "HEAD" else f"ref: {seen.ref}\n"),
             "packed-refs": self.run("for-each-ref", "--format=%(objectname) %(refname)"),
-            "objects/info/alternates": bytes(self._common / "objects") + b"\n",
+            "objects/info/alternates": bytes(self.common / "objects") + b"\n",
         }
         for name in ("shallow", "info/exclude"):
-            if (self._common / name).is_file():
-                with reading(self._common / name):
-                    files[name] = (self._common / name).read_bytes()
+            if (self.common / name).is_file():
+                with reading(self.common / name):
+                    files[name] = (self.common / name).read_bytes()
         for folder in ("objects/info", "refs", "info"):
             (bare / folder).mkdir(parents=True)
         for name, data in files.items():

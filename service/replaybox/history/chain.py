@@ -73,6 +73,19 @@ class Work:
                 known = [version for version in history if version.mode or not version.doubt]
                 self.steps += self._without_secrets(path, self._uncommitted(known, joined))
         self.steps.sort(key=lambda version: version.event)
+        self._by_path: dict[str, list[Version]] = {}
+        for step in self.steps:
+            self._by_path.setdefault(step.path, []).append(step)
+
+    def held(self, version: Version) -> bytes | None:
+        return self.read(version) if version.mode else None
+
+    def before(self, path: str, event: int) -> bytes | None:
+        """The file as the work before this event leaves it."""
+        steps = self._by_path[path]
+        if count := bisect.bisect_left(steps, event, key=lambda step: step.event):
+            return self.held(steps[count - 1])
+        return self._read_blob(self.baseline[path][1]) if path in self.baseline else None
 
     def divide(
         self, slices: Sequence[Slice]

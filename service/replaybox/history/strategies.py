@@ -1,35 +1,21 @@
-"""Where one commit ends and the next begins, and what each is called."""
+"""Where one commit ends and the next begins."""
 
-import bisect
 import posixpath
 import re
-import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from replaybox.core.errors import BadInputError
-from replaybox.core.redact import redact
+from replaybox.history import subjects
 from replaybox.history.chain import Slice, Work
+from replaybox.history.requests import Request, Requests
 
 APPROVALS = ("批准", "approve", "lgtm", "ship it")
 GAP_MS = 30 * 60_000
+_NIGHT_MS = 8 * 3_600_000
 _DOC = re.compile(r"docs/.+\.md")
-_HEADING = re.compile(r"^#+[ \t]+(.+)", re.MULTILINE)
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_TALK_OF_SECRETS = re.compile(
-    r"""__SECRET_ | 密[码碼钥] | 口令 | パスワード | 비밀번호 | парол | contraseña | mot\ de\ passe
-    | \b(?:pass(?:word|wd|phrase|code|wort)|pwd?|senha|kennwort|wachtwoord|cred(?:ential)?s)\b
-      (?![ -](?:reset|field|hash|valid|strength|form|page|input|manager|polic|check|change|rule))
-    | \b(?:pass|pin|secret|token|key|login)\b(?:\ is\b|\ ?[:=]|\ \S*\d)
-    | \b(?:log|sign)\ ?in\ (?:as\b|with\ \S+\ ?[/:])""",
-    re.VERBOSE | re.IGNORECASE,
-)
-# Letters and digits, with a symbol or in both cases, or many of them.
-_LIKE_A_PASSWORD = re.compile(
-    r"(?=.*\d)(?=.*[a-zA-Z])(?:(?=.*\w[!@#$%^&*]).{6}|(?=.*[a-z])(?=.*[A-Z])[^/.]{8}|.*[^\W_]{16})"
-)
-_SUBJECT_WIDTH = 72
 _FILES_LISTED = 20
 
 
@@ -41,29 +27,34 @@ class Slicing:
     manual: Sequence[Slice] = ()
 
 
-def plan(work: Work, prompts: dict[int, str], slicing: Slicing) -> list[Slice]:
-    """The slices that change something. `prompts` are by event."""
+def plan(work: Work, requests: Requests, slicing: Slicing) -> list[Slice]:
+    """The slices that change something."""
     if slicing.strategy == "manual":
         _check(slicing.manual)
         return [piece for piece, _, _ in work.divide(slicing.manual)]
-    titles = {0: ""} | _starts(work, prompts, slicing)
-    starts, asked = sorted(titles), sorted(prompts)
+    titles = {0: ""} | _starts(work, requests, slicing)
     # A plan cuts by time, so that it means the same when it comes back as a manual one.
     drafts = [
         Slice(str(start), work.times[end - 1], titles[start])
-        for start, end in pairwise([*starts, len(work.times)])
+        for start, end in pairwise([*sorted(titles), len(work.times)])
         if end > start
     ]
     slices: list[Slice] = []
+    answered: set[Request | None] = {None}
     for draft, events, changes in work.divide(drafts):
-        paths, subject = sorted(changes), subject_of(draft.subject)
-        latest = bisect.bisect_right(asked, events[0]) - 1
-        if not subject and slicing.strategy != "one-shot" and latest >= 0:
-            request = prompts[asked[latest]]
-            subject = "" if _only_approves(request, slicing) else subject_of(request)
-        more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
-        subject = subject or _short_line(f"Update {posixpath.basename(paths[0])}{more}")
-        lines = [f"- {_printable(path)}" for path in paths[:_FILES_LISTED]]
+        meant = Counter(requests.answered_by(event)[1] for event in events)
+        # Where sessions ran side by side, the request that did most of the work names it.
+        request = meant.most_common(1)[0][0] if slicing.strategy == "auto" else next(iter(meant))
+        subject = draft.subject
+        if not subject and request and request not in answered and slicing.strategy != "one-shot":
+            subject = _subject(request, slicing)
+        answered.add(request)
+        subject = subject or subjects.from_change(
+            subjects.compare(path, work.before(path, events[0]), work.held(new))
+            for path, new in changes.items()
+        )
+        paths = sorted(changes)
+        lines = [f"- {subjects.printable(path)}" for path in paths[:_FILES_LISTED]]
         lines += [f"- and {len(paths) - _FILES_LISTED} more"] * (len(paths) > _FILES_LISTED)
         slug = re.sub(r"\W+", "-", subject.lower())[:40].strip("-")
         name = f"{len(slices) + 1:02}-{slug}"
@@ -71,30 +62,12 @@ def plan(work: Work, prompts: dict[int, str], slicing: Slicing) -> list[Slice]:
     return slices
 
 
-def subject_of(text: str) -> str:
-    """The first line that says anything, or nothing if that may hold a secret.
-
-    A password can be any word in any place, so talk of one is enough.
-    """
-    line = _first_line(redact(_ESCAPE.sub("", text[:10_000])).text)
-    risky = _TALK_OF_SECRETS.search(line) or any(map(_LIKE_A_PASSWORD.match, line.split()))
-    return "" if risky else _short_line(line)
-
-
-def _first_line(text: str) -> str:
-    lines = map(_printable, text.splitlines())
-    return next(filter(None, (" ".join(line.split()).lstrip("# ") for line in lines)), "")
-
-
-def _short_line(text: str) -> str:
-    line = _first_line(text)
-    if len(line) <= _SUBJECT_WIDTH:
-        return line
-    return textwrap.wrap(line, _SUBJECT_WIDTH - 1)[0] + "…"
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+def _subject(request: Request, slicing: Slicing) -> str:
+    if not re.search(r"\w\w", _approval(slicing).sub("", request.text)):
+        return ""
+    if request.is_plan and not subjects.holds_plan(request.text):
+        return subjects.title_of(request.text)
+    return subjects.from_request(request.text, strict=slicing.strategy == "auto")
 
 
 def _approval(slicing: Slicing) -> re.Pattern[str]:
@@ -102,37 +75,59 @@ def _approval(slicing: Slicing) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{'|'.join(map(re.escape, slicing.approvals))})", re.I)
 
 
-def _only_approves(text: str, slicing: Slicing) -> bool:
-    return not re.search(r"\w\w", _approval(slicing).sub("", text))
-
-
-def _starts(work: Work, prompts: dict[int, str], slicing: Slicing) -> dict[int, str]:
+def _starts(work: Work, requests: Requests, slicing: Slicing) -> dict[int, str]:
     """The events that start a slice, each with its title if the strategy gives one."""
     match slicing.strategy:
+        case "auto":
+            return _documents_and_requests(work, requests)
         case "one-shot":
             return {}
         case "prompt":
-            return prompts
+            return dict.fromkeys(requests.prompts, "")
         case "user-approve":
             approval = _approval(slicing)
-            return {event: "" for event, text in prompts.items() if approval.search(text)}
+            return {event: "" for event, text in requests.prompts.items() if approval.search(text)}
         case "time-gap":
             pairs = enumerate(pairwise(work.times), 1)
             return {event: "" for event, (old, new) in pairs if new - old >= slicing.gap_ms}
         case "doc-files":
-            starts: dict[int, str] = {}
-            known = set(work.baseline)
-            for version in work.steps:
-                if version.mode and version.path not in known and _DOC.fullmatch(version.path):
-                    known.add(version.path)
-                    heading = _HEADING.search(work.read(version).decode(errors="replace"))
-                    title = heading[1] if heading else posixpath.basename(version.path)[:-3]
-                    starts.setdefault(version.event, title)
-            return starts
+            return _documents(work)
     raise BadInputError(
-        f"There is no strategy {slicing.strategy[:40]!r}. Choose doc-files, time-gap, "
+        f"There is no strategy {slicing.strategy[:40]!r}. Choose auto, doc-files, time-gap, "
         "user-approve, prompt, one-shot or manual."
     )
+
+
+def _documents(work: Work) -> dict[int, str]:
+    starts: dict[int, str] = {}
+    known = set(work.baseline)
+    for version in work.steps:
+        if version.mode and version.path not in known and _DOC.fullmatch(version.path):
+            known.add(version.path)
+            title = subjects.title_of(work.read(version).decode(errors="replace"))
+            name = subjects.subject_of(posixpath.basename(version.path)[:-3])
+            starts.setdefault(version.event, title or name)
+    return starts
+
+
+def _documents_and_requests(work: Work, requests: Requests) -> dict[int, str]:
+    """A new document takes the requests that follow it, until another plan or another day."""
+    documents = _documents(work)
+    starts: dict[int, str] = {}
+    begun: set[Request | None] = {None}
+    covered, last = False, 0
+    for event in dict.fromkeys(step.event for step in work.steps):
+        request, meant = requests.answered_by(event)
+        if event in documents:
+            starts[event], covered = documents[event], True
+        elif request not in begun:
+            planned = meant is not None and meant.is_plan and meant not in begun
+            covered = covered and not planned and work.times[event] - last < _NIGHT_MS
+            if not covered:
+                starts[event] = ""
+        begun |= {request, meant}
+        last = work.times[event]
+    return starts
 
 
 def _check(slices: Sequence[Slice]) -> None:

@@ -10,10 +10,10 @@ from replaybox.core.errors import BadInputError
 from replaybox.core.tree import subtree
 from replaybox.git.repository import ObjectCache, Repository
 from replaybox.history import chain, strategies
+from replaybox.history.requests import Requests
 from replaybox.jobs.execution_tree import Scratch, recovered
-from replaybox.jobs.past import Past
+from replaybox.jobs.past import Past, timeline_of
 from replaybox.jobs.service import Service
-from replaybox.logs.events import Prompt
 
 
 class Uncommitted:
@@ -31,9 +31,11 @@ class Uncommitted:
                 "logged command removed it, give --before a time before that.",
                 reason="BAD_BASELINE",
             )
+        with closing(timeline_of(service, past.recovery, every_call=True)) as timeline:
+            times, self._requests = [head.time for head in timeline.heads], Requests(timeline)
         self.work = chain.Work(
             past.versions,
-            [head.time for head in past.timeline.heads],
+            times,
             repository.files(baseline or None),
             lambda name: repository.blob(name) or b"",
             past.state.baseline.merged_at,
@@ -41,14 +43,7 @@ class Uncommitted:
         )
 
     def plan(self, slicing: strategies.Slicing) -> list[chain.Slice]:
-        timeline = self._past.timeline
-        prompts = {
-            index: event.text
-            for index, head in enumerate(timeline.heads)
-            if head.kind is Prompt and isinstance(event := timeline[index], Prompt)
-            if not event.agent
-        }
-        return strategies.plan(self.work, prompts, slicing)
+        return strategies.plan(self.work, self._requests, slicing)
 
     def build(
         self, slicing: strategies.Slicing, style: chain.Style, wanted: Callable[[], bool]
