@@ -85,7 +85,7 @@ class Slicing(_message.Message):
     baseline: _builtins.str
     """As in `ListWorkPathsRequest`."""
     strategy: _builtins.str
-    """doc-files (the default), time-gap, user-approve, prompt, one-shot or manual."""
+    """auto (the default), doc-files, time-gap, user-approve, prompt, one-shot or manual."""
     @_builtins.property
     def excluded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Files and folders to leave as the baseline has them."""
