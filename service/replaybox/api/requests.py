@@ -26,6 +26,7 @@ from replaybox.jobs.model import (
     Override,
     SightingInput,
     Spec,
+    TreeInput,
 )
 from replaybox.logs.limits import LogLimits
 from replaybox.replay.state.options import Options
@@ -146,6 +147,8 @@ def inputs(
     found = _inputs(given, uploads, owner, settings)
     if given.sightings.chunks:
         found = replace(found, sightings=_sightings(given.sightings, uploads, owner, settings))
+    if not (found.logs or found.recorded()):
+        raise BadInputError("The request names no log. Put at least one in the logs manifest.")
     within(
         _size(found.chunks()),
         settings.max_upload_bytes,
@@ -177,8 +180,6 @@ def _inputs(
     given: recovery_pb2.RecoverySpec, uploads: Uploads, owner: str, settings: Settings
 ) -> Inputs:
     logs = [file for file in _manifest(given.logs, uploads, owner, settings) if file.kind == "file"]
-    if not logs:
-        raise BadInputError("The request names no log. Put at least one in the logs manifest.")
     if not given.HasField("baseline"):
         return Inputs(logs)
     baseline = given.baseline
@@ -199,11 +200,11 @@ def _inputs(
 def _sightings(
     file: blobs_pb2.File, uploads: Uploads, owner: str, settings: Settings
 ) -> list[SightingInput]:
-    chunks, advice = _chunks(file), "Send fewer, or add --no-editor-history."
+    chunks, advice = _chunks(file), "Send fewer, or add --no-editor-history or --no-snapshots."
     within(_size(chunks), LIMITS.max_manifest_bytes, "Bytes in the list of sightings", advice)
     places = require(uploads, owner, chunks)
     listed = b"".join(uploads.read(places[name]) for name, _ in chunks)
-    found: list[SightingInput] = []
+    found, count = list[SightingInput](), 0
     for one in _entries(listed, recovery_pb2.Sighting, "Sightings"):
         named = 0 < len(one.source) <= 100 and one.source.isprintable()
         if not (named and one.HasField("time") and 0 < len(one.path) <= 4096) or 0 in one.path:
@@ -215,9 +216,24 @@ def _sightings(
         what = f"Bytes in a sighting of {_shown(one.path)}"
         within(_size(content or []), LIMITS.max_baseline_file_bytes, what, advice)
         executable = one.executable if one.HasField("executable") else None
-        found.append(SightingInput(seconds(one.time), one.path, one.source, content, executable))
-        within(len(found), settings.max_files, "Sightings", advice)
+        whole = _sighted_tree(one.tree, advice) if one.HasField("tree") else None
+        found.append(
+            SightingInput(seconds(one.time), one.path, one.source, content, executable, whole)
+        )
+        count += 1 + len(one.tree.changed)
+        within(count, settings.max_files, "Sightings", advice)
     return found
+
+
+def _sighted_tree(given: recovery_pb2.SightedTree, advice: str) -> TreeInput:
+    changed = [manifest_entry(entry) for entry in given.changed]
+    for file in changed:
+        what = f"Bytes in a sighting of {_shown(file.path)}"
+        within(_size(file.chunks), LIMITS.max_baseline_file_bytes, what, advice)
+    removed, passed_over, lost = (
+        [_plain(path) for path in paths] for paths in (given.removed, given.passed_over, given.lost)
+    )
+    return TreeInput(changed, removed, passed_over, lost, given.call_id, given.waited_for)
 
 
 def seconds(given: Timestamp) -> float:
@@ -308,10 +324,14 @@ def _entries(manifest: bytes, kind: type[_Item], name: str) -> Iterator[_Item]:
     )
 
 
-def manifest_entry(entry: blobs_pb2.ManifestEntry) -> InputFile:
-    path, target = entry.path, entry.link_target
+def _plain(path: bytes) -> bytes:
     if len(path) > 4096 or b"\0" in path or not {b"", b".", b".."}.isdisjoint(path.split(b"/")):
         raise _bad_manifest(path, "is not a plain relative path")
+    return path
+
+
+def manifest_entry(entry: blobs_pb2.ManifestEntry) -> InputFile:
+    path, target = _plain(entry.path), entry.link_target
     if entry.kind not in _KINDS:
         raise _bad_manifest(path, "is of an unknown kind")
     kind, mode = _KINDS[entry.kind]

@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
-from replaybox.core.tree import Entry, Tree
-from replaybox.jobs.model import Chunks, Inputs
-from replaybox.replay.state.options import Baseline, Sighting
+from replaybox.core.tree import Entry
+from replaybox.jobs.model import Chunks, InputFile, Inputs, TreeInput
+from replaybox.replay.state.options import Baseline, SightedTree, Sighting, Unseen
 from replaybox.store.contents import JobContent
 from replaybox.store.uploads import Location, Uploads
 
@@ -54,13 +54,7 @@ class InputReader:
         if given.tree is None:
             bundle = self._lend(given.bundle or [], content)
             return Baseline(None, bundle, given.revision, given.verbatim)
-        tree: Tree = {}
-        for file in given.tree:
-            digest = self._lend(file.chunks, content) if file.kind == "file" else ""
-            size = sum(size for _, size in file.chunks)
-            tree[text_of(file.path)] = Entry(
-                file.kind, file.mode, file.mtime_ns, size, digest, text_of(file.target)
-            )
+        tree = {text_of(file.path): self._entry(file, content) for file in given.tree}
         return Baseline(tree, "", given.revision, given.verbatim)
 
     def sightings(self, content: JobContent) -> list[Sighting]:
@@ -71,9 +65,22 @@ class InputReader:
                 one.source,
                 "" if one.chunks is None else self._lend(one.chunks, content),
                 one.executable,
+                one.tree and self._tree(one.tree, content),
             )
             for one in self._inputs.sightings or ()
         ]
+
+    def _tree(self, given: TreeInput, content: JobContent) -> SightedTree:
+        changes: dict[str, Entry | Unseen | None] = dict.fromkeys(map(text_of, given.removed))
+        changes |= dict.fromkeys(map(text_of, given.passed_over), Unseen.PASSED_OVER)
+        changes |= dict.fromkeys(map(text_of, given.lost), Unseen.LOST)
+        changes |= {text_of(file.path): self._entry(file, content) for file in given.changed}
+        return SightedTree(changes, given.call, given.waited_for)
+
+    def _entry(self, file: InputFile, content: JobContent) -> Entry:
+        digest = self._lend(file.chunks, content) if file.kind == "file" else ""
+        size = sum(size for _, size in file.chunks)
+        return Entry(file.kind, file.mode, file.mtime_ns, size, digest, text_of(file.target))
 
     def _open(self, chunks: Chunks) -> BinaryIO:
         self._check()
@@ -82,4 +89,6 @@ class InputReader:
     def _lend(self, chunks: Chunks, content: JobContent) -> str:
         self._check()
         hashes = [digest for digest, _ in chunks]
+        if len(hashes) == 1 and hashes[0] in content:
+            return hashes[0]
         return content.put(b"".join(self._uploads.read(self._found[h]) for h in hashes), hashes)

@@ -30,12 +30,24 @@ class BaselineInput(msgspec.Struct, frozen=True):
     verbatim: bool = False
 
 
+class TreeInput(msgspec.Struct, frozen=True, array_like=True):
+    """A folder, as the difference from its last sighting."""
+
+    changed: list[InputFile]
+    removed: list[bytes]
+    passed_over: list[bytes]
+    lost: list[bytes]
+    call: str
+    waited_for: bool
+
+
 class SightingInput(msgspec.Struct, frozen=True, array_like=True):
     time: float
     path: bytes
     source: str
     chunks: Chunks | None  # None if there was no such file
     executable: bool | None = None
+    tree: TreeInput | None = None
 
 
 class Inputs(msgspec.Struct, frozen=True):
@@ -48,7 +60,13 @@ class Inputs(msgspec.Struct, frozen=True):
         baseline = self.baseline or BaselineInput()
         files = self.logs + (baseline.tree or [])
         seen = [chunk for one in self.sightings or () for chunk in one.chunks or ()]
+        trees = (one.tree for one in self.sightings or () if one.tree)
+        seen += dict.fromkeys(c for tree in trees for file in tree.changed for c in file.chunks)
         return [chunk for file in files for chunk in file.chunks] + (baseline.bundle or []) + seen
+
+    def recorded(self) -> list[float]:
+        """When the whole project was sighted."""
+        return [one.time for one in self.sightings or () if one.tree]
 
 
 class Override(msgspec.Struct, frozen=True):

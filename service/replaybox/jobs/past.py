@@ -66,6 +66,7 @@ def timeline_of(service: Service, recovery: Recovery, *, every_call: bool = Fals
         spool_dir=given.home,
         limits=LogLimits(given.max_line_bytes, given.max_nesting, given.max_events),
         every_call=every_call,
+        recorded=inputs.recorded(),
     )
 
 

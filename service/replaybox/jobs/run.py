@@ -142,6 +142,7 @@ class Run:
             kinds=self._spec.counted_kinds(),
             spool_dir=given.home,
             limits=limits,
+            recorded=inputs.recorded(),
         )
         with closing(timeline):
             self._check()

@@ -37,6 +37,7 @@ EVENT_TYPES: dict[str, type[events.Event]] = {
     "tool": events.Change,
     "worktree": events.Change,
     "hook": events.Change,
+    "recorded": events.Snapshot,  # one of the recorder's, where there are no logs
 }
 # These make no event, but decide which logs concern a project: an input that a hook swapped, and
 # the project's other names. With "trim", other projects' steps are emptied.

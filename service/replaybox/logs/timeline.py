@@ -53,12 +53,14 @@ def read_timeline(
     spool_dir: Path | str | None = None,
     limits: LogLimits = UNLIMITED,
     every_call: bool = False,
+    recorded: Sequence[float] = (),
 ) -> "Timeline":
     """Read the logs among `files`, which are named as under the Claude folder.
 
     Backups and saved output are opened on demand, so `files` must outlive the timeline.
     Only the `kinds` of entry become events; see `logs.kinds`.
     `every_call` keeps what `Timeline.calls` needs, and changes no event.
+    If the logs hold no work on the project, the times at which it was `recorded` are the events.
     """
     uncounted = find_uncounted(kinds)
     project, spool = Roots(roots), Spool(spool_dir)
@@ -91,6 +93,8 @@ def read_timeline(
                     found += read_listing(stream)
             timeline.namesakes = list({one.root: one for one in found}.values())
             return timeline
+        if recorded:
+            return Timeline(files, [], project, spool, every_call, uncounted, recorded)
         raise BadInputError(_no_match(logs, roots), reason="NO_LOGS_FOR_ROOT")
     except BaseException:
         spool.close()
@@ -117,6 +121,7 @@ class Timeline:
         spool: Spool,
         every_call: bool,
         uncounted: Collection[str],
+        recorded: Sequence[float] = (),
     ) -> None:
         self._files, self._roots, self._spool = files, roots, spool
         self.logs, self.project = logs, roots
@@ -136,7 +141,10 @@ class Timeline:
         self.damage: list[Damage] = damage_of(logs, merged)
         self.backups = Backups(logs, merged, roots, files)
         self._abandoned: dict[str, tuple[int, ...]] = {}
-        self.entries = self._arrange(logs, merged, uncounted)
+        self.entries = self._arrange(logs, merged, uncounted) or [
+            LogEntry("recorded", f"recorded {at}", time, "", "", 0, order=time)
+            for at, time in enumerate(sorted(recorded))
+        ]
         self.heads: Sequence[Head] = list(map(self._head, self.entries))
         self.roots: tuple[str, ...] = tuple(roots.spellings)
         self.aliases: Mapping[str, str] = roots.aliases  # links to a root
@@ -164,6 +172,8 @@ class Timeline:
     def reply_before(self, index: int) -> str:
         """What the agent last said before this event. It is read from the log, so ask seldom."""
         entry = self.entries[index]
+        if not entry.log:
+            return ""
         with self._files[entry.log]() as stream:
             lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
             tail = deque(islice(lines, max(entry.line - 1, 0)), maxlen=_REPLY_WITHIN)
@@ -271,6 +281,8 @@ class Timeline:
             paths = (self._roots.resolve(path, entry.cwd) for path in self._input(entry))
             effects = tuple(events.MayChange(path, exists=True) for path in paths)
             return events.Change(**base, tool="a hook", cwd=entry.cwd, effects=effects)
+        if kind == "recorded":
+            return events.Snapshot(**base, backups=())
         if kind == "rewind":
             return events.Rewind(**base, abandoned=self._abandoned[entry.key])
         if kind == "absence":

@@ -44,12 +44,19 @@ def read_trimmed(
     spool_dir: Path | None = None,
     limits: LogLimits = UNLIMITED,
     every_call: bool = False,
+    recorded: Sequence[float] = (),
 ) -> Timeline:
     """As `read_timeline`. Logs from the archive, or from another client, arrive whole."""
 
     def read(some: Files) -> Timeline:
         return read_timeline(
-            some, roots, kinds=kinds, spool_dir=spool_dir, limits=limits, every_call=every_call
+            some,
+            roots,
+            kinds=kinds,
+            spool_dir=spool_dir,
+            limits=limits,
+            every_call=every_call,
+            recorded=recorded,
         )
 
     whole = read(files)

@@ -84,10 +84,9 @@ class Replay:
                 )
                 self._damage.setdefault(next(after, len(timeline)) - 1, []).append(damage)
         self._enter(ReplayContext(timeline, plan, options, chosen, space, state, trace, toolbox))
-        placed = schedule(timeline, sightings, chosen, options.cutoff)
+        self._context.sightings = schedule(timeline, plan, sightings, chosen, options.cutoff)
         if baseline and baseline.verbatim:  # it has what came of them
-            placed.pop(chosen.start, None)
-        self._context.sightings = placed
+            self._context.sightings.placed.pop(chosen.start, None)
 
     def _enter(self, context: ReplayContext) -> None:
         self._context = context
@@ -176,11 +175,19 @@ class Replay:
     def _take_sightings(self, index: int) -> None:
         """Those just before this event, or after the last."""
         context, join = self._context, self._context.state.baseline.join
-        if index not in context.sightings or context.state.sighted >= index:
+        if index not in context.sightings.placed or context.state.sighted >= index:
             return
-        sightings = Sightings(context, self._points, index)
+        sightings = Sightings(context, self._points, index, has_baseline=bool(self._baseline))
         since = context.timeline.heads[max(index - 1, 0)].time
+        # The history has only logged steps, so what follows the last one goes with it.
+        step = min(index, context.events.stop - 1)
         for one in sightings.due():
+            if one.tree is not None:
+                sightings.weigh_tree(one)
+                if join:
+                    baselines.remember_versions(context, join, index - 1)
+                self._journal.record(context, step, one)
+                continue
             if (path := sightings.place(one)) is None:
                 continue
             if sightings.changes(one, path) and index < context.events.stop:
@@ -193,8 +200,7 @@ class Replay:
             if join:
                 baselines.remember_versions(context, join, index)
             sightings.weigh(one, path)
-            # The history has only logged steps, so what follows the last one goes with it.
-            self._journal.record(context, min(index, context.events.stop - 1), one)
+            self._journal.record(context, step, one)
         if join:
             baselines.remember_versions(context, join, index)
         context.state.sighted = index

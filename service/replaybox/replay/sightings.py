@@ -18,6 +18,7 @@ from replaybox.replay.spelling import Speller
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.options import Sighting
 from replaybox.replay.state.points import Sign
+from replaybox.replay.whole_trees import WholeTree
 
 _MAKES_FOLDER = re.compile(r"\b(mkdir|clone|new|init|create\S*)\b")
 
@@ -25,26 +26,27 @@ _MAKES_FOLDER = re.compile(r"\b(mkdir|clone|new|init|create\S*)\b")
 class Sightings:
     """Acts just before one event, or after the last."""
 
-    def __init__(self, context: ReplayContext, points: RestorePoints, index: int) -> None:
+    def __init__(
+        self, context: ReplayContext, points: RestorePoints, index: int, *, has_baseline: bool
+    ) -> None:
+        self._has_baseline = has_baseline
         self._context, self._points, self._index = context, points, index
         self._space, self._ledger = context.space, context.ledger
 
     def due(self) -> list[Sighting]:
         """Of those from before the logs, only each path's last."""
-        found = self._context.sightings.get(self._index, [])
+        found = self._context.sightings.placed.get(self._index, [])
         old = {one.path: one for one in found if self._is_old(one)}
         new = [one for one in found if not self._is_old(one)]
-        return new if old and self._logs_make_root() else [*old.values(), *new]
+        if not old or self._logs_make_root():
+            return new
+        return sorted([*old.values(), *new], key=lambda one: one.time)
 
     def place(self, one: Sighting) -> str | None:
         """The file that it shows; None if the project has no place for it."""
-        context, space, path = self._context, self._space, one.path
-        if not context.inside(path):
-            root = next((root for root in context.timeline.roots if within(path, root)), None)
-            earlier = context.timeline.heads[: self._index]
-            if root is None or any(within(head.path, root) for head in earlier):
-                return None  # a copy that the work has left behind
-            path = context.state.root + path[len(root) :]
+        context, space = self._context, self._space
+        if (path := self._in_project(one.path)) is None:
+            return None
         path = space.resolve(Speller(context).respell(path))
         if not context.inside(path) or "/.git/" in f"{path.lower()}/" or space.kind(path) == "dir":
             return None
@@ -56,6 +58,23 @@ class Sightings:
                 return None
         known = space.kind(path) or path in self._ledger.records
         return path if known or not context.is_disposable(path) else None
+
+    def _in_project(self, path: str) -> str | None:
+        context = self._context
+        if context.inside(path):
+            return path
+        root = next((root for root in context.timeline.roots if within(path, root)), None)
+        earlier = context.timeline.heads[: self._index]
+        if root is None or any(within(head.path, root) for head in earlier):
+            return None  # a copy that the work has left behind
+        return context.state.root + path[len(root) :]
+
+    def weigh_tree(self, one: Sighting) -> None:
+        def baseline_is_later(path: str) -> bool:
+            return self._has_baseline and self._baseline_is_later(one, path, None)
+
+        if self._in_project(one.path) == self._context.state.root:
+            WholeTree(self._context, self._points, self._index, one, baseline_is_later).weigh()
 
     def changes(self, one: Sighting, path: str) -> bool:
         entry = self._space.entry(path)
@@ -101,7 +120,7 @@ class Sightings:
         self._context.remark(f"Changes that no logged call made were taken from {one.source}.")
 
     def _is_old(self, one: Sighting) -> bool:
-        return one.time < self._context.timeline.heads[0].time
+        return one.tree is None and one.time < self._context.timeline.heads[0].time
 
     def _take_old(self, one: Sighting, path: str, data: bytes, healer: Healer) -> None:
         """Anything may have become of the file between then and the first event."""
@@ -140,7 +159,7 @@ class Sightings:
             return False
         if any(
             (other.path, other.digest) == (one.path, one.digest) and other.time < record.ended
-            for found in context.sightings.values()
+            for found in context.sightings.placed.values()
             for other in found
         ):
             return True

@@ -214,7 +214,7 @@ class RecoverySpec(_message.Message):
     @_builtins.property
     def logs(self) -> _blobs_pb2.File:
         """A `Manifest` of logs, saved tool output and backups: regular files, named relative to the
-        Claude folder, such as "projects/-home-me-app/1f0c.jsonl". Required.
+        Claude folder, such as "projects/-home-me-app/1f0c.jsonl". Required, unless a sighting has a `tree`.
         """
 
     @_builtins.property
@@ -309,6 +309,7 @@ class Sighting(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
     EXECUTABLE_FIELD_NUMBER: _builtins.int
+    TREE_FIELD_NUMBER: _builtins.int
     path: _builtins.bytes
     """Absolute, under one of the source roots. One that lies elsewhere is not used."""
     source: _builtins.str
@@ -323,6 +324,12 @@ class Sighting(_message.Message):
     def content(self) -> _blobs_pb2.File:
         """The file's bytes. Unset says that there was no such file."""
 
+    @_builtins.property
+    def tree(self) -> Global___SightedTree:
+        """Set if the path is a source root, and all of it was sighted. `content` is then unset. If the
+        logs hold no work on the project, or there are none, these sightings are the events.
+        """
+
     def __init__(
         self,
         *,
@@ -331,16 +338,69 @@ class Sighting(_message.Message):
         source: _builtins.str = ...,
         content: _blobs_pb2.File | None = ...,
         executable: _builtins.bool | None = ...,
+        tree: Global___SightedTree | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_executable", b"_executable", "content", b"content", "executable", b"executable", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_executable", b"_executable", "content", b"content", "executable", b"executable", "time", b"time", "tree", b"tree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_executable", b"_executable", "content", b"content", "executable", b"executable", "path", b"path", "source", b"source", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_executable", b"_executable", "content", b"content", "executable", b"executable", "path", b"path", "source", b"source", "time", b"time", "tree", b"tree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__executable: _TypeAlias = _typing.Literal["executable"]  # noqa: Y015
     _WhichOneofArgType__executable: _TypeAlias = _typing.Literal["_executable", b"_executable"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__executable) -> _WhichOneofReturnType__executable | None: ...
 
 Global___Sighting: _TypeAlias = Sighting  # noqa: Y015
+
+@_typing.final
+class SightedTree(_message.Message):
+    """All that a folder held, `.git` included, as the difference from its last earlier sighting.
+    Paths are relative to it, as in a `Manifest`, and every folder has an entry.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGED_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    PASSED_OVER_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
+    CALL_ID_FIELD_NUMBER: _builtins.int
+    WAITED_FOR_FIELD_NUMBER: _builtins.int
+    call_id: _builtins.str
+    """The id of the logged tool call that it follows, if any."""
+    waited_for: _builtins.bool
+    """That call came after it instead, and waited for it."""
+    @_builtins.property
+    def changed(self) -> _containers.RepeatedCompositeFieldContainer[_blobs_pb2.ManifestEntry]:
+        """What is new or different."""
+
+    @_builtins.property
+    def removed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """What is no longer there. A folder's entries are listed too."""
+
+    @_builtins.property
+    def passed_over(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Files and folders of which nothing is said from now on, such as ignored ones."""
+
+    @_builtins.property
+    def lost(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The same, but they are work that could not be kept, and are reported as missing."""
+
+    def __init__(
+        self,
+        *,
+        changed: _abc.Iterable[_blobs_pb2.ManifestEntry] | None = ...,
+        removed: _abc.Iterable[_builtins.bytes] | None = ...,
+        passed_over: _abc.Iterable[_builtins.bytes] | None = ...,
+        lost: _abc.Iterable[_builtins.bytes] | None = ...,
+        call_id: _builtins.str = ...,
+        waited_for: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "changed", b"changed", "lost", b"lost", "passed_over", b"passed_over", "removed", b"removed", "waited_for", b"waited_for"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SightedTree: _TypeAlias = SightedTree  # noqa: Y015
 
 @_typing.final
 class ModelClassifier(_message.Message):

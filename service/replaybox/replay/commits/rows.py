@@ -16,7 +16,8 @@ def describe_commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
     survivor = context.survivor()
     made = {record.id: record for record in commits.made}
     if repository:
-        inherited = set(repository.ancestry(context.state.baseline.tips)) - made.keys()
+        recorded = set(repository.ancestry(commits.recorded or ()))
+        inherited = set(repository.ancestry(context.state.baseline.tips)) - made.keys() - recorded
         offered = {tip for ref, tip in repository.refs().items() if ref.startswith(FOUND)}
         tips = (tip for tip in repository.tips(stashes=False) if tip not in offered)
         for name in repository.ancestry(tips, inherited):
@@ -42,6 +43,8 @@ def describe_commits(context: ReplayContext, end: int) -> Iterator[CommitRow]:
             reason = "it leads to a logged id"
             if record.survived if record else survived:
                 reason = "the surviving repository has it"
+            if name in recorded:
+                proven, reason = True, "a snapshot has it"
             if record and record.unlogged:
                 reason += ", though no logged call made it"
             yield replace(row, verdict="proven", reason=reason) if proven else row

@@ -54,6 +54,7 @@ class Step:
     tips: dict[str, str] = field(default_factory=dict)  # dropped, by ref
     source: Repository | None = None  # holds the dropped commits
     holders: list[str] = field(default_factory=list)  # commits that are kept, besides the tips
+    sweeps: bool = False  # the files went together, so those that git holds count too
 
 
 def spoils(old: bytes, new: bytes) -> bool:
@@ -214,6 +215,8 @@ class _Measure:
     def _is_sweep(self, taken: Mapping[str, Lines]) -> bool:
         """Files that git holds count only if nobody chose them: by a wildcard or a redirect."""
         step = self._step
+        if step.sweeps:
+            return True
         if self._signs & (Sign.RESET | Sign.EDIT | Sign.UNSEEN) or not taken:
             return False
         if all(step.after[self._work.path(name)] is None for name in taken):

@@ -45,3 +45,4 @@ class CommitsState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     originals: dict[str, Entry] = field(default_factory=dict)  # not yet in that commit
     checkpoints: list[tuple[int, str]] = field(default_factory=list)  # Entire's, by second
     guessed: list[str] = field(default_factory=list)  # digests that it holds
+    recorded: list[str] | None = None  # the tips in the last snapshot, if there was one

@@ -39,7 +39,7 @@ class ReplayContext:
     state: ReplayState
     trace: Callable[[str], None] | None
     toolbox: Toolbox | None = None  # with --fetch-tools
-    sightings: Schedule = field(default_factory=dict, kw_only=True)
+    sightings: Schedule = field(default_factory=Schedule, kw_only=True)
 
     def __post_init__(self) -> None:
         self.ledger = Ledger(self.state.files, self.space.entry)

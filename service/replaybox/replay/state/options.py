@@ -1,11 +1,12 @@
 """What goes into a replay and what comes out of it."""
 
+import enum
 from dataclasses import dataclass
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from replaybox.core.tree import Tree
+from replaybox.core.tree import Entry, Tree
 from replaybox.replay.state.report_format import Report
 
 
@@ -40,6 +41,25 @@ class Baseline:
     verbatim: bool = False  # the target's own content, which is the state at the first event
 
 
+class Unseen(enum.Enum):
+    """Why a sighting of a folder says nothing of a path in it."""
+
+    PASSED_OVER = enum.auto()  # it is ignored, excluded or withheld
+    LOST = enum.auto()  # it is work, and could not be kept
+
+
+class SightedTree(msgspec.Struct, frozen=True):
+    """All that a folder held, as the difference from its last such sighting."""
+
+    changes: dict[str, Entry | Unseen | None]  # by relative path
+    call: str = ""  # the id of the tool call that it follows
+    waited_for: bool = False  # that call came after it, and waited
+    # The schedule sets these.
+    number: int = 0  # among the sightings of folders
+    calm: bool = True  # no command was under way, so what it lacks was not there
+    in_flux: frozenset[str] = frozenset()  # what a step under way may have written
+
+
 class Sighting(msgspec.Struct, frozen=True):
     """What a path held at one time, exactly."""
 
@@ -48,6 +68,7 @@ class Sighting(msgspec.Struct, frozen=True):
     source: str  # only for people, as in "a save in VS Code"
     digest: str = ""  # empty if there was no such file
     executable: bool | None = None  # None if the source does not show it
+    tree: SightedTree | None = None  # if the path is a folder
 
 
 @dataclass(frozen=True)
