@@ -1,10 +1,11 @@
 """Gets the finished recovery that a front end reads a step or a file from. Not public."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from replaybox.client import Client, Progress
+from replaybox.client import BadInputError, Client, Progress
 from replaybox.local.entire import read_checkpoints
 from replaybox.local.logs import find_file, log_folders
 
@@ -27,8 +28,19 @@ def replayed_for(
     archive = client.archived_files() if archived else []
     if baseline:
         archive = [*archive, *read_checkpoints(baseline[0], claude_dir, logs_dirs, archive).logs]
-    claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
-    root, path = find_file(typed, claude, folders, roots, archive)
+    recordings = client.recordings() if options.get("snapshots", True) else None
+    has_others = bool(archive or (recordings and recordings.projects))
+    claude, folders = log_folders(claude_dir, logs_dirs, has_archive=has_others)
+    here = os.path.abspath(os.path.expanduser(typed))
+    if not roots and recordings and (root := recordings.holder(os.path.dirname(here))):
+        path = os.path.join(os.path.realpath(os.path.dirname(here)), os.path.basename(here))
+    else:
+        try:
+            root, path = find_file(typed, claude, folders, roots, archive)
+        except BadInputError:
+            if not recordings or len(recordings.projects) != 1 or here == typed:
+                raise
+            root, path = recordings.projects[0], typed
     job = replayed(
         client,
         roots or (root,),

@@ -233,7 +233,8 @@ def _sighted_tree(given: recovery_pb2.SightedTree, advice: str) -> TreeInput:
     removed, passed_over, lost = (
         [_plain(path) for path in paths] for paths in (given.removed, given.passed_over, given.lost)
     )
-    return TreeInput(changed, removed, passed_over, lost, given.call_id, given.waited_for)
+    ended = seconds(given.end_time)
+    return TreeInput(changed, removed, passed_over, lost, given.call_id, given.waited_for, ended)
 
 
 def seconds(given: Timestamp) -> float:

@@ -111,7 +111,15 @@ editors = group(
     click.option(
         "--send-ignored",
         is_flag=True,
-        help="Send a server the saves of files that git ignores, such as .env, too.",
+        help="Send a server saved copies of files that git ignores, such as .env, too.",
+    ),
+)
+sources = group(
+    editors,
+    click.option(
+        "--snapshots/--no-snapshots",
+        default=True,
+        help="Also use the snapshots that the hooks took.  [default: --snapshots]",
     ),
 )
 destination = group(

@@ -19,7 +19,7 @@ from replaybox.core.errors import BadInputError, needs_extra
     help="The port for --http.  [default: any free one]",
 )
 @_flags.claude_dir
-@_flags.editors
+@_flags.sources
 @_server.options
 def command(http: bool, port: int | None, claude_dir: Path | None, **editors: bool) -> None:
     """Offer the archive and file recovery to an agent, as MCP tools on stdin and stdout.

@@ -19,15 +19,18 @@ from replaybox.local.logs import log_folders, surveyed, unreadable
 def command(
     claude_dir: Path | None, logs_dirs: tuple[Path, ...], archived: bool, as_json: bool
 ) -> None:
-    """List the projects that the logs and this machine's archive hold, most recent first.
+    """List the projects in the logs and this machine's archive and snapshots, most recent first.
 
     FILES counts those that Claude's file tools wrote; commands may have made more. COMMITS counts
-    the `git commit` commands that did not fail.
+    the `git commit` commands that did not fail. With no logs, FILES counts those of the last
+    snapshot that held any.
     """
     with Client() as client:
         archive = client.archived_files() if archived else []
-        claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
-        projects = surveyed(claude, folders, archive)
+        recordings = client.recordings()
+        recorded = {root: found for root in recordings.projects if (found := recordings.snapshots(root))}
+        claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive or recorded))
+        projects = surveyed(claude, folders, archive, recorded)
     if claude_dir and not os.path.isdir(claude):
         note(f"{claude} is not a folder, so its logs are not listed.")
     note(*unreadable(claude, folders), *(f"{f} is damaged." for f in archive if f.is_damaged))
@@ -40,6 +43,7 @@ def command(
                     "last": _moment(project.last).isoformat(timespec="seconds"),
                     "files": project.files,
                     "commits": project.commits,
+                    "snapshots": len(recorded.get(project.root, ())),
                     "exists": os.path.isdir(project.root),
                 }
                 for project in projects
@@ -51,12 +55,14 @@ def command(
                 *(when(_moment(time)) for time in (p.first, p.last)),
                 str(p.files),
                 str(p.commits),
+                str(len(recorded.get(p.root, ()))),
                 "yes" if os.path.isdir(p.root) else "no",
                 p.root,
             )
             for p in projects
         ]
-        say(*table([("FIRST", "LAST", "FILES", "COMMITS", "EXISTS", "ROOT"), *rows]))
+        header = ("FIRST", "LAST", "FILES", "COMMITS", "SNAPSHOTS", "EXISTS", "ROOT")
+        say(*table([header, *rows]))
         note("", "To get one back: replaybox recover --source-root ROOT --target NEW_FOLDER")
     else:
         places = ", ".join(map(str, [claude, *folders]))

@@ -41,7 +41,7 @@ def _repeat_flags(ctx: click.Context) -> Iterator[str]:
     """Yield the flags that were given, with paths and times that mean the same anywhere."""
     for option in ctx.command.params:
         given = ctx.params.get(option.name or "")
-        if option.name in ("archived", "editor_history"):
+        if option.name in ("archived", "editor_history", "snapshots"):
             yield from () if given else option.secondary_opts
             continue
         if option.name in _NOT_REPEATED or given is None or given is False or given == "":
@@ -74,7 +74,7 @@ def _repeat_flags(ctx: click.Context) -> Iterator[str]:
 )
 @_flags.destination
 @_flags.logs
-@_flags.editors
+@_flags.sources
 @_flags.baseline
 @click.option("--author", type=_author, metavar="'NAME <EMAIL>'", help="Who made the commits.")
 @click.option(

@@ -24,7 +24,7 @@ from replaybox.lookup import replayed_for
 @click.option("--output", type=_flags.path, metavar="FILE", help="Save it as this new file.")
 @_history.source_roots
 @_flags.logs
-@_flags.editors
+@_flags.sources
 @_flags.baseline
 @_flags.fetch_tools
 @_flags.as_json

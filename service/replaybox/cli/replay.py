@@ -26,7 +26,7 @@ from replaybox.lookup import replayed
 )
 @_history.source_roots
 @_flags.logs
-@_flags.editors
+@_flags.sources
 @_flags.baseline
 @_flags.fetch_tools
 @_flags.as_json

@@ -16,7 +16,7 @@ from replaybox.client import BadInputError, ReplayboxError, Undo
 from replaybox.local.paths import unquoted
 
 _AS_IN_RECOVER = (
-    *("editor_history", "send_ignored"),
+    *("editor_history", "snapshots", "send_ignored"),
     *("source_roots", "claude_dir", "logs_dirs", "archived", "author", "no_bash", "image"),
     "fetch_tools",
     *("llm_classifier", "intents", "refresh_classifier_cache", "skip_uncached_tail"),

@@ -33,6 +33,7 @@ class AnalysisCalls(RecoveryCalls):
             claude_dir=claude_dir,
             logs_dirs=logs_dirs,
             archived=archived,
+            snapshots=False,
             dry_run=True,
             on_progress=lambda news: on_progress(news) if _tells_of_gaps(news) else None,
         )

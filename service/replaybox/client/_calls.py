@@ -7,12 +7,14 @@ import threading
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
 from replaybox.client import _archive, _copy, _download, _execution, _inputs, _values
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
 from replaybox.client._execution import Execution
+from replaybox.client._recorded import Recorded, Recordings
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery
 from replaybox.core.errors import BadInputError, ReplayboxError
@@ -105,6 +107,12 @@ class RecoveryCalls:
             archives.append(_archive.archived(self._connection, source_roots))
         return _archive.joined(*archives)
 
+    def recordings(self) -> Recordings:
+        """The projects of which there are snapshots. Not public."""
+        from replaybox.settings import load_settings
+
+        return Recordings(load_settings().home)
+
     def start(
         self,
         *,
@@ -113,6 +121,7 @@ class RecoveryCalls:
         logs_dirs: Sequence[StrPath] = (),
         archived: bool = True,
         editor_history: bool | Collection[str] = True,
+        snapshots: bool = True,
         send_ignored: bool = False,
         baseline: StrPath | None = None,
         revision: str = "",
@@ -151,9 +160,10 @@ class RecoveryCalls:
         recovery that was started so, from the same files and options, is returned as it stands,
         unless the service was upgraded since. Logs that only an archive still has are read too,
         unless `archived` is false; nothing is added to it. So are the editor's saves of the
-        project's files, unless `editor_history` is false or lists other paths from the root; those
-        that git may ignore go to a server only with `send_ignored`. A recovery for which
-        `fetch_tools` could not get something is not reused.
+        project's files, unless `editor_history` is false or lists other paths from the root; and
+        the recorder's `snapshots`, with which no logs are needed. Of both, files that git may
+        ignore go to a server only with `send_ignored`. A recovery for which `fetch_tools` could
+        not get something is not reused.
 
         `undo_no_others` undoes only the restore points in `undo`, and `list_edits` makes ordinary
         edits restore points too. `from_checkout` says that `baseline` is the project as it is now,
@@ -178,10 +188,21 @@ class RecoveryCalls:
         )
         archive = self.archived_files() if archived else []
         narrow = self.archived_files if archive and self._address else None
-        inputs = _inputs.gather(source_roots, claude_dir, logs_dirs, baseline, archive, narrow)
+        private = send_ignored or not self._address
+        inputs = _inputs.gather(
+            source_roots,
+            claude_dir,
+            logs_dirs,
+            baseline,
+            archive,
+            narrow,
+            self.recordings() if snapshots else None,
+            with_ignored=private,
+        )
+        if dry_run and inputs.logs:
+            inputs = replace(inputs, recorded=Recorded())
         if editor_history and not dry_run:
             only = None if isinstance(editor_history, bool) else set(editor_history)
-            private = send_ignored or not self._address
             inputs = inputs.with_editor_history(only, with_ignored=private)
         spec = pb.RecoverySpec(
             source_roots=inputs.roots,

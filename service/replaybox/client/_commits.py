@@ -220,6 +220,7 @@ class CommitCalls(RecoveryCalls):
             logs_dirs=options.get("logs_dirs", ()),
             archived=options.get("archived", True),
             editor_history=options.get("editor_history", True) and saved,
+            snapshots=False,  # they would bring the repository as it is, and not as it was
             send_ignored=options.get("send_ignored", False),
             fetch_tools=options.get("fetch_tools", False),
             baseline=git.history(seen) if baseline else None,

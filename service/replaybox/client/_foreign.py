@@ -15,10 +15,9 @@ def trimmed(logs: Mapping[str, LocalEntry], roots: Sequence[str]) -> dict[str, L
     with reading("the logs"):
         changes = trim_for_upload({name: partial(_open, e) for name, e in logs.items()}, roots)
     kept = {name: entry for name, entry in logs.items() if name not in changes}
-    first = next(iter(logs.values()))
     for name, data in changes.items():
         if data is not None:
-            kept[name] = LocalEntry(logs.get(name, first).status, data)
+            kept[name] = LocalEntry((logs.get(name) or next(iter(logs.values()))).status, data)
     return kept
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from replaybox.client import _baseline, _foreign, _sightings
 from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._connection import Connection
+from replaybox.client._recorded import Recorded, Recordings
 from replaybox.client._upload import Uploader
 from replaybox.client._values import Progress
 from replaybox.core.entire import BRANCH, is_redacted_log
@@ -48,12 +49,13 @@ class LocalInputs:
     gaps: list[str]  # what the logs are known to lack
     news: list[str]
     sightings: _sightings.LocalSightings = field(default_factory=_sightings.LocalSightings)
+    recorded: Recorded = field(default_factory=Recorded)
 
     def with_editor_history(self, only: set[str] | None, *, with_ignored: bool) -> "LocalInputs":
         found = _sightings.gather(
             self.roots, self.logs, self.baseline, only, with_ignored=with_ignored
         )
-        gaps = [*self.gaps[: _MOST_GAPS - len(found.gaps)], *found.gaps]
+        gaps = [*self.gaps, *found.gaps][-_MOST_GAPS:]
         return replace(self, sightings=found, gaps=gaps)
 
 
@@ -64,13 +66,20 @@ def gather(
     baseline: StrPath | LocalTree | None,
     archive: Sequence[Archived] = (),
     narrow: Callable[[Sequence[str]], list[Archived]] | None = None,
+    recordings: Recordings | None = None,
+    *,
+    with_ignored: bool = False,
 ) -> LocalInputs:
     """`narrow` gives a project's part of an archive that lies across a network."""
     survivor = None if baseline is None else _survivor(baseline)
     checkpoints = _checkpoints(survivor, claude_dir, logs_dirs, archive)
     copies = checkpoints.logs
     archived, archive = archive, [*archive, *copies]
-    claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
+    projects = recordings.projects if recordings else []
+    claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive or projects))
+
+    def record_of(roots: list[str]) -> Recorded:
+        return recordings.gather(roots, with_ignored=with_ignored) if recordings else Recorded()
 
     def find(roots: list[str]) -> dict[str, Source]:
         if narrow and size_only_archived(claude, folders, archived) > _MOST_SEARCHED_REMOTELY:
@@ -88,11 +97,19 @@ def gather(
                 held = outermost(starts_of({str(copy.path): copy for copy in copies}))
                 meant = held if len(held) == 1 else meant
             if meant == roots or not (found := find(meant)):
+                around = recordings.holder(roots[0]) if recordings and not source_roots else None
+                meant = [around] if around else roots
+                found = find(meant) if meant != roots else {}
+            recorded = record_of(meant)
+            if not (found or recorded.sighted):
+                known = list(dict.fromkeys([*known, *projects]))
                 gaps = find_gaps(claude, roots, folders, archive, {})
                 places = [claude, *folders, *(["the archive"] if archived else [])]
                 places += [f"the baseline's {BRANCH}"] if copies else []
                 raise _no_logs(roots, known, places, gaps + checkpoints.gaps)
             roots = meant
+        else:
+            recorded = record_of(roots)
         gaps = find_gaps(claude, roots, folders, archive, found) + checkpoints.gaps
         logs = {name: LocalEntry(path.stat(), path) for name, path in found.items()}
     if copied := sum(map(is_redacted_log, found)):
@@ -102,8 +119,15 @@ def gather(
         )
     if claude_dir and not os.path.isdir(claude):
         gaps.append(f"{claude} is not a folder, so work since the last sync may be missing.")
+    if not found:
+        recorded.gaps.append(
+            f"No logs of this project were found, so its snapshots alone are used. The last is "
+            f"of {recorded.last()}, and later work is not in it."
+        )
+    gaps = [*gaps[: _MOST_GAPS - len(recorded.gaps)], *recorded.gaps]
     gaps = [gap.encode(errors="replace").decode() for gap in gaps]
-    return LocalInputs(roots, logs, survivor, gaps, _of_archive(found))
+    news = [*_of_archive(found), *recorded.news]
+    return LocalInputs(roots, logs, survivor, gaps, news, recorded=recorded)
 
 
 def _checkpoints(
@@ -158,7 +182,12 @@ def upload(
     if messages := (*inputs.news, *inputs.gaps):
         on_progress(Progress(phase="uploading", messages=messages))
     spec.log_gaps.extend(inputs.gaps)
-    logs = _foreign.trimmed(inputs.logs, inputs.roots)
+    try:
+        logs = _foreign.trimmed(inputs.logs, inputs.roots)
+    except BadInputError as error:
+        if error.reason != "NO_LOGS_FOR_ROOT" or not inputs.recorded.sighted:
+            raise
+        logs = {}
     total = sum(entry.status.st_size for entry in [*logs.values(), *survivors])
 
     def on_read(done: int) -> None:
@@ -166,8 +195,10 @@ def upload(
 
     with Uploader(connection, limits, on_read) as uploader:
         spec.logs.CopyFrom(uploader.manifest(logs))
-        if inputs.sightings.saves:
-            spec.sightings.CopyFrom(inputs.sightings.upload(uploader))
+        inputs.sightings.upload(uploader, listed := recovery_pb2.Sightings())
+        inputs.recorded.upload(uploader, listed)
+        if listed.sightings:
+            spec.sightings.CopyFrom(uploader.file(listed.SerializeToString()))
         if isinstance(baseline, LocalTree):
             spec.baseline.tree.CopyFrom(uploader.manifest(baseline.entries))
         elif baseline:

@@ -15,7 +15,7 @@ from replaybox.core.secret_files import is_secret_file
 from replaybox.local.editors import Save, read_history
 from replaybox.local.errors import reading
 from replaybox.logs.ignore_rules import logged_rules
-from replaybox.v1 import blobs_pb2, recovery_pb2
+from replaybox.v1 import recovery_pb2
 
 _SHOWN = 5
 
@@ -25,15 +25,13 @@ class LocalSightings:
     saves: list[Save] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
 
-    def upload(self, uploader: Uploader) -> blobs_pb2.File:
-        listed = recovery_pb2.Sightings()
+    def upload(self, uploader: Uploader, listed: recovery_pb2.Sightings) -> None:
         for save in self.saves:
             one = listed.sightings.add(
                 path=os.fsencode(f"{save.root}/{save.name}"), source=f"a save in {save.editor}"
             )
             one.time.FromMilliseconds(save.time_ms)
             one.content.CopyFrom(uploader.file(save.copy))
-        return uploader.file(listed.SerializeToString())
 
 
 def gather(

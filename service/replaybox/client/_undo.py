@@ -54,7 +54,9 @@ class UndoCalls(RecoveryCalls):
         """
         claude, logs = options.get("claude_dir"), options.get("logs_dirs", ())
         archive = self.archived_files if options.get("archived", True) else list
-        folder, roots = locate(repo, options.get("source_roots", ()), claude, logs, archive)
+        recorded = self.recordings().holder if options.get("snapshots", True) else lambda _: None
+        named = options.get("source_roots", ())
+        folder, roots = locate(repo, named, claude, logs, archive, recorded)
         saves, no_commands = Saves(), self._why_no_commands(options)
         memory = Memory(saves, folder, again=event is not None)
         options |= {"source_roots": roots, "no_bash": bool(no_commands), "from_checkout": True}

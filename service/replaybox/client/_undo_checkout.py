@@ -22,8 +22,12 @@ def locate(
     claude_dir: StrPath | None,
     logs_dirs: Sequence[StrPath],
     archive: Callable[[], list[discover.Archived]],
+    recorded: Callable[[str], str | None],
 ) -> tuple[Path, list[str]]:
-    """The project's folder, and the names that the logs have for it."""
+    """The project's folder, and the names that the logs have for it.
+
+    `recorded` gives the project with snapshots that holds a folder.
+    """
     typed = local_path(repo or ".")
     if not os.path.isdir(typed):
         raise BadInputError(
@@ -42,7 +46,8 @@ def locate(
     roots = [_inputs.root_of(root) for root in source_roots]
     with reading(claude):
         if not roots:
-            folder = top or _logged_folder(here, above, claude, folders, archive())
+            own_root = next((up for up in above if str(up) == recorded(str(here))), None)
+            folder = top or own_root or _logged_folder(here, above, claude, folders, archive())
             if not folders or discover.find_logs(claude, [str(folder)], folders, archive()):
                 return folder, [str(folder)]
             if (only := _inputs.default_root(folders)) == os.getcwd():

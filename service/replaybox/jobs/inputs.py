@@ -75,7 +75,7 @@ class InputReader:
         changes |= dict.fromkeys(map(text_of, given.passed_over), Unseen.PASSED_OVER)
         changes |= dict.fromkeys(map(text_of, given.lost), Unseen.LOST)
         changes |= {text_of(file.path): self._entry(file, content) for file in given.changed}
-        return SightedTree(changes, given.call, given.waited_for)
+        return SightedTree(changes, given.call, given.waited_for, given.ended)
 
     def _entry(self, file: InputFile, content: JobContent) -> Entry:
         digest = self._lend(file.chunks, content) if file.kind == "file" else ""

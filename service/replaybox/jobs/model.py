@@ -39,6 +39,7 @@ class TreeInput(msgspec.Struct, frozen=True, array_like=True):
     lost: list[bytes]
     call: str
     waited_for: bool
+    ended: float
 
 
 class SightingInput(msgspec.Struct, frozen=True, array_like=True):

@@ -1,7 +1,7 @@
 """Finds the logs on this machine, and the project, session or file that someone named in them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from replaybox.local.errors import reading
 from replaybox.local.paths import StrPath, claude_folder, local_path
 from replaybox.logs import discover
 from replaybox.logs.discover import Archived, Project
+from replaybox.recorder.values import Snapshot
 
 _SHOWN = 5
 
@@ -37,9 +38,20 @@ def projects(claude: Path) -> list[str]:
         return discover.known_roots(claude, [])
 
 
-def surveyed(claude: Path, folders: Sequence[Path], archive: Sequence[Archived]) -> list[Project]:
+def surveyed(
+    claude: Path,
+    folders: Sequence[Path],
+    archive: Sequence[Archived],
+    recorded: Mapping[str, Sequence[Snapshot]],
+) -> list[Project]:
+    """Most recent first, with those of which there are only snapshots."""
     with reading(claude):
-        return discover.find_projects(claude, folders, archive)
+        found = {one.root: one for one in discover.find_projects(claude, folders, archive)}
+    for root, taken in recorded.items():
+        files = next((one.files for one in reversed(taken) if one.files), 0)
+        first, last = taken[0].time_ns / 1e9, taken[-1].time_ns / 1e9
+        found.setdefault(root, Project(root, first, last, files, 0))
+    return sorted(found.values(), key=lambda project: (-project.last, project.root))
 
 
 def unreadable(claude: Path, folders: Sequence[Path]) -> list[str]:

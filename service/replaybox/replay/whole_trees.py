@@ -16,7 +16,7 @@ from replaybox.replay.files.record import (
     FileRecord,
     Origin,
 )
-from replaybox.replay.files.workspace import same
+from replaybox.replay.files.workspace import same, within
 from replaybox.replay.loss.between import measure_between
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.loss.work import is_working_file
@@ -70,6 +70,12 @@ class WholeTree:
         moved = any("/.git/" in f"{path}/" for path in (*taken, *removed))
         if self._takes_git and (moved or context.state.commits.recorded is None):
             recorded.adopt(context, self._points.work.repository(before))
+        if lost := self._lost_of_git():
+            context.remark(
+                f"The snapshots lack {context.name(min(lost))}, so the history may not be whole. "
+                "Check it with `git fsck`.",
+                asks=True,
+            )
         if self._tree.calm:
             context.state.files.predates_logs = False
 
@@ -79,6 +85,8 @@ class WholeTree:
         git = f"{self._root}/.git"
         if git in self._shown.unseen or any("/.git/" in f"{path}/" for path in self._in_flux):
             return False
+        if self._lost_of_git() and context.repository() and context.state.commits.recorded is None:
+            return False
         for made in context.state.commits.made[-1:]:
             if 0 <= made.event < self._index and context.timeline[made.event].ended > time:
                 return False
@@ -87,6 +95,10 @@ class WholeTree:
             tips = (tip for tip in repository.tips() if survivor.repository.has(tip))
             return all(c.committer.time <= time for c in map(repository.commit, tips) if c)
         return True
+
+    def _lost_of_git(self) -> list[str]:
+        git = f"{self._root}/.git"
+        return [path for path, lost in self._shown.unseen.items() if lost and within(path, git)]
 
     def _is_outdone(self, path: str) -> bool:
         """Whether the replay has a later state of it than was sighted."""

@@ -364,6 +364,7 @@ class SightedTree(_message.Message):
     LOST_FIELD_NUMBER: _builtins.int
     CALL_ID_FIELD_NUMBER: _builtins.int
     WAITED_FOR_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
     call_id: _builtins.str
     """The id of the logged tool call that it follows, if any."""
     waited_for: _builtins.bool
@@ -384,6 +385,10 @@ class SightedTree(_message.Message):
     def lost(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """The same, but they are work that could not be kept, and are reported as missing."""
 
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """When reading the folder ended. `Sighting.time` is when it began."""
+
     def __init__(
         self,
         *,
@@ -393,10 +398,11 @@ class SightedTree(_message.Message):
         lost: _abc.Iterable[_builtins.bytes] | None = ...,
         call_id: _builtins.str = ...,
         waited_for: _builtins.bool = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "changed", b"changed", "lost", b"lost", "passed_over", b"passed_over", "removed", b"removed", "waited_for", b"waited_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "changed", b"changed", "end_time", b"end_time", "lost", b"lost", "passed_over", b"passed_over", "removed", b"removed", "waited_for", b"waited_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

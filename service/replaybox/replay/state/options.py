@@ -54,6 +54,7 @@ class SightedTree(msgspec.Struct, frozen=True):
     changes: dict[str, Entry | Unseen | None]  # by relative path
     call: str = ""  # the id of the tool call that it follows
     waited_for: bool = False  # that call came after it, and waited
+    ended: float = 0.0  # when reading it ended
     # The schedule sets these.
     number: int = 0  # among the sightings of folders
     calm: bool = True  # no command was under way, so what it lacks was not there

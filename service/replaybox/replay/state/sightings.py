@@ -18,7 +18,6 @@ from replaybox.plan.plan import Plan
 from replaybox.replay.state.options import Sighting, Unseen
 
 _MAY_TAKE_ANY = re.compile(r"\b(rm|mv|git +(clean|reset|checkout|restore|stash))\b")
-_LONGEST_SCAN = 60  # seconds; a file with a later time than that has it from elsewhere
 _AT_ONCE = 50  # events that may be under way together
 
 
@@ -152,8 +151,7 @@ class _TreePlacer:
             # A call's result is logged only after its hooks.
             place, one = max(place, call + 1), replace(one, time=max(one.time, self._ended(call)))
         self._last = place = max(place, self._last)
-        times = (entry.mtime_ns / 1e9 for _, entry in _entries(one))
-        end = max([one.time, *(time for time in times if time < one.time + _LONGEST_SCAN)])
+        end = max(one.time, tree.ended)
         busy = list(self._under_way(place, end, call if tree.waited_for else None))
         heads, since, files = self._timeline.heads, math.inf, dict[str, float]()
         for at in busy:
