@@ -14,7 +14,9 @@ from replaybox.client import BadInputError, Client
 from replaybox.recorder import snapshots
 from tests.logbuilder import Log
 
-GIT = {f"GIT_{who}_{what}": "a@b.c" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+GIT = {
+    f"GIT_{who}_{what}": "a@b.c" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+}
 CODE = "".join(f"def step_{n}(): return {n}\n" for n in range(30))
 
 
@@ -80,7 +82,9 @@ def git(folder, *words):
 
 def history(folder):
     git(folder, "fsck", "--full")
-    return [git(folder, *words) for words in (["for-each-ref"], ["stash", "list"], ["status", "-s"])]
+    return [
+        git(folder, *words) for words in (["for-each-ref"], ["stash", "list"], ["status", "-s"])
+    ]
 
 
 @pytest.fixture

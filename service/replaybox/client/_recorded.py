@@ -68,7 +68,7 @@ class Recorded:
                     kind=_KINDS[new.kind],
                     content=sent.get(new.digest),
                     mode=new.mode,
-                    mtime_ns=new.mtime_ns,
+                    mtime_ns=snapshot.time_ns if new.kind == "dir" else new.mtime_ns,
                     link_target=os.fsencode(new.target),
                 )
 
@@ -98,7 +98,9 @@ class Recordings:
             if (project := self.holder(root)) is None:
                 continue
             inner = os.path.realpath(root)[len(project) + 1 :]
-            own = list(_sighted(root, inner, self.taken(project), None if with_ignored else withheld))
+            own = list(
+                _sighted(root, inner, self.taken(project), None if with_ignored else withheld)
+            )
             if not any(isinstance(new, Entry) for one in own for new in one.changes.values()):
                 continue
             found.sighted += own
@@ -143,7 +145,9 @@ def _sighted(
         pending |= {p: why for p, why in now.items() if p in pending or left_out.get(p) != why}
         left_out = now
         if not any(not path or within(inner, path) for path in now):
-            own = {p[len(prefix) :]: new for p, new in pending.items() if p and p.startswith(prefix)}
+            own = {
+                p[len(prefix) :]: new for p, new in pending.items() if p and p.startswith(prefix)
+            }
             yield _Sighted(root, taken, own)
             pending = {}
 

@@ -65,7 +65,7 @@ class InputReader:
                 one.source,
                 "" if one.chunks is None else self._lend(one.chunks, content),
                 one.executable,
-                one.tree and self._tree(one.tree, content),
+                self._tree(one.tree, content) if one.tree else None,
             )
             for one in self._inputs.sightings or ()
         ]

@@ -55,9 +55,9 @@ def guesses(context: ReplayContext, index: int, event: Bash, tree: Tree, work: s
     """How files may have differed from `tree` when this command committed."""
     found: dict[str, Guess] = {}
     shown = next_shown(context, index, tree, work)
-    ahead = (at for at in context.sightings if index < at < index + HORIZON)
+    ahead = (at for at in context.sightings.placed if index < at < index + HORIZON)
     for later in sorted(ahead, reverse=True):  # so that each file's first one stays
-        for one in reversed(context.sightings[later]):
+        for one in reversed(context.sightings.placed[later]):
             if one.digest and "/.git/" not in one.path:
                 if shown.get(one.path, (None, later))[1] >= later:
                     shown[one.path] = (context.space.content.get(one.digest), later)

@@ -83,7 +83,9 @@ def _dropped(
     if old is None:
         return {}
     ours, theirs = kept_tips(old), kept_tips(now)
-    near = {p for tip in theirs.values() if now and (c := now.commit(tip)) for p in (tip, *c.parents)}
+    near = {
+        p for tip in theirs.values() if now and (c := now.commit(tip)) for p in (tip, *c.parents)
+    }
     if not (moved := {ref: tip for ref, tip in ours.items() if tip not in near}):
         return {}
     kept, state = reachable(now), context.state.commits

@@ -30,6 +30,10 @@ def work_of_tips(
             fork = commit.parents[0] if commit and ref.startswith(STASH) else None
             base = source.files(fork or fork_point(source, tip, kept))
             for name, item in files_of_tip(source, ref, tip).items():
+                # A snapshot is sure of a deletion that was not yet committed.
+                if moment.state.commits.recorded and tip == source.head():
+                    if work.path(name) not in moment.tree:
+                        continue
                 if name in point.lost and item != base.get(name):
                     old, new = (
                         making.entry_in(work.context, source, i) for i in (base.get(name), item)

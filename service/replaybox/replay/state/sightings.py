@@ -162,6 +162,7 @@ class _TreePlacer:
         in_flux = {
             name: entry
             for name, entry in (_entries(one) if busy else ())
+            if entry.kind != "dir"
             if min(since, files.get(f"{one.path}/{name}", since)) <= entry.mtime_ns / 1e9 <= end
         }
         tree = replace(tree, calm=since == math.inf, in_flux=frozenset(in_flux))
