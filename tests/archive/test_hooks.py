@@ -2,10 +2,12 @@ import fcntl
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 
 from replaybox.cli._claude_settings import EVENTS, ClaudeSettings
+from replaybox.recorder import snapshots
 from tests.api.served import eventually, served
 from tests.archive.samples import finished
 
@@ -20,10 +22,16 @@ THEIRS = {
 }
 
 
-def hook(claude):
+def hook(claude, event="Stop"):
     hooks = json.loads((claude / "settings.json").read_bytes())["hooks"]
-    (command,) = {hooks[event][-1]["hooks"][0]["command"] for event in EVENTS}
-    return command
+    return hooks[event][-1]["hooks"][0]["command"]
+
+
+def answer(claude, event, cwd, command=""):
+    given = json.dumps({"cwd": str(cwd), "tool_input": {"command": command}}).encode()
+    done = subprocess.run(hook(claude, event), shell=True, input=given, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    return json.loads(done.stdout or "{}")
 
 
 def fire(claude, cwd, **env):
@@ -65,7 +73,7 @@ def test_install_and_uninstall_touch_only_their_own(cli, claude, home):
     assert "already" in cli("archive", "install").stdout and real.read_bytes() == installed
 
     cli("archive", "install", env={"REPLAYBOX_HOME": str(home / "it's moved")})
-    assert "moved" in hook(claude) and real.read_text().count("nohup") == len(EVENTS)
+    assert "moved" in hook(claude) and real.read_text().count("exec sh") == len(EVENTS)
     cli("archive", "uninstall")
     assert (real.read_bytes(), real.stat().st_mode & 0o777) == (original, 0o640)
     assert (claude / "settings.json").is_symlink()
@@ -86,7 +94,7 @@ def test_settings_may_be_absent_or_empty(cli, claude, saved):
 def test_numbers_stay_as_they_were_written(claude):
     numbers = ["1e999", "0.10000000000000000001", "-0", "9" * 5000]
     (path := claude / "settings.json").write_text(f'{{"a": 1, "a": 1, "n": [{",".join(numbers)}]}}')
-    ClaudeSettings(claude).install("ours", "ours".__eq__)
+    ClaudeSettings(claude).install(lambda _: "ours", "ours".__eq__)
     assert json.loads(path.read_text(), parse_int=str, parse_float=str)["n"] == numbers
 
 
@@ -96,7 +104,7 @@ def test_failed_calls_are_hooked_unless_the_client_would_refuse_the_file(claude,
     for record in log.records:
         record["version"] = version
     log.save(claude)
-    ClaudeSettings(claude).install("ours", "ours".__eq__)
+    ClaudeSettings(claude).install(lambda _: "ours", "ours".__eq__)
     assert ("PostToolUseFailure" in (claude / "settings.json").read_text()) == hooked
 
 
@@ -158,3 +166,45 @@ def test_with_the_server_down_a_hook_succeeds_and_doctor_fails(cli, claude, home
     await_hook(home)
     status, detail = recording(cli)
     assert (status, server.address in detail) == ("failed", True)
+
+
+def test_the_released_line_archives_only_logs_until_it_is_replaced(cli, claude, home, tmp_path):
+    store = home / "replaybox"
+    line = (
+        f"cat >/dev/null; nohup env REPLAYBOX_HOME={store} REPLAYBOX_SERVER= REPLAYBOX_CONFIG= "
+        f"{sys.executable} -P -m replaybox hook {store}/hooks/0 --claude-dir {claude}"
+        " >/dev/null 2>&1 </dev/null &"
+    )
+    released = {"Stop": [{"hooks": [{"type": "command", "command": line, "timeout": 5}]}]}
+    (claude / "settings.json").write_text(json.dumps({"hooks": released}))
+    fire(claude, tmp_path)
+    await_hook(home)
+    assert "logs only" in recording(cli)[1] and not snapshots.projects(store)
+    said = cli("archive", "install", "--no-guard").stdout
+    assert str(store / "snapshots") in said and ".env" in said
+    assert "nohup" not in (claude / "settings.json").read_text()
+
+    (project := home / "app").mkdir()
+    (project / "a.txt").write_text("a")
+    assert answer(claude, "PreToolUse", project, "git push -f") == {}
+    assert len(snapshots.projects(store)) == 1
+
+
+def test_the_hooks_ask_and_tell_what_is_not_recorded(cli, claude, home):
+    cli("archive", "install")
+    (project := home / "app").mkdir()
+    (project / "film.mov").touch()
+    os.truncate(project / "film.mov", 1 << 30)
+    asked = answer(claude, "PreToolUse", project, "rm film.mov")["hookSpecificOutput"]
+    assert asked["permissionDecision"] == "ask" and "film.mov" in asked["permissionDecisionReason"]
+    assert "film.mov" in answer(claude, "SessionStart", project)["systemMessage"]
+    assert "film.mov" in cli("doctor", expect=None).stdout
+    assert "not recorded" in answer(claude, "SessionStart", home)["systemMessage"]
+
+    path = claude / "settings.json"
+    installed = path.read_text()
+    for gone in (sys.executable, "/hooks/hook.sh"):
+        path.write_text(installed.replace(gone, "/gone" + gone))
+        assert "nothing is being recorded" in answer(claude, "SessionStart", home)["systemMessage"]
+        assert "hookSpecificOutput" not in answer(claude, "PreToolUse", project, "rm film.mov")
+        assert recording(cli)[0] == "failed"

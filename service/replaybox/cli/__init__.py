@@ -34,7 +34,7 @@ class _Commands(click.Group):
         return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (*_COMMANDS, "hook"):
+        if cmd_name not in (*_COMMANDS, "hook", "hook-event"):
             return None
         module = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command

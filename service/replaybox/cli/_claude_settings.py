@@ -14,10 +14,20 @@ from replaybox.local.errors import reading
 from replaybox.local.files import replacing
 from replaybox.local.logs import newest_client
 
-EVENTS = ("SessionStart", "PostToolUse", "PostToolUseFailure", "Stop", "PreCompact", "SessionEnd")
+EVENTS = (
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "Stop",
+    "PreCompact",
+    "SessionEnd",
+)
 # An old client ignores the whole file, permissions included, over an event that it does not know.
-_KNOWN_SINCE = {"PostToolUseFailure": (2, 1)}
-_TIMEOUT_SECONDS = 5
+_KNOWN_SINCE = {"PostToolUseFailure": (2, 1), "UserPromptSubmit": (1, 0, 54)}
+_MATCHERS = {"PreToolUse": {"matcher": "Bash"}}
+_TIMEOUTS, _TIMEOUT = {"PreToolUse": 120}, 10  # seconds
 
 IsOurs = Callable[[str], bool]  # of a hook's command
 
@@ -64,18 +74,19 @@ class ClaudeSettings:
         }
         return {event: commands for event, commands in found.items() if commands}
 
-    def install(self, command: str, ours: IsOurs) -> bool:
+    def install(self, command_for: Callable[[str], str], ours: IsOurs) -> bool:
         """Returns whether anything changed, like `uninstall`."""
         events = self.events()
-        if self.commands(ours) == {event: [command] for event in events}:
+        if self.commands(ours) == {event: [command_for(event)] for event in events}:
             return False
         self._remove(ours)
         hooks = self.values["hooks"] = self.values.get("hooks") or {}
-        hook = {"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}
         for event in events:
             if not isinstance(groups := hooks.get(event) or [], list):
                 raise self._bad(f'must have a list as "hooks"."{event}"')
-            hooks[event] = [*groups, {"hooks": [hook]}]
+            timeout = _TIMEOUTS.get(event, _TIMEOUT)
+            hook = {"type": "command", "command": command_for(event), "timeout": timeout}
+            hooks[event] = [*groups, {**_MATCHERS.get(event, {}), "hooks": [hook]}]
         self._write()
         return True
 

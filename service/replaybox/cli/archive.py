@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from replaybox.cli import _flags, _server
 from replaybox.cli._claude_settings import ClaudeSettings
 from replaybox.cli._progress import display, patiently
-from replaybox.cli._recording import hook_command, is_ours
+from replaybox.cli._recording import hook_commands, is_ours, what_is_kept
 from replaybox.cli._terminal import Exit, note, say, say_json
 from replaybox.client import ArchiveSize, BadInputError, Client
 from replaybox.core.times import read_exact_age
@@ -54,9 +54,10 @@ def _sync(client: Client, claude: Path | None, folders: tuple[Path, ...], *, as_
 
 @command.command()
 @_flags.claude_dir
+@click.option("--no-guard", is_flag=True, help="Never ask before a command that loses work.")
 @_server.options
-def install(claude_dir: Path | None) -> None:
-    """Add hooks to Claude Code's settings.json that archive as you work, and sync once."""
+def install(claude_dir: Path | None, no_guard: bool) -> None:
+    """Add hooks to Claude Code that keep logs and snapshots as you work, and sync once."""
     claude, server = claude_folder(claude_dir), _server.chosen()
     if not claude.is_dir():
         raise BadInputError(
@@ -64,7 +65,7 @@ def install(claude_dir: Path | None) -> None:
             "--claude-dir.",
             reason="NO_LOGS",
         )
-    hook = hook_command(claude, server)
+    hook = hook_commands(claude, server, guard=not no_guard)
     with server.connect() as client:
         client.archive_status(claude_dir=claude)  # hooks that could never work are not installed
         settings = ClaudeSettings(claude)
@@ -72,6 +73,7 @@ def install(claude_dir: Path | None) -> None:
             say(f"Added hooks to {settings.path}. They work from Claude Code's next start.")
         else:
             say(f"The hooks are already in {settings.path}.")
+        say(*what_is_kept(server, guard=not no_guard))
         _sync(client, claude, (), as_json=False)
     if not server.address:
         note("The archive is on this machine. To survive its disk, install again with --server.")
@@ -80,7 +82,7 @@ def install(claude_dir: Path | None) -> None:
 @command.command()
 @_flags.claude_dir
 def uninstall(claude_dir: Path | None) -> None:
-    """Remove those hooks, and no others. The archive stays."""
+    """Remove those hooks, and no others. The archive and the snapshots stay."""
     settings = ClaudeSettings(claude_folder(claude_dir))
     removed = settings.uninstall(is_ours)
     say(f"{'Removed the' if removed else 'There are no'} replaybox hooks in {settings.path}.")

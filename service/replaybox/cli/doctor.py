@@ -27,7 +27,7 @@ def _local_checks(claude: Path) -> list[Check]:
             status="ok" if author else "warning",
             detail=author or "none in the global git config; give `recover` --author",
         ),
-        check_recording(claude),
+        *check_recording(claude),
     ]
 
 
