@@ -86,7 +86,11 @@ class SnapshotService(snapshots_pb2_grpc.SnapshotServiceServicer):
         self, request: pb.DeleteSnapshotsRequest, context: grpc.ServicerContext
     ) -> pb.DeleteSnapshotsResponse:
         with self._call(context) as owner:
-            count = SnapshotRows(self._store.database, owner).delete(_keys(request.keys))
+            rows, keys, count = SnapshotRows(self._store.database, owner), _keys(request.keys), 0
+            if request.path:
+                rows.erase(keys, request.path)
+            else:
+                count = rows.delete(keys)
             collect(self._store)
             return pb.DeleteSnapshotsResponse(snapshots=count)
 

@@ -22,7 +22,7 @@ _RECOVERY = {
 _TOPICS = {
     "Follow up": "jobs, resume, download, report, doctor",
     "Use history": "replay, commits, analyze",
-    "Keep logs": "archive, sessions, ui, tui, mcp",
+    "Keep work": "archive, snapshots, sessions, ui, tui, mcp",
     "Isolate": "exec, image",
     "Serve a team": "serve, worker, token, store",
 }

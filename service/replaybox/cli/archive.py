@@ -1,15 +1,14 @@
 """replaybox archive"""
 
-import sys
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import click
 from rich.filesize import decimal
 
-from replaybox.cli import _flags, _server
+from replaybox.cli import _deleting, _flags, _server
 from replaybox.cli._claude_settings import ClaudeSettings
 from replaybox.cli._progress import display, patiently
 from replaybox.cli._recording import hook_commands, is_ours, what_is_kept
@@ -18,8 +17,14 @@ from replaybox.client import ArchiveSize, BadInputError, Client
 from replaybox.core.times import read_exact_age
 from replaybox.display.facts import when
 from replaybox.local.paths import claude_folder
+from replaybox.recorder import snapshots as recorder
+from replaybox.settings import load_settings
 
-_yes = click.option("--yes", is_flag=True, help="Do not ask.")
+_send_ignored = click.option(
+    "--send-ignored",
+    is_flag=True,
+    help="Send the server the snapshots' files that git ignores, such as .env, too.",
+)
 
 
 @click.group("archive")
@@ -29,26 +34,36 @@ def command() -> None:
 
 @command.command()
 @_flags.log_folders
+@click.option(
+    "--snapshots/--no-snapshots",
+    default=True,
+    help="Also send the server this machine's new snapshots.  [default: --snapshots]",
+)
+@_send_ignored
 @_flags.as_json
 @_server.options
-def sync(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) -> None:
+def sync(as_json: bool, **options: Any) -> None:
     """Archive what is new of the logs, saved output and backups."""
     with _server.chosen().connect() as client:
-        _sync(client, claude_dir, logs_dirs, as_json=as_json)
+        _sync(client, as_json=as_json, **options)
 
 
-def _sync(client: Client, claude: Path | None, folders: tuple[Path, ...], *, as_json: bool) -> None:
+def _sync(client: Client, *, as_json: bool = False, **options: Any) -> None:
     with display(trace=False) as show:
-        done = client.sync(claude_dir=claude, logs_dirs=folders, on_progress=show)
+        done = client.sync(on_progress=show, **options)
     if as_json:
         say_json({"version": 1} | asdict(done))
     else:
-        news = f"Archived {decimal(done.size)}. Files that were new or had grown: {done.files:,}."
-        say(news if done.files else "Nothing new to archive.")
+        if done.files:
+            say(f"Archived {decimal(done.size)}. Files that were new or had grown: {done.files:,}.")
+        if done.snapshots:
+            say(f"Snapshots sent: {done.snapshots:,}.")
+        if not (done.files or done.snapshots or done.unsent):
+            say("Nothing new to archive.")
         if done.rewritten:
             say(f"Files cut or rewritten: {done.rewritten:,}. What they held before is kept too.")
-    if done.unreadable:
-        note(*done.unreadable)
+    if done.unreadable or done.unsent:
+        note(*done.unreadable, *done.unsent)
         raise SystemExit(Exit.FAILED)
 
 
@@ -74,7 +89,7 @@ def install(claude_dir: Path | None, no_guard: bool) -> None:
         else:
             say(f"The hooks are already in {settings.path}.")
         say(*what_is_kept(server, guard=not no_guard))
-        _sync(client, claude, (), as_json=False)
+        _sync(client, claude_dir=claude)
     if not server.address:
         note("The archive is on this machine. To survive its disk, install again with --server.")
 
@@ -97,18 +112,18 @@ def uninstall(claude_dir: Path | None) -> None:
     metavar="AGE|TIME",
     help="Such as 30d, or a date.",
 )
-@_yes
+@_deleting.yes
 @_server.options
 def prune(before: datetime, yes: bool) -> None:
-    """Delete the archived sessions that were last active before then."""
+    """Delete the archived sessions last active before then, and the snapshots as old."""
     _delete(before, f"last active before {when(before)}", yes=yes)
 
 
 @command.command()
-@_yes
+@_deleting.yes
 @_server.options
 def reset(yes: bool) -> None:
-    """Delete your whole archive, with its tags and notes. Recoveries stay."""
+    """Delete your whole archive, with its tags and notes, and all snapshots. Recoveries stay."""
     _delete("all", "in the archive", yes=yes)
 
 
@@ -116,20 +131,29 @@ def _delete(before: datetime | Literal["all"], which: str, *, yes: bool) -> None
     def counted(found: ArchiveSize) -> str:
         return f"{found.sessions:,}, in {found.files:,} files of {decimal(found.size)}."
 
+    home = load_settings().home
     with _server.chosen().connect() as client:
         with patiently():
             found = client.prune(before, dry_run=True)
+        held = client.snapshots(on_damage=note)
+        old = [s for s in held if before == "all" or s.time.timestamp() < before.timestamp()]
+        # Those too damaged to be listed go with a reset too.
+        whole = recorder.projects(home) if before == "all" else []
         say(f"Sessions {which}: {counted(found)}")
-        if not found.files:
+        if old or whole:
+            say(f"Snapshots{'' if before == 'all' else ' from then'}: {_deleting.places(old)}.")
+        elif not found.files:
             return
         if not yes:
             note("A recovery needs all of a project's sessions, also the old ones.")
-            if not sys.stdin.isatty():
-                raise BadInputError(
-                    "Nothing was deleted: there is no terminal to ask at. Add --yes."
-                )
-            if not click.confirm("Delete them for good?", err=True):
-                say("Nothing was deleted.")
+            emptied = {s.project for s in old} - {s.project for s in held[len(old) :]}
+            note(*(f"No snapshot of {root} would be left." for root in sorted(emptied)))
+            if not _deleting.agreed():
                 return
         say(f"Deleted sessions: {counted(client.prune(before))}")
+        for root in whole:
+            recorder.delete(home, root)
+        if old:
+            client.delete_snapshots(old)
+            say(f"Deleted snapshots: {len(old):,}.")
     note("Logs that are still in Claude Code's folder come back with the next sync.")

@@ -10,6 +10,7 @@ from replaybox.cli._terminal import Exit, note, say
 from replaybox.core.errors import BadInputError
 from replaybox.jobs.model import stored_roots
 from replaybox.jobs.service import tidy
+from replaybox.recorder import snapshots
 from replaybox.settings import Settings, load_settings
 from replaybox.store.check import check
 from replaybox.store.store import Store, open_configured, open_store
@@ -42,8 +43,25 @@ def command() -> None:
 @_config
 def check_command(config: Path | None) -> None:
     """Verify every hash and reference. Exits 1 if any is wrong."""
-    with _opened(load_settings(config)) as store:
-        _check(store)
+    settings = load_settings(config)
+    recorded = (settings.home / "snapshots").exists()
+    faults = _check_snapshots(settings.home) if recorded else []
+    if not recorded or settings.database_url or (settings.home / "store.db").exists():
+        with _opened(settings) as store:
+            _check(store)
+    if faults:
+        raise SystemExit(Exit.FAILED)
+
+
+def _check_snapshots(home: Path) -> list[str]:
+    faults = snapshots.check(home)
+    say(
+        *faults,
+        f"Checked {home / 'snapshots'}. Bytes: {snapshots.usage(home):,}, faults: {len(faults):,}.",
+    )
+    if faults:
+        note("`replaybox snapshots delete PROJECT` removes a project's, the sound ones too.")
+    return faults
 
 
 def _check(store: Store) -> None:

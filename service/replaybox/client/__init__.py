@@ -11,6 +11,7 @@ from replaybox.client._commits import ChainCommit, CommitChain, CommitPlan, Comm
 from replaybox.client._execution import Execution, PathChange, RefChange, UnreachableCommit
 from replaybox.client._history import Diff, FileVersion, Step
 from replaybox.client._restore import Restoration, RestoredFile
+from replaybox.client._snapshots_calls import Snapshot
 from replaybox.client._undo_values import Undo, UndoneFile
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery, RestorePoint
@@ -51,6 +52,7 @@ __all__ = [
     "SessionOutline",
     "SessionStats",
     "SessionTotals",
+    "Snapshot",
     "Step",
     "Synced",
     "TokenUsage",

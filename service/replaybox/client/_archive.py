@@ -36,6 +36,10 @@ class Synced:
     """Files that had been cut or changed. The archive keeps what they were too."""
     unreadable: tuple[str, ...]
     """Why each file that was left out could not be read."""
+    snapshots: int = 0
+    """That were sent to the server."""
+    unsent: tuple[str, ...] = ()
+    """Why some snapshots were not."""
 
 
 @dataclass(frozen=True, kw_only=True)

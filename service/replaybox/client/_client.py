@@ -7,11 +7,13 @@ from replaybox.client._history import HistoryCalls
 from replaybox.client._page import PageCalls
 from replaybox.client._restore import RestoreCalls
 from replaybox.client._sessions import SessionCalls
+from replaybox.client._snapshots_calls import SnapshotCalls
 from replaybox.client._undo import UndoCalls
 
 
 class Client(
     SessionCalls,
+    SnapshotCalls,
     CommitCalls,
     AnalysisCalls,
     RestoreCalls,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal, TypeVar
 
@@ -12,6 +13,8 @@ from google.protobuf.message import Message
 from replaybox.client import _archive
 from replaybox.client._archive import ArchiveSize, ArchiveStatus, Synced
 from replaybox.client._calls import RecoveryCalls, _ignore
+from replaybox.client._snapshots_calls import store_home
+from replaybox.client._snapshots_send import send
 from replaybox.client._values import Progress
 from replaybox.core.errors import BadInputError
 from replaybox.core.sessions import Session, SessionEvent, SessionStats
@@ -42,10 +45,19 @@ class SessionCalls(RecoveryCalls):
         claude_dir: StrPath | None = None,
         logs_dirs: Sequence[StrPath] = (),
         on_progress: Callable[[Progress], None] = _ignore,
+        snapshots: bool = True,
+        send_ignored: bool = False,
     ) -> Synced:
-        """Archive what is new of this machine's logs, saved output and backups."""
+        """Archive what is new of this machine's logs, saved output and backups.
+
+        A server then gets the new `snapshots`, with the files that git ignores if `send_ignored`.
+        """
         claude, folders = log_folders(claude_dir, logs_dirs)
-        return _archive.sync(self._connection, claude, folders, on_progress)
+        done = _archive.sync(self._connection, claude, folders, on_progress)
+        if not (snapshots and self._address):
+            return done
+        count, faults = send(self._connection, store_home(), with_ignored=send_ignored)
+        return replace(done, snapshots=count, unsent=tuple(faults))
 
     def archive_status(
         self, *, claude_dir: StrPath | None = None, logs_dirs: Sequence[StrPath] = ()

@@ -18,6 +18,7 @@ WHY = {
     "limit": "the project is too large to keep whole",
     "unreadable": "it could not be read",
     "changing": "it kept changing while it was read",
+    "unsent": "git ignores it, so it was not sent to the server",
     "elsewhere": "git keeps it outside the project",
 }
 
@@ -58,7 +59,7 @@ class LeftOut(NamedTuple):
     @property
     def surprising(self) -> bool:
         """Whether its owner would expect it to have been kept."""
-        return self.precious and self.why not in ("excluded", "ignored")
+        return self.precious and self.why not in ("excluded", "ignored", "unsent")
 
     def __str__(self) -> str:
         return f"{self.path or '.'}: {WHY[self.why]}"

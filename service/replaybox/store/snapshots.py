@@ -108,6 +108,14 @@ class SnapshotRows:
         despite_full_disk(attempt)
         return counts[-1]
 
+    def erase(self, keys: Collection[str], path: bytes) -> None:
+        """Take a path, with all under it, out of these snapshots' changes."""
+        with self._database.write(uploads_lock(self._owner)) as connection:
+            for key in keys:
+                held = self._changes(connection, key).items()
+                kept = {p: item for p, item in held if not (p + b"/").startswith(path + b"/")}
+                self._rewrite(connection, key, kept, fingerprint="")
+
     def thin(self, most: int) -> int:
         """Delete the oldest until the rest weigh less than `most`. Returns how many went."""
         gone, goal = 0, float(most)
@@ -168,13 +176,16 @@ class SnapshotRows:
                 base = bases[base]
             if not base:
                 changes = {path: item for path, item in changes.items() if item}
-            row = update(snapshots).filter_by(owner=self._owner, key=heir)
-            connection.execute(row.values(base=base, changes=_encode(changes)))
-            connection.execute(delete(snapshot_needs).filter_by(owner=self._owner, snapshot=heir))
-            self._need(connection, heir, changes)
+            self._rewrite(connection, heir, changes, base=base)
         for some in few(list(keys)):
             connection.execute(delete(snapshots).where(self._own, snapshots.c.key.in_(some)))
         return len(keys)
+
+    def _rewrite(self, connection: Connection, key: str, changes: Changes, **more: str) -> None:
+        row = update(snapshots).filter_by(owner=self._owner, key=key)
+        connection.execute(row.values(changes=_encode(changes), **more))
+        connection.execute(delete(snapshot_needs).filter_by(owner=self._owner, snapshot=key))
+        self._need(connection, key, changes)
 
     def _need(self, connection: Connection, key: str, changes: Changes) -> None:
         if rows := [{"owner": self._owner, "snapshot": key, "hash": h} for h in _hashes(changes)]:
