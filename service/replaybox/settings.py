@@ -13,6 +13,7 @@ from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.system import default_home
 
 _PREFIX = "REPLAYBOX_"
 _NOT_SETTINGS = ("CONFIG", "SERVER", "TOKEN", "CA_CERT")  # the file's name, and the client's own
@@ -37,18 +38,12 @@ Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Size = Annotated[ByteSize, Field(ge=1)]
 
 
-def _default_home() -> Path:
-    data = Path(os.environ.get("XDG_DATA_HOME", ""))
-    # The XDG specification says to ignore a relative path.
-    return (data if data.is_absolute() else Path.home() / ".local/share") / "replaybox"
-
-
 class Settings(BaseSettings):
     """docs/operations.md says what each one means."""
 
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
-    home: Path = Field(default_factory=_default_home)
+    home: Path = Field(default_factory=default_home)
     listen: str = "127.0.0.1:7411"
     tls_cert: Path | None = None
     tls_key: Path | None = None

@@ -73,7 +73,7 @@ def test_install_and_uninstall_touch_only_their_own(cli, claude, home):
     assert "already" in cli("archive", "install").stdout and real.read_bytes() == installed
 
     cli("archive", "install", env={"REPLAYBOX_HOME": str(home / "it's moved")})
-    assert "moved" in hook(claude) and real.read_text().count("exec sh") == len(EVENTS)
+    assert "moved" in hook(claude) and real.read_text().count("exec /bin/sh") == len(EVENTS)
     cli("archive", "uninstall")
     assert (real.read_bytes(), real.stat().st_mode & 0o777) == (original, 0o640)
     assert (claude / "settings.json").is_symlink()

@@ -52,7 +52,7 @@ def hook_commands(
     gone = f"replaybox is gone, so nothing is being recorded. Install it, and {_REINSTALL}."
 
     def command(event: str) -> str:
-        run = f"exec {shlex.join(['sh', _SCRIPT, event, *program])}"
+        run = f"exec {shlex.join(['/bin/sh', _SCRIPT, event, *program])}"
         # Its input is read to the end, or the writer could meet a closed pipe.
         line = f"export {exports}; test -r {shlex.quote(_SCRIPT)} && {run}; cat >/dev/null"
         if event == "SessionStart":

@@ -1,8 +1,15 @@
 """What this process needs of its system, settled before the modules that depend on it load."""
 
 import os
+from pathlib import Path
 
 from replaybox.core.errors import ReplayboxError
+
+
+def default_home() -> Path:
+    data = Path(os.environ.get("XDG_DATA_HOME", ""))
+    # The XDG specification says to ignore a relative path.
+    return (data if data.is_absolute() else Path.home() / ".local/share") / "replaybox"
 
 
 def require_posix() -> None:

@@ -11,6 +11,15 @@
 
 event=$1
 shift
+
+# A relative folder on PATH is in the project, whose programs are never run.
+rest=$PATH: PATH=
+while [ -n "$rest" ]; do
+    case $rest in /*) PATH=$PATH${rest%%:*}: ;; esac
+    rest=${rest#*:}
+done
+PATH=$PATH/usr/bin:/bin
+
 input=$(cat)
 
 if [ $# -eq 0 ]; then
