@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("logs", "commands", "undo", "sandbox", "archive", "hooks", "cluster")
+NAMES = ("logs", "commands", "undo", "recorded", "sandbox", "archive", "hooks", "cluster")
 
 
 def main() -> None:

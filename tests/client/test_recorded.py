@@ -169,6 +169,45 @@ def test_ordinary_work_is_no_accident_with_no_logs(app):
     assert report["loss"] is None
 
 
+def test_work_after_an_accident_was_mended_stands(app):
+    app.hand("cp -a . ../copy && rm -rf ./* .git .env .gitignore")
+    app.take()
+    for step in ("cp -a ../copy/. .", "seq 50 > main.py", "echo other > src/a.py"):
+        app.hand(step)
+        app.take()
+    for _ in ("with no logs", "before the logs"):
+        result, report = app.recover()
+        assert (content(result), report["loss"]) == (content(app.root), None)
+        app.prompt("Hello")
+
+
+@pytest.mark.parametrize(("hours", "stands"), [(0, False), (2, True)])
+def test_a_lost_file_that_is_written_anew_stands_only_if_that_was_much_later(
+    app, monkeypatch, hours, stands
+):
+    app.hand("rm -rf ./* .git .env .gitignore")
+    app.take()
+    now = time.time_ns
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: now() + hours * 3600 * 10**9)
+        app.hand(f"echo anew > main.py && touch -d '+{hours} hours' main.py")
+        app.take()
+    result, report = app.recover()
+    assert (result / "main.py").read_text() == ("anew\n" if stands else CODE)
+    assert (result / "src/a.py").read_text() == "one\n"
+    assert bool(report["loss_candidates"]) == stands
+
+
+def test_what_a_snapshot_left_out_is_missing_and_not_deleted(app):
+    app.prompt("Build")
+    app.bash("echo node_modules >> .gitignore && mkdir node_modules && echo 1 > node_modules/a")
+    app.hand("truncate -s 101M film.mov")
+    app.take()
+    result, report = app.recover()
+    assert report["files"]["film.mov"]["verdict"] == "missing"
+    assert (result / "node_modules/a").exists()
+
+
 def test_a_session_that_begins_after_the_wipe_does_not_hide_it(app):
     files = content(app.root)
     app.hand("rm -rf ./* .git .env .gitignore")

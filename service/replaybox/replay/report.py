@@ -89,12 +89,12 @@ def _point(ended: Ending, judged: Judged) -> rows.RestorePointRow:
     context, point, lost = ended.context, judged.point, sum(judged.point.lost.values())
     parts = [f"{count(lost, 'line')} in {count(len(point.lost), 'file')}"] if lost else []
     parts += [count(len(point.commits), "commit")] if point.commits else []
-    heads, undone = context.timeline.heads, point.event in ended.undone.events
+    heads, undone = context.timeline.heads, judged.accident and point.event in ended.undone.events
     logged = point.event < len(heads)
     tool = heads[point.event].kind.__name__ if logged and not point.has(Sign.UNSEEN) else ""
     return rows.RestorePointRow(
         event=point.event,
-        time=iso(heads[point.event].time) if logged else None,
+        time=iso(point.time or (heads[point.event].time if logged else None)),
         reason=f"{point.reason}: {' and '.join(parts)} lost",
         later_events=max(context.events.stop - point.event - 1, 0),
         files=list(point.lost),

@@ -17,7 +17,7 @@ from replaybox.replay.files.record import (
     Origin,
 )
 from replaybox.replay.files.workspace import same, within
-from replaybox.replay.loss.between import measure_between
+from replaybox.replay.loss.between import measure_between, strike_off_taken
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.loss.work import is_working_file
 from replaybox.replay.state.context import ReplayContext
@@ -62,6 +62,7 @@ class WholeTree:
                 taken.append(path)
         if taken or removed:
             space.rewritten = True
+            strike_off_taken(self._points, taken)
             if self._index or context.state.commits.recorded is not None:
                 measure_between(self._points, self._index, self._one, before, [*removed, *taken])
         for path in removed:
@@ -84,6 +85,9 @@ class WholeTree:
         context, time = self._context, self._one.time
         git = f"{self._root}/.git"
         if git in self._shown.unseen or any("/.git/" in f"{path}/" for path in self._in_flux):
+            return False
+        gone = (name for name, new in self._tree.changes.items() if new is None)
+        if not self._tree.calm and any(within(name, ".git") for name in gone):
             return False
         if self._lost_of_git() and context.repository() and context.state.commits.recorded is None:
             return False

@@ -53,6 +53,7 @@ def measure_between(
     if (blamed := points.blame([*removed, *set_back, *gutted], records)) is not None:
         points.lay_at(step, blamed)
     if not step.command:
+        step.time = one.time
         fresh = (p for p, new in after.items() if new and p not in gutted and not is_old(new))
         works = any(not context.is_disposable(path) for path in fresh)
         # What the present commit lacks went with a commit, or with a switch of branches.
@@ -68,6 +69,20 @@ def measure_between(
                 step.signs |= Sign.BY_HAND
                 step.sweeps = False
     points.add(step, index, joins=False)
+
+
+def strike_off_taken(points: RestorePoints, paths: Sequence[str]) -> None:
+    """What came back and was then changed is no longer lost, though the last tree lacks it."""
+    context = points.work.context
+    names, moved = set(map(context.name, paths)), any(map(_REFS.search, paths))
+    waiting = [
+        point
+        for point in context.state.restore_points
+        if (point.tips and moved) or not names.isdisjoint(point.absent)
+    ]
+    if waiting:
+        tree = context.space.tree
+        points.strike_off(waiting, tree, (p for p in paths if is_working_file(p, tree.get(p))))
 
 
 def _is_committed_away(old: Repository | None, now: Repository | None, path: str) -> bool:

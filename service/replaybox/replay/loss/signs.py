@@ -55,6 +55,7 @@ class Step:
     source: Repository | None = None  # holds the dropped commits
     holders: list[str] = field(default_factory=list)  # commits that are kept, besides the tips
     sweeps: bool = False  # the files went together, so those that git holds count too
+    time: float = 0.0  # see `RestorePoint.time`
 
 
 def spoils(old: bytes, new: bytes) -> bool:
@@ -95,7 +96,7 @@ class _Measure:
             after={context.name(path): entry for path, entry in self._after.items()},
             lost={name: len(lines) for name, lines in sorted(lost.items())},
             absent={name: sorted(lines) for name, lines in sorted(lost.items())},
-            tips=dict(step.tips),
+            tips=dict(step.tips), time=step.time,
             commits=commits if lost or self._signs & Sign.COMMITS else [],
         )  # fmt: skip
         self._add_signs(point, lost, taken)

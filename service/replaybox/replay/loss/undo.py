@@ -21,6 +21,7 @@ from replaybox.replay.state.points import RestorePoint, Sign
 from replaybox.replay.state.report_format import UndoneFile, UndoneRef
 
 Action: TypeAlias = Literal["restored", "merged", "conflict", "reverted", "removed"]
+_REPAIRS_WITHIN = 1800  # seconds
 
 
 @dataclass
@@ -154,13 +155,21 @@ class Undoing:
             repaired = max(later.event, point.last)
         if repaired is None or not same(ours, self._replayed.get(path)):
             self._merge(point, path, base, theirs, record)
-        elif not judged.reaction.was_gone_on_from(repaired):
+        elif not (judged.reaction.was_gone_on_from(repaired) or self._is_later_work(point, path)):
             self._put(point, path, theirs, record, "reverted")
             self.done.repairs.setdefault(point.event, []).append(name)
         elif forced:
             self._merge(point, path, base, theirs, record)
         else:
             self.done.offered.add(point.event)
+
+    def _is_later_work(self, point: RestorePoint, path: str) -> bool:
+        """Of a file that only snapshots show, time alone can tell that it is no repair."""
+        record, heads = self._last_records.get(path), self._context.timeline.heads
+        if record is None or record.by or self._context.state.commits.recorded is None:
+            return False
+        lost_at = point.time or heads[min(point.event, len(heads) - 1)].time
+        return record.ended > lost_at + _REPAIRS_WITHIN
 
     def _checked_out_again(self, moment: Moment, path: str, ours: Entry) -> Entry | None:
         """The committed version, if the file as it is now grew from that."""

@@ -54,6 +54,7 @@ class RestorePoint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     labels: list[str] = field(default_factory=list)  # words by which people would name what went
     repairs_from: int = -1  # from this event on, the logs only go looking for it
     before_repairs: str = ""  # digest of the `Moment` there
+    time: float = 0.0  # of the snapshot that showed it, if no event did it
 
     def has(self, signs: Sign) -> bool:
         """Whether any of these holds."""

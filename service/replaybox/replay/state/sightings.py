@@ -145,11 +145,14 @@ class _TreePlacer:
             return
         place = bisect.bisect_right(self._begun, one.time)
         place -= bool(place and self._ended(place - 1) > one.time)
-        if call is not None and tree.waited_for:
+        result = None if call is None else self._timeline.entries[call].result
+        if result and result.time < tree.ended:
+            tree = replace(tree, waited_for=False)  # the hook gave up on it
+        if call is not None and one.tree.waited_for:
             place = min(place, call)
-        elif call is not None and self._timeline.entries[call].result:
+        elif call is not None and result:
             # A call's result is logged only after its hooks.
-            place, one = max(place, call + 1), replace(one, time=max(one.time, self._ended(call)))
+            place, one = max(place, call + 1), replace(one, time=max(one.time, result.time))
         self._last = place = max(place, self._last)
         end = max(one.time, tree.ended)
         busy = list(self._under_way(place, end, call if tree.waited_for else None))
