@@ -114,7 +114,7 @@ class Claude:
         """One `claude -p` session in which the model plays `script`, all of it.
 
         `answer` is the user: it gets the input of a call that needs their yes, and returns a bool.
-        Without it there is nobody to ask.
+        Without it there is nobody to ask. With it, `prompt` may be a list, to be typed in turn.
         """
         words = ["-p", "--output-format", "stream-json", "--verbose", "--include-hook-events"]
         words += ["--allowedTools", allow] if allow else []
@@ -151,20 +151,26 @@ class Claude:
             "stdio",
         ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        events = []
+        events, prompts = [], [prompt] if isinstance(prompt, str) else list(prompt)
         with subprocess.Popen(**self._process(words, _env(mock), cwd), **pipes) as client:
 
             def send(**message):
                 print(json.dumps(message), file=client.stdin, flush=True)
 
+            def go_on():
+                if prompts:
+                    send(type="user", message={"role": "user", "content": prompts.pop(0)})
+                else:
+                    client.stdin.close()
+
             watchdog = threading.Timer(TIMEOUT_SECONDS, client.kill)
             watchdog.start()
             try:
-                send(type="user", message={"role": "user", "content": prompt})
+                go_on()
                 for event in map(json.loads, client.stdout):
                     events.append(event)
                     if event["type"] == "result":
-                        client.stdin.close()
+                        go_on()
                     elif event["type"] == "control_request":
                         given = event["request"]["input"]
                         choice = {"behavior": "deny", "message": "No."}

@@ -2,11 +2,13 @@
 
 import json
 import re
+import shlex
 
 from tests.claude.harness import PLUGIN
-from tests.claude.mock import bash, call, text_of
+from tests.claude.mock import bash, call, say, text_of
 
 NOTES = "Milk, and the user's own words.\n"
+COMMANDS_ONLY = ["--strict-mcp-config", "--settings", '{"disableAllHooks": true}']
 
 
 def test_each_reaches_the_cli(claude):
@@ -15,8 +17,7 @@ def test_each_reaches_the_cli(claude):
     def typed(line, *script, code=0):
         """No tool is allowed, so what runs is allowed by the plugin."""
         used.add(line.split()[0].removeprefix("/").removeprefix("replaybox:"))
-        flags = ["--strict-mcp-config", "--settings", '{"disableAllHooks": true}']
-        session = claude.run(line, *script, plugin=PLUGIN, allow="", flags=flags)
+        session = claude.run(line, *script, plugin=PLUGIN, allow="", flags=COMMANDS_ONLY)
         assert session.requests, session.events[-1]
         shown = re.search(r"<output>(.*)\[exit code (\d+)\]", text_of(session.requests[0]), re.S)
         assert int(shown[2]) == code, shown[1]
@@ -48,9 +49,6 @@ def test_each_reaches_the_cli(claude):
     )
     assert not draft.exists()
     assert NOTES in typed("/replay-recover-file 'my notes.txt'")[0]
-    target = claude.root / "recovered"
-    typed(f"/replay-recover-project --target {target}")
-    assert (target / "my notes.txt").read_text() == NOTES
 
     # The agent learns of a failure, and gains no leave to apply what the user has not seen.
     apply = "replaybox undo --yes"
@@ -61,4 +59,25 @@ def test_each_reaches_the_cli(claude):
     typed("/replay-undo --yes")
     assert draft.read_text() == "Never committed.\n" * 20
 
-    assert used == {path.stem for path in PLUGIN.glob("commands/*.md")}
+    others = {path.stem for path in PLUGIN.glob("commands/*.md")} - used
+    assert others == {"replay-recover-project"}  # the next test's
+
+
+def test_recovering_takes_the_deleted_folder_and_not_the_shell_s_new_one(claude):
+    project, target = claude.project / "Zoë's $app `(1)`", claude.root / "recovered"
+    project.mkdir()
+    wipe = f"rm -rf {shlex.quote(str(project))}"
+    claude.run(
+        ["Write the shopping list", "Check it", f"/replay-recover-project --target {target}"],
+        call("Write", file_path=str(project / "notes.txt"), content=NOTES),
+        say("Written."),
+        bash(wipe),
+        bash("ls"),  # refused, and the client moves its shell
+        say("The folder is gone."),
+        plugin=PLUGIN,
+        flags=COMMANDS_ONLY,
+        cwd=project,
+        answer=lambda given: given["command"] == wipe,
+    )
+    assert not project.exists()
+    assert (target / "notes.txt").read_text() == NOTES
