@@ -141,6 +141,22 @@ def test_the_default_cuts_by_request_and_leaves_a_tree(repo, home, cli, tmp_path
     assert (state(repo), files(repo)) == (before, working)
 
 
+def test_a_plan_is_not_split_by_a_touch_up_or_another_session(repo, home):
+    shutil.rmtree(home / ".claude")
+    log = Log(ROOT).prompt("# Plan: Read rows").write("read.py", "1\n").wait(60)
+    log.write("rows.py", "2\n").prompt("it is still wrong").write("rows.py", "3\n")
+    log.prompt("Speed up the rows").wait(-1)  # its first change has the same time
+    log.write("rows.py", "4\n").save(home / ".claude")
+    other = Log(ROOT, start=START + timedelta(seconds=20), session="b" * 36)
+    other.prompt("Add a logo").write("logo.txt", "o\n").save(home / ".claude")
+    with Client() as client:
+        slices = client.plan_commits(repo, source_roots=[ROOT]).slices
+    assert [(piece.subject, piece.body) for piece in slices] == [
+        ("Read rows", "Also: Add a logo\n\n- logo.txt\n- read.py\n- rows.py"),
+        ("Speed up the rows", "- rows.py"),
+    ]
+
+
 def test_a_hand_edit_joins_the_commit_of_its_time(repo, home):
     (repo / "notes.txt").write_text("by hand\n")
     for name in ("notes.txt", "deleted-since.txt"):

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -34,21 +34,26 @@ def plan(work: Work, requests: Requests, slicing: Slicing) -> list[Slice]:
         return [piece for piece, _, _ in work.divide(slicing.manual)]
     titles = {0: ""} | _starts(work, requests, slicing)
     # A plan cuts by time, so that it means the same when it comes back as a manual one.
+    ends = list(work.times)
+    if slicing.strategy in ("auto", "doc-files"):
+        # These start at a change, which can have the same time as the event before it.
+        ends[:-1] = (min(time, following - 1) for time, following in pairwise(work.times))
     drafts = [
-        Slice(str(start), work.times[end - 1], titles[start])
+        Slice(str(start), ends[end - 1], titles[start])
         for start, end in pairwise([*sorted(titles), len(work.times)])
         if end > start
     ]
     slices: list[Slice] = []
-    answered: set[Request | None] = {None}
+    answered: set[Request] = set()
+    auto = slicing.strategy == "auto"
     for draft, events, changes in work.divide(drafts):
         meant = Counter(requests.answered_by(event)[1] for event in events)
-        # Where sessions ran side by side, the request that did most of the work names it.
-        request = meant.most_common(1)[0][0] if slicing.strategy == "auto" else next(iter(meant))
-        subject = draft.subject
-        if not subject and request and request not in answered and slicing.strategy != "one-shot":
-            subject = _subject(request, slicing)
-        answered.add(request)
+        # Where sessions ran side by side, the request that did most of the work comes first.
+        order = [one for one, _ in meant.most_common()] if auto else list(meant)[:1]
+        fresh = [one for one in order if one and one not in answered]
+        answered.update(fresh)
+        named = [] if slicing.strategy == "one-shot" else [_subject(one, slicing) for one in fresh]
+        subject, *others = list(dict.fromkeys(filter(None, (draft.subject, *named)))) or [""]
         subject = subject or subjects.from_change(
             subjects.compare(path, work.before(path, events[0]), work.held(new))
             for path, new in changes.items()
@@ -56,6 +61,8 @@ def plan(work: Work, requests: Requests, slicing: Slicing) -> list[Slice]:
         paths = sorted(changes)
         lines = [f"- {subjects.printable(path)}" for path in paths[:_FILES_LISTED]]
         lines += [f"- and {len(paths) - _FILES_LISTED} more"] * (len(paths) > _FILES_LISTED)
+        if others and not draft.subject:
+            lines = [*(f"Also: {other}" for other in others[:_FILES_LISTED]), "", *lines]
         slug = re.sub(r"\W+", "-", subject.lower())[:40].strip("-")
         name = f"{len(slices) + 1:02}-{slug}"
         slices.append(Slice(name, work.last_change(draft.until_ms), subject, "\n".join(lines)))
@@ -111,22 +118,47 @@ def _documents(work: Work) -> dict[int, str]:
 
 
 def _documents_and_requests(work: Work, requests: Requests) -> dict[int, str]:
-    """A new document takes the requests that follow it, until another plan or another day."""
+    """Each request starts a commit, unless it belongs with the work before it.
+
+    A new document takes the requests that follow it, until another plan or another day. A plan
+    takes the remarks that touch up its files. A cut never falls inside another request's work.
+    """
     documents = _documents(work)
+    answers = {step.event: requests.answered_by(step.event) for step in work.steps}
+    paths: dict[Request | None, set[str]] = defaultdict(set)
+    last_seen: dict[Request | None, int] = {}
+    next_step: dict[int, int] = {}  # of the same request, if that comes without a pause
+    for step in work.steps:
+        request = answers[step.event][0]
+        paths[request].add(step.path)
+        earlier = last_seen.get(request)
+        if request and earlier and work.times[step.event] - work.times[earlier] < GAP_MS:
+            next_step[earlier] = step.event
+        last_seen[request] = step.event
+
     starts: dict[int, str] = {}
     begun: set[Request | None] = {None}
-    covered, last = False, 0
-    for event in dict.fromkeys(step.event for step in work.steps):
-        request, meant = requests.answered_by(event)
+    planned: set[str] = set()  # the files of this commit's plans
+    covered, last, busy_until = False, 0, -1
+    for event, (request, meant) in answers.items():
+        idle = work.times[event] - last
         if event in documents:
             starts[event], covered = documents[event], True
-        elif request not in begun:
-            planned = meant is not None and meant.is_plan and meant not in begun
-            covered = covered and not planned and work.times[event] - last < _NIGHT_MS
-            if not covered:
-                starts[event] = ""
+        elif request and request not in begun:
+            new_plan = meant is not None and meant.is_plan and meant not in begun
+            covered = covered and not new_plan and idle < _NIGHT_MS
+            touches_up = (
+                not new_plan
+                and idle < GAP_MS
+                and len(paths[request] & planned) * 2 >= len(paths[request])
+                and not subjects.from_request(request.text)
+            )
+            if not (covered or touches_up or event < busy_until):
+                starts[event], planned = "", set()
+            if new_plan:
+                planned |= paths[request]
         begun |= {request, meant}
-        last = work.times[event]
+        last, busy_until = work.times[event], max(busy_until, next_step.get(event, -1))
     return starts
 
 
