@@ -6,7 +6,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("logs", "commands", "undo", "recorded", "sandbox", "archive", "hooks", "cluster")
+NAMES = (
+    "logs",
+    "commands",
+    "undo",
+    "recorded",
+    "sandbox",
+    "archive",
+    "recorder",
+    "hooks",
+    "cluster",
+)
 
 
 def main() -> None:

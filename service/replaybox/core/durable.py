@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import os
-from pathlib import Path
 
 _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 
@@ -21,7 +20,7 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def sync_path(path: Path) -> None:
+def sync_path(path: str | os.PathLike[str]) -> None:
     """A file's content, or the names in a folder."""
     descriptor = os.open(path, os.O_RDONLY)
     try:

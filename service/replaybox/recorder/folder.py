@@ -14,7 +14,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from replaybox.core.durable import sync, sync_path
@@ -131,6 +130,11 @@ class Folder:
             finally:
                 os.close(fd)
 
+    def set_aside(self, journal: str) -> list[str]:
+        """Damaged files that a journal was salvaged from."""
+        names = sorted(os.listdir(f"{self.path}/journals"))
+        return [self.file("journals", n) for n in names if n.startswith(f"{journal}.damaged")]
+
     def usage(self) -> int:
         total = 0
         for part in ("journals", "cache"):
@@ -149,7 +153,7 @@ def remove(path: str) -> None:
 def publish(path: str) -> None:
     """Put `path`.new, which is synced, in the place of `path`."""
     os.replace(f"{path}.new", path)
-    sync_path(Path(path).parent)
+    sync_path(os.path.dirname(path))
 
 
 def _save(path: str, fields: dict[str, Any]) -> None:

@@ -103,6 +103,7 @@ class Repository:
 
     @cached_property
     def _tracked(self) -> list[bytes]:
+        _ = self.version  # first, so that it is never newer than what is read
         width = 32 if self._config.get(b"extensions.objectformat") == b"sha256" else 20
         paths: list[bytes] = []
         with suppress(OSError):

@@ -72,7 +72,7 @@ _WILD = bytes.maketrans(b"*?\\", b"///")
 
 
 def matches(glob: bytes, path: bytes, fold: bool = False) -> bool:
-    names, parts = path.split(b"/"), glob.split(b"/")
+    names, parts = path.split(b"/"), _parts(glob)
     reached = {0}
     for place, part in enumerate(parts, 1):
         if len(part) > 1 and not part.strip(b"*"):
@@ -82,6 +82,19 @@ def matches(glob: bytes, path: bytes, fold: bool = False) -> bool:
         if not reached:
             return False
     return len(names) in reached
+
+
+@lru_cache(maxsize=1024)
+def _parts(glob: bytes) -> list[bytes]:
+    if b"/" not in glob or not (b"[" in glob or b"\\" in glob):
+        return glob.split(b"/")
+    parts = [b""]  # a slash in brackets does not divide
+    for token in re.findall(_TOKEN, glob):
+        if token in (b"/", b"\\/"):
+            parts.append(b"")
+        else:
+            parts[-1] += token
+    return parts
 
 
 def _fits(part: bytes, name: bytes, fold: bool) -> bool:

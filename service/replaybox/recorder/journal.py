@@ -1,9 +1,9 @@
 """One append-only file holds the snapshots of a repository and of its linked worktrees.
 
 It begins with `_MAGIC`, a pointer (its end, the size below which thinning is futile, and their
-CRC-32), a random generation and its own root. Records follow. They are synced before the pointer
-moves past them, so a reader needs no lock, and a kill leaves only a tail that the next writer
-cuts off. To remove anything, a new generation is written and renamed over the old.
+CRC-32), a random generation, and its own root with a CRC-32. Records follow. They are synced before
+the pointer moves past them, so a reader needs no lock, and a kill leaves only a tail that the next
+writer cuts off. To remove anything, a new generation is written and renamed over the old.
 """
 
 import errno
@@ -53,6 +53,8 @@ class Journal:
             cursor = records.Cursor(head, len(_MAGIC))
             pointer = cursor.take(_POINTER.size)
             self.generation, self.root = cursor.take(8), cursor.text()
+            if cursor.take(4) != zlib.crc32(os.fsencode(self.root)).to_bytes(4):
+                raise self.damage(0)
         except IndexError:
             raise self.damage(0) from None
         self.first = cursor.at
@@ -164,6 +166,8 @@ class Journal:
                     yield chunk
         except (zstd.ZstdError, EOFError, ValueError):
             raise self.damage(offset) from None
+        if left:
+            raise self.damage(offset)
 
 
 class Writer(Journal):
@@ -176,13 +180,13 @@ class Writer(Journal):
         self._committed = self.end
         self._index = b""
         self._added: dict[bytes, int] = {}
-        self._room = 0
+        self._room = 4 << 20  # small snapshots go on while the disk has any
         self._cut(self.end)
 
     @classmethod
     def create(cls, path: str, root: str) -> Self:
         name = os.fsencode(root)
-        rest = os.urandom(8) + records.number(len(name)) + name
+        rest = os.urandom(8) + records.number(len(name)) + name + zlib.crc32(name).to_bytes(4)
         end = len(_MAGIC) + _POINTER.size + len(rest)
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(_MAGIC + _pointer(end, 0) + rest)
@@ -222,7 +226,7 @@ class Writer(Journal):
         return 0
 
     def put(self, data: bytes, like: int = 0) -> int:
-        """Store content, as a delta against the content at `like` if that is smaller."""
+        """Store content, as a delta against the content at `like` if that is worth it."""
         digest = sha256(data).digest()
         if offset := self.find(digest):
             return offset
@@ -234,7 +238,7 @@ class Writer(Journal):
                     frame, base, depth = _delta(data, self.read(like)), like, old.depth + 1
         if not base or len(frame) > len(data) // 8:
             alone = zstd.compress(data)
-            if not base or len(alone) <= len(frame):
+            if not base or len(alone) * 0.9 <= len(frame):
                 frame, base, depth = alone, 0, 0
         head = records.blob_head(digest, len(data), base, depth, len(frame) - len(_FRAME))
         self._added[digest] = offset = self._append(head + frame[len(_FRAME) :])
@@ -277,7 +281,7 @@ class Writer(Journal):
             disk = os.fstatvfs(self.fd)
             spare = min(256 << 20, disk.f_blocks * disk.f_frsize // 50)
             self._room = min(disk.f_bavail * disk.f_frsize - spare - len(data), 16 << 20)
-            if self._room < 0:
+            if self._room < 0 and disk.f_blocks:
                 raise OSError(errno.ENOSPC, "The disk is nearly full")
         offset, view = self.end, memoryview(data)
         while view:

@@ -1,6 +1,8 @@
 """What is worth keeping, and how much of it."""
 
 import os
+from contextlib import suppress
+from itertools import islice
 
 WORK, IGNORED, GIT = range(3)
 
@@ -9,14 +11,17 @@ BUDGETS = (2 << 30, 32 << 20, 4 << 30)
 LEAST = 16 << 10
 LARGEST = (100 << 20, 1 << 20, 4 << 30)
 MOST_NAMES = 100_000
-_SMALL_FOLDER = 200
+_SMALL_FOLDER, _FEW_NAMES = 200, 20
 
 # Left out unless tracked, even where no rule ignores them.
 CACHES = frozenset(
     """node_modules __pycache__ .venv .tox .nox .mypy_cache .pytest_cache .ruff_cache .next .nuxt
     .svelte-kit .turbo .parcel-cache .pnpm-store .dart_tool""".split()
 )
-MARKERS = frozenset(("CACHEDIR.TAG", "pyvenv.cfg"))
+_VIRTUAL_ENVIRONMENT = frozenset(
+    """pyvenv.cfg bin lib lib64 include share etc man Lib Scripts Include CACHEDIR.TAG .gitignore
+    .lock .DS_Store""".split()
+)
 _OUTPUT_FOLDERS = frozenset(
     """build dist target obj coverage htmlcov .cache .gradle .hypothesis .build _build .zig-cache
     zig-out DerivedData Pods bower_components""".split()
@@ -37,6 +42,19 @@ def is_output(name: str, is_dir: bool) -> bool:
     )
 
 
+def is_marked(names: list[str]) -> bool:
+    """Whether a folder says that it is a cache. Some people work inside a virtual environment."""
+    if "pyvenv.cfg" in names:
+        return _VIRTUAL_ENVIRONMENT.issuperset(names)
+    return "CACHEDIR.TAG" in names
+
+
+def cost(name: str, size: int) -> int:
+    """Settings are kept whatever else has used up the budget."""
+    settings = size < LEAST and (name.startswith(".env") or name.endswith(".env"))
+    return 0 if settings else max(size, LEAST)
+
+
 def is_passing(name: str) -> bool:
     """Git's locks and half-written objects, which would block a restored repository."""
     return name.endswith((".lock", ".ipc")) or name.startswith(_PASSING) or name == "gc.pid"
@@ -45,19 +63,23 @@ def is_passing(name: str) -> bool:
 _PASSING = ("tmp_obj_", "tmp_pack_", "tmp_idx_", "tmp_rev_", ".tmp-")
 
 
-def why_not_folder(path: str) -> str:
-    """Why an ignored folder is left out whole; empty if it is small enough to keep."""
+def is_small(path: str) -> bool:
+    """Whether an ignored folder is small enough to keep."""
     todo, count = [path], 0
     while todo:
-        folder = todo.pop()
-        try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    if (count := count + 1) > _SMALL_FOLDER:
-                        marked = any(os.path.lexists(f"{path}/{name}") for name in MARKERS)
-                        return "rebuildable" if marked else "ignored"
-                    if entry.is_dir(follow_symlinks=False) and not is_output(entry.name, True):
-                        todo.append(entry.path)
-        except OSError:
-            continue
-    return ""
+        with suppress(OSError), os.scandir(todo.pop()) as entries:
+            for entry in entries:
+                if (count := count + 1) > _SMALL_FOLDER:
+                    return False
+                if entry.is_dir(follow_symlinks=False) and not is_output(entry.name, True):
+                    todo.append(entry.path)
+    return True
+
+
+def why_not_top(path: str) -> str:
+    """Why not even the top of a large ignored folder is kept; empty if it has few names."""
+    with suppress(OSError), os.scandir(path) as entries:
+        names = [entry.name for entry in islice(entries, _FEW_NAMES + 1)]
+        if len(names) <= _FEW_NAMES and ".git" not in names:  # half a repository is of no use
+            return ""
+    return "rebuildable" if os.path.lexists(f"{path}/CACHEDIR.TAG") else "ignored"

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
-from operator import attrgetter
+from operator import attrgetter, sub
 from typing import NamedTuple
 
 from replaybox.recorder import policy
@@ -19,8 +19,9 @@ from replaybox.recorder.records import DIR, FILE, IGNORED, LINK, OUT, Row, diffe
 from replaybox.recorder.values import LeftOut, within
 
 # How a folder stands. PARTLY is ignored but holds tracked files; HIDDEN is the top of what is
-# ignored whole; OBJECTS is within git's object store.
-PLAIN, PARTLY, HIDDEN, IN_HIDDEN, GIT, OBJECTS = range(6)
+# ignored whole. If that is large it is SPLIT, and each folder in it, a PIECE, is kept if small.
+# OBJECTS is within git's object store.
+PLAIN, PARTLY, HIDDEN, SPLIT, PIECE, IN_HIDDEN, GIT, OBJECTS = range(8)
 
 _STAMP = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -97,8 +98,9 @@ class Scan:
 
     def _visit(self, place: _Place) -> list[_Place]:
         why = ""
-        if place.standing == HIDDEN:
-            why = policy.why_not_folder(place.source)
+        if place.standing in (HIDDEN, PIECE) and not policy.is_small(place.source):
+            why = "ignored" if place.standing == PIECE else policy.why_not_top(place.source)
+            place = place._replace(standing=SPLIT)
         if self._left[_budget(place, place.ignored)] < policy.LEAST:
             why = "ignored" if place.ignored else "limit"
         if why:
@@ -116,22 +118,33 @@ class Scan:
 
     def _look(self, place: _Place, fd: int) -> list[_Place]:
         own = os.fstat(fd)
-        names: list[str] = []
+        names, sources, stats = _listing(place, fd)
+        if place.standing < GIT:
+            place = self._with_rules(place, names, stats)
         if place.standing == OBJECTS and place.path[-3] == "/":
-            # Loose objects never change, so their folder's own time speaks for them all.
-            signature = hash((_STAMP(own), place.context)) if self._settled(own) else 0
-            if not self._unchanged(place, signature):
-                self._read(place, fd, own, *_listing(place, fd), signature)
+            signature = self._loose(place, own)
         else:
-            names, sources, stats = _listing(place, fd)
-            if place.standing < GIT:
-                place = self._with_rules(place, names, stats)
             listed = zlib.crc32(os.fsencode("/".join(names)))
             about = listed, place.context, place.standing, place.ignored, own.st_mode
             signature = hash((about, *map(_STAMP, stats)))
-            if not self._unchanged(place, signature):
-                self._read(place, fd, own, names, sources, stats, signature)
-        return [self._enter(place, *each) for each in self.folders[place.path].folders]
+        if not self._unchanged(place.path, signature, place.repository):
+            self._read(place, fd, own, names, sources, stats, signature)
+        inner = self.folders[place.path].folders
+        if place.standing == OBJECTS:
+            same = {
+                name
+                for name, found in zip(names, stats, strict=True)
+                if len(name) == 2
+                and self._unchanged(
+                    f"{place.path}/{name}", self._loose(place, found), place.repository
+                )
+            }
+            inner = [each for each in inner if each[0] not in same]
+        return [self._enter(place, *each) for each in inner]
+
+    def _loose(self, place: _Place, found: os.stat_result) -> int:
+        """The signature of a folder of loose objects. They never change, so it is not listed."""
+        return hash((_STAMP(found), place.context, place.ignored)) if self._settled(found) else 0
 
     def _with_rules(self, place: _Place, names: list[str], stats: list[os.stat_result]) -> _Place:
         prefix = place.path and f"{place.path}/"
@@ -170,14 +183,15 @@ class Scan:
         outside = not place.path or not within(repository.own, self._root)
         return here and repository.exists and outside
 
-    def _unchanged(self, place: _Place, signature: int) -> bool:
-        known = self._known.get(place.path)
+    def _unchanged(self, path: str, signature: int, repository: Repository) -> bool:
+        """If the folder is as it was, this carries it over."""
+        known = self._known.get(path)
         if not known or not signature or known.signature != signature:
             return False
-        left = [have - cost for have, cost in zip(self._left, known.cost, strict=True)]
-        if min(left) < 0 or (known.tracked and known.tracked != place.repository.version):
+        left = list(map(sub, self._left, known.cost))
+        if min(left) < 0 or (known.tracked and known.tracked != repository.version):
             return False
-        self._left, self.folders[place.path] = left, known
+        self._left, self.folders[path] = left, known
         return True
 
     def _leave(self, place: _Place, why: str) -> list[_Place]:
@@ -204,7 +218,7 @@ class Scan:
         signature: int,
     ) -> None:
         prefix, index = place.path and f"{place.path}/", 0
-        if prefix and place.standing < GIT and not policy.MARKERS.isdisjoint(names):
+        if prefix and place.standing < GIT and policy.is_marked(names):
             index = place.repository.version
             if ".git" not in names and not place.repository.tracks(place.path):
                 self._leave(place, "rebuildable")
@@ -242,10 +256,10 @@ class Scan:
                 why = "special"
             elif found.st_size > policy.LARGEST[budget]:
                 why = ("large", "ignored", "limit")[budget]
-            elif (cost := max(found.st_size, policy.LEAST)) > self._left[budget]:
+            elif (cost := policy.cost(name, found.st_size)) > self._left[budget]:
                 why, signature = "ignored" if ignored else "limit", 0
             else:
-                stamp = hash(_STAMP(found))
+                stamp = _stamp(place, name, found)
                 had, offset = old_stamps.get(name, (0, 0))
                 try:
                     if stat.S_ISLNK(mode):
@@ -259,13 +273,15 @@ class Scan:
                     files += place.standing < GIT
                     self._left[budget] -= cost
                     if had == stamp or self._settled(found):
-                        stamps[name] = hash(_STAMP(found)), offset
+                        stamps[name] = _stamp(place, name, found), offset
                     else:
                         signature = 0
                 except _UnreadableError as error:
                     why, signature = str(error), 0
             if why:
                 rows[path] = OUT | flag, 0, 0, 0, why
+        if folders and place.standing == OBJECTS and place.path[-3] == "/":
+            signature = 0  # or those would be skipped with it
         if _borrows(place, names):
             rows[f"{prefix}borrowed"] = OUT | IGNORED * place.ignored, 0, 0, 0, "elsewhere"
         self._new |= rows
@@ -381,6 +397,8 @@ def _judge(place: _Place, path: str, name: str, is_dir: bool) -> tuple[int, bool
         objects = is_dir and name == "objects" and os.path.lexists(f"{place.source}/HEAD")
         objects = objects and not any(part in path for part in ("/refs/", "/logs/"))
         return OBJECTS if objects else place.standing, place.ignored, False
+    if place.standing == SPLIT:
+        return PIECE, True, False
     if name == ".git":
         return GIT, place.ignored, False
     if place.ignored:
@@ -389,6 +407,13 @@ def _judge(place: _Place, path: str, name: str, is_dir: bool) -> tuple[int, bool
     if place.standing == PARTLY or cache or place.rules.ignores(path, is_dir):
         return (PARTLY, False, True) if place.repository.tracks(path) else (HIDDEN, True, True)
     return PLAIN, False, False
+
+
+def _stamp(place: _Place, name: str, found: os.stat_result) -> int:
+    # A pack is named after its content, and git touches it whenever it needs an object from it.
+    if place.standing == OBJECTS and name.startswith("pack-") and not found.st_mode & 0o222:
+        return hash((found.st_size, found.st_ino))
+    return hash(_STAMP(found))
 
 
 def _budget(place: _Place, ignored: bool) -> int:

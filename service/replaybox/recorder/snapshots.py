@@ -183,9 +183,8 @@ def delete(
         if not any(kept):
             folder.forget(root)
         if path or not any(kept):
-            for name in os.listdir(os.path.dirname(file)):
-                if name.startswith(f"{known.journal}.damaged"):
-                    remove(folder.file("journals", name))
+            for aside in folder.set_aside(known.journal):
+                remove(aside)
     return kept.count(False)
 
 
@@ -221,7 +220,9 @@ def set_quota(home: StrPath, size: int) -> str:
     folder = Folder(home)
     with folder.lock("settings"):
         folder.save_settings(folder.settings()._replace(quota=size))
-    return thinning.fit(folder) if folder.usage() > size else ""
+    if folder.usage() > size:
+        thinning.fit(folder, afresh=True)
+    return thinning.overflow(folder, size)
 
 
 def usage(home: StrPath) -> int:
@@ -273,11 +274,11 @@ def _faults(found: History) -> Iterator[str]:
             f"{found.journal.path} is damaged: the later snapshots of {found.journal.root} cannot "
             "be read. The next snapshot carries on from the earlier ones."
         )
-    bad = {offset for offset in found.blobs if not found.journal.sound(offset)}
+    bad = {digest for digest, offset in found.offsets.items() if not found.journal.sound(offset)}
     for root, steps in found.steps.items():
         for step in steps:
             for path, row in step.rows.items():
-                if row[3] in bad:
+                if row[3] and found.blobs[row[3]].digest in bad:
                     yield (
                         f"{root}/{path} is damaged in snapshot {snapshot_id(root, step.time_ns)}, "
                         "and until its next version. The next snapshot stores it afresh."

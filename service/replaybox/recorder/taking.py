@@ -45,9 +45,8 @@ def take(folder: Folder, start: StrPath, reason: Reason, call_id: str, patience:
         main = repository.common.removesuffix("/.git") if repository.exists else root
         was = bool(known and known.repository)
         project = Project(root, known.journal if known else name_of(main), was or repository.exists)
-        warning = ""
         if reason != "before" and folder.usage() > settings.quota:
-            warning = thinning.fit(folder)
+            thinning.fit(folder)
         with folder.lock(project.journal, patience):
             folder.save_outcome(Outcome(root, time.time_ns(), INTERRUPTED))
             if project != folder.project(root):
@@ -56,8 +55,14 @@ def take(folder: Folder, start: StrPath, reason: Reason, call_id: str, patience:
             try:
                 snapshot = _append(folder, project, main, excluded, reason, call_id)
             except DamageError:
-                warning = thinning.salvage(folder, project.journal)
+                thinning.salvage(folder, project.journal)
                 snapshot = _append(folder, project, main, excluded, reason, call_id)
+            warning = thinning.overflow(folder, settings.quota)
+            for aside in folder.set_aside(project.journal):
+                warning = (
+                    f"Some earlier snapshots were lost to damage. Their file is set aside as "
+                    f"{aside}: delete it to end this warning."
+                )
             missed = tuple(each for each in snapshot.left_out if each.surprising)
             folder.save_outcome(
                 Outcome(root, snapshot.time_ns, "", warning, missed[:10], len(missed))

@@ -71,7 +71,7 @@ def rewrite(
         remove(f"{path}.new")
 
 
-def salvage(folder: Folder, name: str) -> str:
+def salvage(folder: Folder, name: str) -> None:
     """Carry on from what precedes the damage. The damaged file stays, for whoever can read more."""
     path = folder.file("journals", name)
     os.link(path, aside := f"{path}.damaged-{time.time_ns()}")
@@ -83,7 +83,6 @@ def salvage(folder: Folder, name: str) -> str:
     except OSError:
         remove(aside)
         raise
-    return f"Some earlier snapshots were damaged, and are set aside in {aside}."
 
 
 def losses(history: History, root: str) -> list[int]:
@@ -113,13 +112,13 @@ def losses(history: History, root: str) -> list[int]:
             found.append(MUCH)
         else:
             found.append(SOME if removed or rewritten or (warned and lost) else NOTHING)
-        warned = step.reason == "before"
+        warned = step.reason == "before" or (warned and not step.rows)
         apply(rows, step.rows)
     return [*found[1:], NOTHING]
 
 
-def fit(folder: Folder) -> str:
-    """Thin to four fifths of the quota, the projects longest untouched first. Returns a warning."""
+def fit(folder: Folder, *, afresh: bool = False) -> None:
+    """Thin to four fifths of the quota, the projects longest untouched first."""
     quota = folder.settings().quota
     ages = {}
     for name in folder.names("journals"):
@@ -134,8 +133,12 @@ def fit(folder: Folder) -> str:
             folder.lock(name, 0),
             Writer(folder.file("journals", name)) as journal,
         ):
-            if journal.end > journal.floor * 1.1:
+            if afresh or journal.end > journal.floor * 1.1:
                 _thin(journal, journal.end - excess, folder.settings().protected)
+
+
+def overflow(folder: Folder, quota: int) -> str:
+    """A warning, if thinning cannot keep up. A journal is thinned again once a tenth larger."""
     if (used := folder.usage()) <= quota * 1.1:
         return ""
     return (
@@ -197,13 +200,18 @@ def _spans(history: History) -> Iterator[_Span]:
 
 
 def _size(history: History, spans: list[_Span], kept: set[tuple[str, int]]) -> int:
-    """At most about this much. A delta is charged for its bases, into which it would be merged."""
+    """An estimate. A delta is charged for the bases that go, since it takes them in."""
     times = {root: sorted(when for of, when in kept if of == root) for root in history.steps}
     needed, rows = set(), len(kept)
     for root, start, end, offset in spans:
         if bisect_left(times[root], start) < bisect_left(times[root], end):
             rows += 1
-            while offset in history.blobs and offset not in needed:
-                needed.add(offset)
-                offset = history.blobs[offset].base
-    return rows * _STEP_BYTES + sum(history.blobs[offset].end - offset for offset in needed)
+            needed.add(offset)
+    total, owed = rows * _STEP_BYTES, dict[int, int]()
+    for offset, blob in history.blobs.items():
+        cost = blob.start - offset + min(blob.size, blob.end - blob.start + owed.get(blob.base, 0))
+        if offset in needed:
+            total += cost
+        else:
+            owed[offset] = cost - (blob.start - offset)
+    return total
