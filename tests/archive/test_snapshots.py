@@ -16,7 +16,8 @@ from replaybox.client._snapshots import Joined, apply
 from replaybox.recorder import snapshots
 from replaybox.store.check import check
 from replaybox.store.store import open_store
-from tests.api.served import served
+from tests.api.served import eventually, served
+from tests.conftest import PROGRAMS
 
 SECRET = b"KEY=never-leaves\n"
 LOGO = random.Random(1).randbytes(300_000)
@@ -77,6 +78,11 @@ def trees(client, store, app):
     return found
 
 
+def lapse_claims(server):
+    with closing(open_store(server.home)) as store, store.database.write() as connection:
+        connection.exec_driver_sql("UPDATE uploads SET claimed = 0")
+
+
 def held(server):
     """All the content on the server, whose store must be sound."""
     with closing(open_store(server.home)) as store:
@@ -91,10 +97,15 @@ def test_a_new_machine_gets_every_snapshot_but_no_ignored_file(server, remote, s
     shutil.rmtree(app / "src")
     (app / ".gitignore").unlink()  # which does not make .env public
     taken.append(take(store, app, src=b"now a file"))
-    assert remote.sync(snapshots=False).snapshots == 0
+    released = [PROGRAMS / "replaybox", "hook", store / "hook", "--server", server.address]
+    with subprocess.Popen(released) as hook:  # it sends only logs, and then rests
+        eventually((store / "hook" / "last.json").exists)
+        hook.terminate()
+    assert json.loads((store / "hook" / "last.json").read_text())["error"] == ""
     assert [remote.sync().snapshots for _ in range(2)] == [1, 0]
     assert SECRET not in held(server)
     true = {each.id: snapshots.tree(each) for each in taken}
+    true[taken[2].id][".env"] = true[taken[1].id][".env"]
     public = {id: {p: e for p, e in tree.items() if p != ".env"} for id, tree in true.items()}
     assert trees(remote, store / "new", app) == public
 
@@ -106,6 +117,29 @@ def test_a_new_machine_gets_every_snapshot_but_no_ignored_file(server, remote, s
     first = remote.snapshots(app / "src")[0]
     assert (first.local, first.on_server, first.left_out) == (False, True, {".env": "unsent"})
     assert "0 on this machine, 3 on the server" in run("snapshots", "--server", server.address)
+
+
+@pytest.mark.parametrize("asked", [[], ["--send-ignored"]])
+def test_a_new_machine_recovers_from_the_server_alone(server, remote, store, app, home, asked):
+    there, target = ("--server", server.address), app.with_name("back")
+    script = "git add -A && git -c user.name=A -c user.email=a@b.c commit -qm First"
+    subprocess.run(script, shell=True, cwd=app, check=True)
+    head = (app / ".git" / "HEAD").read_text().split()[1]
+    commit = (app / ".git" / head).read_text()
+    take(store, app, notes=b"by hand")
+    shutil.rmtree(app)
+    take(store, app)
+    assert "Snapshots sent: 2." in run("archive", "install", *there, *asked)
+    assert ("--send-ignored" in (home / ".claude" / "settings.json").read_text()) == bool(asked)
+    shutil.rmtree(store)
+    shutil.rmtree(home / ".claude")
+    said = run("recover", "--source-root", app, "--target", target, *there)
+    assert [(target / name).read_bytes() for name in ("logo.png", "notes")] == [LOGO, b"by hand"]
+    assert subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=target, text=True) == commit
+    assert ((target / ".env").exists(), "lack .env" in said) == (bool(asked), not asked)
+    for job in list(remote.recoveries()):
+        remote.delete(job.id)
+    lapse_claims(server)
 
 
 def test_deleting_reaches_both_places_and_nothing_comes_back(server, remote, store, app):
@@ -157,8 +191,7 @@ def test_a_sync_mends_what_the_server_has_damaged(server, remote, store, app):
         Joined(remote._connection, store / "new", str(app)).read(digest)
     remote.sync()
     assert Joined(remote._connection, store / "new", str(app)).read(digest) == LOGO
-    with closing(open_store(server.home)) as opened, opened.database.write() as connection:
-        connection.exec_driver_sql("UPDATE uploads SET claimed = 0")  # as hours later
+    lapse_claims(server)
 
 
 def test_snapshots_are_managed_with_no_server(store, app):

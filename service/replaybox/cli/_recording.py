@@ -62,7 +62,7 @@ def hook_commands(
     return command
 
 
-def what_is_kept(server: Server, *, guard: bool) -> list[str]:
+def what_is_kept(server: Server, *, guard: bool, send_ignored: bool) -> list[str]:
     from replaybox.settings import load_settings
 
     home = load_settings().home
@@ -74,7 +74,8 @@ def what_is_kept(server: Server, *, guard: bool) -> list[str]:
         "deletes them.",
     ]
     if server.address:
-        lines.append(f"Logs and snapshots go to {server.address}. Ignored files stay here.")
+        ignored = "go too" if send_ignored else "stay here, unless you add --send-ignored"
+        lines.append(f"Logs and snapshots go to {server.address}. Ignored files {ignored}.")
     if guard:
         lines.append(
             "You are asked before history is rewritten, or files that could not be saved are "

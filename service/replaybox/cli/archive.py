@@ -70,8 +70,9 @@ def _sync(client: Client, *, as_json: bool = False, **options: Any) -> None:
 @command.command()
 @_flags.claude_dir
 @click.option("--no-guard", is_flag=True, help="Never ask before a command that loses work.")
+@_send_ignored
 @_server.options
-def install(claude_dir: Path | None, no_guard: bool) -> None:
+def install(claude_dir: Path | None, no_guard: bool, send_ignored: bool) -> None:
     """Add hooks to Claude Code that keep logs and snapshots as you work, and sync once."""
     claude, server = claude_folder(claude_dir), _server.chosen()
     if not claude.is_dir():
@@ -80,7 +81,10 @@ def install(claude_dir: Path | None, no_guard: bool) -> None:
             "--claude-dir.",
             reason="NO_LOGS",
         )
-    hook = hook_commands(claude, server, guard=not no_guard)
+    if send_ignored and not server.address:
+        raise BadInputError("--send-ignored is for a server. Add --server, or leave it out.")
+    flags = ["--send-ignored"] if send_ignored else []
+    hook = hook_commands(claude, server, guard=not no_guard, sync_flags=flags)
     with server.connect() as client:
         client.archive_status(claude_dir=claude)  # hooks that could never work are not installed
         settings = ClaudeSettings(claude)
@@ -88,8 +92,8 @@ def install(claude_dir: Path | None, no_guard: bool) -> None:
             say(f"Added hooks to {settings.path}. They work from Claude Code's next start.")
         else:
             say(f"The hooks are already in {settings.path}.")
-        say(*what_is_kept(server, guard=not no_guard))
-        _sync(client, claude_dir=claude)
+        say(*what_is_kept(server, guard=not no_guard, send_ignored=send_ignored))
+        _sync(client, claude_dir=claude, send_ignored=send_ignored)
     if not server.address:
         note("The archive is on this machine. To survive its disk, install again with --server.")
 

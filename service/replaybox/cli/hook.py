@@ -13,4 +13,4 @@ from replaybox.hooks import background
 def command(state: Path, flags: tuple[str, ...]) -> None:
     """Run `archive sync` with FLAGS, or have the hook that is running it do so once more."""
     background.detach()
-    background.sync(state, flags)
+    background.sync(state, [*flags, "--no-snapshots"])  # its user agreed to send only logs

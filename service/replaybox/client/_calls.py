@@ -111,7 +111,7 @@ class RecoveryCalls:
         """The projects of which there are snapshots. Not public."""
         from replaybox.settings import load_settings
 
-        return Recordings(load_settings().home)
+        return Recordings(load_settings().home, self._connection if self._address else None)
 
     def start(
         self,

@@ -1,13 +1,14 @@
 """Sends the recorder's snapshots as sightings of the whole project, each as a difference."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from replaybox.client._connection import Connection
+from replaybox.client._snapshots import KINDS, Joined, listing
 from replaybox.client._upload import Uploader
 from replaybox.display.facts import when
 from replaybox.recorder import snapshots
@@ -16,18 +17,13 @@ from replaybox.recorder.values import within
 from replaybox.v1 import blobs_pb2, recovery_pb2
 
 _State = Entry | Literal["passed over", "lost"] | None
-_KINDS = {
-    "file": blobs_pb2.ENTRY_KIND_FILE,
-    "dir": blobs_pb2.ENTRY_KIND_DIRECTORY,
-    "link": blobs_pb2.ENTRY_KIND_SYMLINK,
-}
 _SHOWN = 5
 
 
 class Taken(NamedTuple):
     snapshot: Snapshot
     changes: Mapping[str, Entry | None]  # since the one before it
-    read: Callable[[str], bytes]
+    content: Joined
 
 
 class _Sighted(NamedTuple):
@@ -47,7 +43,7 @@ class Recorded:
 
     def upload(self, uploader: Uploader, listed: recovery_pb2.Sightings) -> None:
         sent: dict[str, blobs_pb2.File] = {}
-        for root, (snapshot, _, read), changes in self.sighted:
+        for root, (snapshot, _, content), changes in self.sighted:
             one = listed.sightings.add(path=os.fsencode(root), source=f"snapshot {snapshot.id}")
             one.time.FromNanoseconds(snapshot.time_ns)
             one.tree.end_time.FromNanoseconds(snapshot.ended_ns)
@@ -59,13 +55,15 @@ class Recorded:
                     continue
                 try:
                     if new.kind == "file" and new.digest not in sent:
-                        sent[new.digest] = uploader.file(read(new.digest) if new.size else b"")
+                        sent[new.digest] = content.stored(new.digest) or uploader.file(
+                            content.read(new.digest) if new.size else b""
+                        )
                 except DamageError:
                     one.tree.lost.append(os.fsencode(name))
                     continue
                 one.tree.changed.add(
                     path=os.fsencode(name),
-                    kind=_KINDS[new.kind],
+                    kind=KINDS[new.kind],
                     content=sent.get(new.digest),
                     mode=new.mode,
                     mtime_ns=snapshot.time_ns if new.kind == "dir" else new.mtime_ns,
@@ -74,11 +72,12 @@ class Recorded:
 
 
 class Recordings:
-    """The projects of which there are snapshots."""
+    """The projects of which there are snapshots, on this machine or on the `server`."""
 
-    def __init__(self, home: Path) -> None:
-        self._home = home
-        self.projects = snapshots.projects(home)
+    def __init__(self, home: Path, server: Connection | None = None) -> None:
+        self._home, self._server = home, server
+        sent = (os.fsdecode(page.snapshot.root) for page in (listing(server) if server else ()))
+        self.projects = list(dict.fromkeys([*snapshots.projects(home), *sent]))
 
     def holder(self, path: str) -> str | None:
         """The innermost project that is, or holds, the path."""
@@ -88,19 +87,15 @@ class Recordings:
     def snapshots(self, project: str) -> list[Snapshot]:
         return snapshots.list_snapshots(self._home, project)
 
-    def taken(self, project: str) -> Iterator[Taken]:
-        for snapshot, changes in snapshots.changes(self._home, project):
-            yield Taken(snapshot, changes, partial(snapshots.read, snapshot))
-
     def gather(self, roots: Sequence[str], *, with_ignored: bool) -> Recorded:
         found, withheld = Recorded(), set[str]()
         for root in {os.path.realpath(root): root for root in reversed(roots)}.values():
             if (project := self.holder(root)) is None:
                 continue
             inner = os.path.realpath(root)[len(project) + 1 :]
-            own = list(
-                _sighted(root, inner, self.taken(project), None if with_ignored else withheld)
-            )
+            joined = Joined(self._server, self._home, project)
+            taken = (Taken(snapshot, changes, joined) for snapshot, changes in joined.changes())
+            own = list(_sighted(root, inner, taken, None if with_ignored else withheld))
             if not any(isinstance(new, Entry) for one in own for new in one.changes.values()):
                 continue
             found.sighted += own
@@ -112,11 +107,17 @@ class Recordings:
                     f"The last snapshot is of {_time(last.time_ns)}. A later one failed: "
                     f"{outcome.error[:1000]}"
                 )
+            if joined.fault:
+                found.gaps.append(f"Only the server's snapshots are used. {joined.fault[:1000]}")
+            left_out = {left for one in own for left in one.taken.snapshot.left_out}
+            if unsent := {path for path, why in left_out if why == "unsent"} - withheld:
+                found.gaps.append(
+                    f"The server's snapshots lack {_some(unsent)}, as git ignores them. The "
+                    "machine that took them kept them."
+                )
         if withheld:
-            names = ", ".join(name[:200] for name in sorted(withheld)[:_SHOWN])
-            more = f" and {len(withheld) - _SHOWN:,} more" if len(withheld) > _SHOWN else ""
             found.gaps.append(
-                f"The snapshots' copies of {names}{more} were not sent to the server, as git "
+                f"The snapshots' copies of {_some(withheld)} were not sent to the server, as git "
                 "ignores them. To use them, add --send-ignored."
             )
         return found
@@ -136,7 +137,8 @@ def _sighted(
         }
         pending |= dict.fromkeys(left_out.keys() - now.keys())
         for path, new in sorted(taken.changes.items()):
-            if withheld is None or not (new and new.ignored):
+            # What comes from the server's own snapshots has been sent already.
+            if withheld is None or not (new and new.ignored and taken.snapshot.journal):
                 pending[path] = new
             else:
                 pending[path] = "passed over"
@@ -150,6 +152,11 @@ def _sighted(
             }
             yield _Sighted(root, taken, own)
             pending = {}
+
+
+def _some(paths: set[str]) -> str:
+    names = ", ".join(name[:200] for name in sorted(paths)[:_SHOWN])
+    return names + (f" and {len(paths) - _SHOWN:,} more" if len(paths) > _SHOWN else "")
 
 
 def _time(time_ns: int) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ from replaybox.v1.snapshots_pb2_grpc import SnapshotServiceStub
 Changes = dict[str, Entry | None]  # None is a path that went, or is now left out
 
 _VERSION = 1
+_CHUNKS_A_CALL = 1000
 _RECORD_BYTES = 256 << 10
 KINDS = {
     "file": blobs_pb2.ENTRY_KIND_FILE,
@@ -68,19 +70,21 @@ class Joined:
             links[head.key].base = links.get(head.base)
             found[head.key] = described(head), links[head.key]
         link = None
-        for snapshot, changes in recorder.changes(home, root):
+        self.fault = ""  # why this machine's are not used
+        try:
+            local = local_changes(home, root)
+        except DamageError as error:
+            if not remote:
+                raise
+            local, self.fault = [], str(error)
+        for snapshot, changes in local:
             link = _Link(changes, link)
             found[key_of(snapshot)] = snapshot, link
             self._local.update((each.digest, snapshot) for each in changes.values() if each)
         self._found = sorted(found.values(), key=lambda each: each[0].time_ns)
 
-    @property
-    def snapshots(self) -> list[Snapshot]:
-        """Oldest first. One that only the server has names no journal."""
-        return [snapshot for snapshot, _ in self._found]
-
     def changes(self) -> Iterator[tuple[Snapshot, Changes]]:
-        """Each snapshot, with what differs from the one before it."""
+        """Each, with what differs from the one before. The server's own name no journal."""
         tree: dict[str, Entry] = {}
         last = None
         for snapshot, link in self._found:
@@ -97,7 +101,20 @@ class Joined:
 
     def stored(self, digest: str) -> blobs_pb2.File | None:
         """Content that only the server has, which a job there can name without fetching it."""
-        return None if digest in self._local else self._stored.get(digest)
+        return self._sound.get(digest)
+
+    @cached_property
+    def _sound(self) -> dict[str, blobs_pb2.File]:
+        """Asking has the server verify each chunk, and keep it for the job."""
+        files = {name: file for name, file in self._stored.items() if name not in self._local}
+        chunks = list({chunk.hash: chunk for f in files.values() for chunk in f.chunks}.values())
+        missing: set[str] = set()
+        for at in range(0, len(chunks), _CHUNKS_A_CALL):
+            assert self._connection
+            question = blobs_pb2.FindMissingBlobsRequest(digests=chunks[at : at + _CHUNKS_A_CALL])
+            answer = self._connection.call(self._connection.blobs.FindMissingBlobs, question)
+            missing.update(chunk.hash for chunk in answer.missing)
+        return {n: f for n, f in files.items() if not any(c.hash in missing for c in f.chunks)}
 
     def read(self, digest: str) -> bytes:
         """Verified. What is damaged on this machine comes from the server, if that has it."""
@@ -113,7 +130,7 @@ class Joined:
         try:
             data = b"".join(self._connection.call(stub.ReadArchivedChunk, ask).data for ask in asks)
         except ReplayboxError as error:
-            if error.reason != "STORE_DAMAGED":
+            if error.reason not in ("STORE_DAMAGED", "BLOBS_MISSING"):
                 raise
             data = b""
         if hashlib.sha256(data).hexdigest() != digest:
@@ -133,6 +150,22 @@ class Joined:
         self._stored[change.digest] = given.content
         size = sum(chunk.size_bytes for chunk in given.content.chunks)
         return path, Entry("file", mode, mtime, size, change.digest, "", ignored)
+
+
+def local_changes(home: Path, root: str) -> list[tuple[Snapshot, Changes]]:
+    """A secret counts as ignored also before its ignore rule came, and after that went."""
+    steps = list(recorder.changes(home, root))
+    private = {
+        (path, entry.digest)
+        for _, changes in steps
+        for path, entry in changes.items()
+        if entry and entry.ignored and entry.kind == "file"
+    }
+    for _, changes in steps:
+        for path, entry in changes.items():
+            if entry and not entry.ignored and (path, entry.digest) in private:
+                changes[path] = entry._replace(ignored=True)
+    return steps
 
 
 def apply(tree: dict[str, Entry], changes: Changes) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
-from replaybox.client._snapshots import KINDS, apply, key_of, listing, record_of
+from replaybox.client._snapshots import KINDS, apply, key_of, listing, local_changes, record_of
 from replaybox.client._upload import Uploader
 from replaybox.core.errors import ReplayboxError
 from replaybox.recorder import snapshots as recorder
@@ -80,11 +80,10 @@ class _Sender:
     ) -> None:
         self._connection, self._limits = connection, limits
         self._home, self._root, self._excluded = home, root, excluded
-        self._private: set[str] = set()
         self.count = 0
 
     def send(self, held: dict[str, str], damaged: set[str], *, with_ignored: bool) -> None:
-        steps = list(recorder.changes(self._home, self._root))
+        steps = local_changes(self._home, self._root)
         keys = [key_of(snapshot) for snapshot, _ in steps]
         # Earlier ones that the server lacks were thinned or deleted there.
         anchor = max((n for n, key in enumerate(keys) if key in held), default=-1)
@@ -92,13 +91,6 @@ class _Sender:
             self._mend(steps[-1][0], damaged)
         if not steps or (anchor == len(steps) - 1 and not with_ignored):
             return
-        # A secret stays one though its ignore rule came late, or went in an accident.
-        for _, changes in steps:
-            self._private.update(
-                f"{path}\0{entry.digest}"
-                for path, entry in changes.items()
-                if entry and entry.ignored and entry.kind == "file"
-            )
         ids = recorder.before_accidents(self._home, self._root) | recorder.protected(self._home)
         protect = [key for key, step in zip(keys, steps, strict=True) if step[0].id in ids]
         tree: dict[str, Entry] = {}
@@ -127,7 +119,7 @@ class _Sender:
         for path, entry in tree.items():
             if any(within(path, each) for each in self._excluded):
                 view.withheld[path] = "excluded"
-            elif not with_ignored and (entry.ignored or f"{path}\0{entry.digest}" in self._private):
+            elif entry.ignored and not with_ignored:
                 view.withheld[path] = "unsent"
             else:
                 view.entries[path] = entry
