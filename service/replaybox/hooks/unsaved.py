@@ -79,6 +79,6 @@ def _is_made_again(path: str, names: Sequence[str], *, is_dir: bool) -> bool:
     return (
         policy.is_output(name, is_dir)
         or name.endswith(".log")
-        or not policy.MARKERS.isdisjoint(names)
+        or policy.is_marked(names)
         or not {*policy.CACHES, ".cache", "Caches"}.isdisjoint(folders)
     )

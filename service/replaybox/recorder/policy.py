@@ -1,6 +1,7 @@
 """What is worth keeping, and how much of it."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
@@ -42,7 +43,7 @@ def is_output(name: str, is_dir: bool) -> bool:
     )
 
 
-def is_marked(names: list[str]) -> bool:
+def is_marked(names: Collection[str]) -> bool:
     """Whether a folder says that it is a cache. Some people work inside a virtual environment."""
     if "pyvenv.cfg" in names:
         return _VIRTUAL_ENVIRONMENT.issuperset(names)

@@ -283,7 +283,8 @@ class Scan:
         if folders and place.standing == OBJECTS and place.path[-3] == "/":
             signature = 0  # or those would be skipped with it
         if _borrows(place, names):
-            rows[f"{prefix}borrowed"] = OUT | IGNORED * place.ignored, 0, 0, 0, "elsewhere"
+            why = "excluded" if f"{prefix}borrowed" in self._excluded else "elsewhere"
+            rows[f"{prefix}borrowed"] = OUT | IGNORED * place.ignored, 0, 0, 0, why
         self._new |= rows
         self.folders[place.path] = Folder(
             signature,
