@@ -153,7 +153,7 @@ class SnapshotRows:
                 yield f"snapshot {head.key} counts from {head.base}, which is not stored"
             needs = select(snapshot_needs.c.hash).filter_by(owner=self._owner, snapshot=head.key)
             with self._database.read() as connection:
-                if _hashes(_decode(data)) != set(connection.scalars(needs)):
+                if _hashes(_decode(data)) - set(connection.scalars(needs)):
                     yield f"snapshot {head.key} does not hold the uploads that it names"
 
     def _spare(self, connection: Connection) -> list[str]:
