@@ -42,11 +42,8 @@ def test_each_reaches_the_cli(claude):
     assert claude.sh("git show 'HEAD:my notes.txt'") == NOTES
 
     draft = claude.project / "draft.txt"
-    claude.run(
-        "Start a draft, and check the status",
-        call("Write", file_path=str(draft), content="Never committed.\n" * 20),
-        bash("git clean -fd"),
-    )
+    claude.run("Start a draft", call("Write", file_path=str(draft), content="Never committed.\n"))
+    claude.run("Run the tests", bash("git clean -fd"))
     assert not draft.exists()
     assert NOTES in typed("/replay-recover-file 'my notes.txt'")[0]
 
@@ -57,7 +54,7 @@ def test_each_reaches_the_cli(claude):
     assert session.denied == [{"command": apply}]
     assert not draft.exists()
     typed("/replay-undo --yes")
-    assert draft.read_text() == "Never committed.\n" * 20
+    assert draft.read_text() == "Never committed.\n"
 
     others = {path.stem for path in PLUGIN.glob("commands/*.md")} - used
     assert others == {"replay-recover-project"}  # the next test's
