@@ -75,6 +75,10 @@ ASKED = {
     "mv src/a.py data/db.bin": "data/db.bin",
     "find . -name '*.bin' -delete": "data/db.bin",
     "find data -type f | xargs rm": "data/db.bin",
+    "mv data old && rm -rf old": "data/db.bin",
+    """bash -c 'export A="x" D=data; rm -r $D'""": "data/db.bin",
+    "cd src; ../wipe.sh": "data/db.bin",
+    "python3 -c \"import shutil; shutil.rmtree('data')\"": "data/db.bin",
     "rm -rf ~/notes": "todo.txt",
     "cd ~ && rm notes/$NOT_SET/*": "todo.txt",
 }
@@ -82,6 +86,8 @@ SILENT = [
     "rm -rf src .env .git",
     "rm -rf node_modules missing",
     "make tidy",
+    "mv data kept",
+    'clear() { rm -f "$1"/*; }',
     "git clean -fd; git reset --hard; git clean -nx",
     "git push origin main; git push -nf; git filter-repo --analyze; git reflog",
     "echo 'git push -f; rm -rf data' > note.txt",
@@ -108,6 +114,18 @@ def test_a_snapshot_comes_first_also_of_another_repository(project, home):
     sh("git init -q", home / "notes")
     assert question("rm -rf ../notes", project, home) == ""
     assert len(snapshots.projects(home / "store")) == 2
+
+
+def test_a_tracked_file_that_was_left_out_counts_once_it_has_changed(project, home):
+    snapshots.exclude(home / "store", project / "src")
+    assert question("git reset --hard", project, home) == ""
+    (project / "src/a.py").write_text("by hand")
+    assert "src/a.py (you excluded it)" in question("git checkout -- .", project, home)
+
+
+def test_a_snapshot_that_is_late_counts_as_none(project, home, monkeypatch):
+    monkeypatch.setattr("replaybox.hooks.guard._SAVING", 0)
+    assert "src/a.py" in question("rm -r src", project, home)
 
 
 def test_with_no_snapshot_only_destruction_is_asked_about(project, home):

@@ -3,7 +3,8 @@
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from replaybox.recorder import snapshots
 from replaybox.recorder.snapshots import RecorderError, Snapshot
 from replaybox.recorder.values import within
 
-_SECONDS = 100  # Claude Code gives the hook 120, and then runs the command unasked
+# Seconds. Claude Code gives the hook 120, and then runs the command unasked.
+_SAVING, _LOOKING = 90, 10
 _MOST_COUNTED, _MOST_NAMED = 1000, 5
 
 
@@ -21,13 +23,15 @@ def before(
     home: Path, command: str, cwd: str, projects: Sequence[str], call_id: str, *, guard: bool
 ) -> str:
     """Returns the question, or nothing. `projects` are the roots of the session's own."""
-    deadline = time.monotonic() + _SECONDS
+    deadline = time.monotonic() + _SAVING
     taken: list[Snapshot] = []
     failed: dict[str, str] = {}
 
     def take(root: str) -> None:
+        left = max(deadline - time.monotonic(), 0.001)
         try:
-            taken.append(_take_by(deadline, home, root, call_id))
+            with _at_most(left, f"The snapshot took over {_SAVING} s. Exclude large folders."):
+                taken.append(snapshots.take(home, root, "before", call_id, patience=left))
         except RecorderError as error:
             failed[root] = str(error).rstrip(".")
 
@@ -53,27 +57,33 @@ def before(
     if not guard:
         return ""
 
-    lines = []
-    for rewrite in dict.fromkeys(harm.rewrites):
-        from replaybox.hooks.history import at_stake
-
-        lines.append(at_stake(*rewrite))
+    lines, lost = [], {}
     files = (file for victim in dict.fromkeys(victims) for file in unsaved(victim, taken, failed))
-    if lost := dict(islice(files, _MOST_COUNTED)):
+    try:
+        with _at_most(_LOOKING, "This reaches too much to tell in time what would be lost."):
+            for rewrite in dict.fromkeys(harm.rewrites):
+                from replaybox.hooks.history import at_stake
+
+                lines.append(at_stake(*rewrite))
+            lost = dict(islice(files, _MOST_COUNTED))
+    except RecorderError as error:
+        lines.append(str(error))
+    if lost:
         lines += _naming(lost, cwd)
     elif lines:
-        lines += [f"No snapshot was taken: {cause}." for cause in failed.values()]
+        lines += [f"{cause}." for cause in failed.values()]
     return "\n".join(lines)
 
 
-def _take_by(deadline: float, home: Path, root: str, call_id: str) -> Snapshot:
+@contextmanager
+def _at_most(seconds: float, complaint: str) -> Iterator[None]:
     def late(*_: object) -> None:
-        raise RecorderError(f"The snapshot took over {_SECONDS} s. Exclude the largest folders.")
+        raise RecorderError(complaint)
 
-    usual, left = signal.signal(signal.SIGALRM, late), max(deadline - time.monotonic(), 0.001)
-    signal.setitimer(signal.ITIMER_REAL, left)
+    usual = signal.signal(signal.SIGALRM, late)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
-        return snapshots.take(home, root, "before", call_id, patience=left)
+        yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, usual)

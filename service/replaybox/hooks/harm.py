@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from replaybox.recorder.values import within
 from replaybox.shell.readers import FIND_RUNS, find_commands, read_only
 from replaybox.shell.syntax import Part, parse
 from replaybox.shell.tasks import find_task
@@ -14,12 +15,22 @@ from replaybox.shell.words import Arguments, names, split, split_git
 
 _MAX_DEPTH, _MAX_SCRIPT, _MAX_WORDS = 6, 256 << 10, 20_000
 _SHELLS = names("sh bash zsh dash ksh source .")
+_CD = names("cd pushd")
 _REMOVERS = names("rm unlink shred srm rimraf")
 _RUNNERS = re.compile(
     r"(?:npx|bunx|uvx|doas|(?:uv|uv tool|poetry|pipx|pdm) run|(?:pnpm|bundle) exec|python[\d.]* -m)"
     r"(?: -\S+)* "
 )
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?([-?])([^{}]*))?\}")
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w$-])(\w+)=((?:"[^"]*"|'[^']*'|\$\([^()]*\)|`[^`]*`|[^\s;&|)'"])*+)"""
+)
+_INTERPRETERS = re.compile(r"python[\d.]*|node|bun|deno|ruby|perl")
+_DELETES = re.compile(  # in their languages, a path that is written out
+    r"""\b(?:rmtree|os\.remove|unlink|unlinkSync|rmSync|fs\.rm|rm_rf?)\(\s*\\?["']([^"'\\]+)"""
+    r"""\\?["']\s*[,)]"""
+)
+_EVERYDAY = names("add branch checkout commit fetch merge pull push rebase reset stash switch tag")
 _NOWHERE = "/dev/null/new"  # stands for what mktemp makes
 
 
@@ -45,6 +56,7 @@ class Harm:
         self.victims: list[Victim] = []
         self.rewrites: list[Rewrite] = []
         self._values: dict[str, list[str] | None] = {}  # of variables; None if unknown
+        self._moved: list[tuple[str, str]] = []  # to where, and from where
         self._seen: set[tuple[str, str]] = set()
         self._depth = 0
         self._script(command, cwd)
@@ -60,22 +72,22 @@ class Harm:
             self._values[name] = None if re.search(r"[$`]", words) else words.split()
         for names_read in re.findall(r"\bread((?: +[-\w]+)+)", text):
             self._values |= dict.fromkeys(names_read.split())
-        assignments = list(re.finditer(r"""(?<![\w$-])(\w+)=(\S*[("`'][^;&\n]*|[^\s;&]*)""", text))
+        assignments = list(_ASSIGNMENT.finditer(text))
         assignments.reverse()
         for part in script.parts:
-            while assignments and assignments[-1].start() < part.span[0]:
+            while assignments and assignments[-1].start() < part.span[1]:
                 self._assign(*assignments.pop().group(1, 2), cwd=here)
-            # The parser gives up on a `cd` whose word expands, so that is followed here.
-            here = here if part.cwd is None else os.path.normpath(os.path.join(cwd, part.cwd))
-            if part.program in ("cd", "pushd") and part.expanding:
-                to = self._words(part.argv[-1], part, here)
-                here = os.path.join(here, to[0]) if to else here
+            at = here if part.cwd is None else os.path.normpath(os.path.join(cwd, part.cwd))
+            if not part.captured:
+                # The parser gives up on a `cd` whose word expands, so that is followed here.
+                to = self._all(part.argv[1:][-1:], part, at) if part.program in _CD else []
+                here = os.path.join(at, *to[:1])
             if not read_only(part):
                 self.changes = True
-                self.folders.add(here)
-                self._part(part, text, here, found if part.piped_in else None)
+                self.folders.add(at)
+                self._part(part, text, at, found if part.piped_in else None)
             if part.program == "find":
-                found = self._found(self._all(part.argv[1:], part, here), here)
+                found = self._found(self._all(part.argv[1:], part, at), at)
             elif not part.piped_in:
                 found = None
         self._depth -= 1
@@ -103,6 +115,10 @@ class Harm:
                 self._script(fed[1] or fed[2].strip("'\""), cwd)
             elif echoed := re.search(r"""(['"])(.*)\1\s*\|\s*$""", text[: part.span[0]]):
                 self._script(echoed[2], cwd)
+        if _INTERPRETERS.fullmatch(program):
+            files = (_read(os.path.join(cwd, word)) for word in split(argv[1:]).operands[:1])
+            code = source + b"".join(filter(None, files)).decode(errors="replace")
+            self._hit(self._paths(_DELETES.findall(code), cwd))
         self._call(argv, cwd)
 
     def _call(self, argv: Sequence[str], cwd: str) -> None:
@@ -129,7 +145,10 @@ class Harm:
                 self._script(shlex.join(run), cwd)
         elif program in _VICTIMS:
             valued, victims = _VICTIMS[program]
-            self._hit(self._paths(victims(split(args, valued, clusters=True), cwd), cwd))
+            given = split(args, valued, clusters=True)
+            self._hit(self._paths(victims(given, cwd), cwd))
+            if program == "mv" and len(given.operands) > 1:
+                self._move(given.operands[:-1], given.operands[-1], cwd)
         elif task := find_task(argv, "", lambda path: _read(os.path.join(cwd, path))):
             self._script(task.command, os.path.join(cwd, task.cwd))
         elif "/" in argv[0]:
@@ -139,7 +158,7 @@ class Harm:
         text = _read(path := os.path.join(cwd, argv[0]))
         if text and (any_text or re.match(rb"#!.*\b(ba|z|da|k)?sh\b|(?!#!)[^\0]*\Z", text)):
             self._values |= {str(n): [word] for n, word in enumerate([path, *argv[1:]])}
-            self._script(text.decode(errors="replace"), cwd)
+            self._script(text.decode("utf-8-sig", errors="replace"), cwd)
 
     def _git(self, args: Sequence[str], cwd: str) -> None:
         if not (call := split_git(args)):
@@ -197,6 +216,13 @@ class Harm:
         named = named if len(named) > words.count("-o") else ()
         return [Victim(path, named=named) for path in self._paths(args[:tests] or ["."], cwd)]
 
+    def _move(self, sources: Sequence[str], to: str, cwd: str) -> None:
+        """So that removing the new name counts against what is now under the old one."""
+        to = os.path.realpath(os.path.join(cwd, to))
+        for path in list(self._paths(sources, cwd)):
+            new = os.path.join(to, os.path.basename(path)) if os.path.isdir(to) else to
+            self._moved.append((new, path))
+
     def _hit(self, paths: Iterator[str]) -> None:
         self.victims += map(Victim, paths)
 
@@ -204,8 +230,10 @@ class Harm:
         """Those that exist. A link stands for itself, unless a slash follows it."""
         for word in filter(None, words):
             folder, name = os.path.split(os.path.join(cwd, word))
-            if os.path.lexists(path := os.path.join(os.path.realpath(folder), name)):
-                yield os.path.normpath(path)
+            path = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+            if os.path.lexists(path):
+                yield path
+            yield from (old for new, old in self._moved if within(new, path))
 
     def _assign(self, name: str, word: str, cwd: str) -> None:
         self._values[name] = self._expand(word.strip(), cwd)
@@ -232,9 +260,11 @@ class Harm:
             if found := _VARIABLE.search(word):
                 name = found[1] or found[2]
                 # One that nothing sets is empty, which is how `rm -rf "$DIR"/*` goes wrong.
-                values = self._values.get(name, [os.environ.get(name, "")])
+                values = self._values.get(name, None if name.isdigit() else [os.getenv(name, "")])
                 if values == [""] and found[3]:
                     values = [found[4]] if found[3] == "-" else []
+            elif found := re.search(r"\$\(dirname (?:-- )?([^$()`]+)\)", word):
+                values = [os.path.dirname(found[1]) or "."]
             elif "$" in word or "`" in word:
                 values = None
             elif found := re.search(r"\{([^{}]*,[^{}]*)\}", word):
@@ -255,14 +285,11 @@ def _read(path: str) -> bytes | None:
         return file.read(_MAX_SCRIPT)
 
 
-_EVERYDAY = names("add branch checkout clean commit fetch gc merge pull rebase reset stash switch")
-
-
 def _alias(name: str, settings: Sequence[str], cwd: str) -> str:
     for setting in settings:
         if setting.startswith(f"alias.{name}="):
             return setting.partition("=")[2]
-    if name in _EVERYDAY or name == "push":  # an alias cannot hide git's own, and looking is slow
+    if name in _EVERYDAY:  # an alias cannot hide git's own, and looking is slow
         return ""
     from replaybox.hooks.history import setting_of
 

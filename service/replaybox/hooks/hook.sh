@@ -20,17 +20,17 @@ while [ -n "$rest" ]; do
 done
 PATH=$PATH/usr/bin:/bin
 
-input=$(cat)
-
 if [ $# -eq 0 ]; then
     # Installed hooks know the user's choices, so the plugin leaves the work to them.
-    grep -qs 'replaybox/hooks/hook\.sh' "${CLAUDE_CONFIG_DIR:-$HOME/.claude}/settings.json" && exit 0
+    if grep -qs 'replaybox/hooks/hook\.sh' "${CLAUDE_CONFIG_DIR:-$HOME/.claude}/settings.json"; then
+        cat >/dev/null
+        exit 0
+    fi
     set -- replaybox hook-event
 fi
 
-# Succeeds only for commands that are known to destroy nothing. Whatever is in doubt goes to Python.
-ordinary() {
-    printf '%s\n' "$input" | LC_ALL=C awk '
+# Passes the input on, unless its command is known to destroy nothing.
+unless_ordinary='
     function without_messages(text,    at, rest, end) {
         while ((at = index(text, "\"$(cat <<\047EOF\047\n"))) {
             rest = substr(text, at + 14)
@@ -68,30 +68,31 @@ ordinary() {
         if (call ~ /^((uv run |python3? -m )?pytest|(npm|pnpm|yarn|bun) (run )?test) /) return call !~ / --basetemp/
         return call == " "
     }
-    { json = json $0 }
-    END {
-        if (length(json) > 30000) exit 1
+    function ordinary(json,    text, left, calls, call) {
+        if (length(json) > 30000) return 0
         gsub(/\\\\/, "\001", json)
         gsub(/\\"/, "\002", json)
-        if (gsub(/"command" *: *"/, "\003", json) != 1) exit 1
+        if (gsub(/"command" *: *"/, "\003", json) != 1) return 0
         text = substr(json, index(json, "\003") + 1)
         text = substr(text, 1, index(text, "\"") - 1)
         gsub(/\\n/, "\n", text)
         gsub(/\002/, "\"", text)
-        if (text ~ /\\([^u]|u00[0-7])/) exit 1
+        if (text ~ /\\([^u]|u00[0-7])/) return 0
         text = unquoted(without_messages(text)) "\n"
         gsub(/[;&|\n]/, " & ", text)
         gsub(/[12]?> & [12] |[12]?> *\/dev\/null /, " ", text)
-        if (text ~ /[<>(){}`#\001]/) exit 1
+        if (text ~ /[<>(){}`#\001]/) return 0
         for (left = split(text, calls, /[;&|\n]/); left; left--) {
             call = calls[left]
             gsub(/ +/, " ", call)
             sub(/^ /, "", call)
             sub(/ ?$/, " ", call)
-            if (!harmless(call)) exit 1
+            if (!harmless(call)) return 0
         }
-    }' 2>/dev/null
-}
+        return 1
+    }
+    { whole = whole $0 }
+    END { if (!ordinary(whole)) print whole }'
 
 # Python's own failure, as when it was uninstalled, must not pass in silence or stop the call.
 answer() {
@@ -100,8 +101,19 @@ answer() {
 }
 
 case $event in
-PreToolUse) ordinary || answer "$@" ;;
-SessionStart) answer "$@" ;;
-*) (trap '' HUP; printf '%s\n' "$input" | "$@" "$event") >/dev/null 2>&1 </dev/null & ;;
+PreToolUse)
+    input=$(LC_ALL=C exec awk "$unless_ordinary" 2>/dev/null) || input=$(cat)
+    [ -z "$input" ] || answer "$@"
+    ;;
+SessionStart)
+    input=$(cat)
+    answer "$@"
+    ;;
+*)
+    input=$(cat)
+    exec >/dev/null 2>&1
+    trap '' HUP
+    (printf '%s\n' "$input" | "$@" "$event") &
+    ;;
 esac
 exit 0
