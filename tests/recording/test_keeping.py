@@ -1,5 +1,6 @@
 """What is stored outlasts kills, a full disk, rivals, damage and the quota."""
 
+import base64
 import itertools
 import random
 import shutil
@@ -9,7 +10,7 @@ import sys
 import pytest
 
 from replaybox.recorder import snapshots
-from replaybox.recorder.folder import Folder
+from replaybox.recorder.folder import Folder, Project
 
 _KILLED = """
 import os, sys
@@ -190,6 +191,28 @@ def test_deleting_erases_the_content(project):
 
     assert snapshots.delete(project.home, project.root) == 1
     assert (snapshots.projects(project.home), snapshots.usage(project.home)) == ([], 0)
+
+
+_FORMAT_1 = """
+cmVwbGF5Ym94IHNuYXBzaG90cyAxCgAAAAAAAAEyAAAAAAAAAABDM0DG1VnZpbtyXmIEL2FwcO86yalCaP3quazzcQNivSZY
+zcmino+cdX/PmBFgOoxEfNHZFREIQAAAIEABAgAAAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkq
+KywtLi8wMTIzNDU2Nzg5Ojs8PT4/UzLYGieKAICAkLu61q3wDQMAAAFkAu0DA2QvYQGkAwU7AWwD/wMGA2QvYQF2BAVsYXJn
+ZUIwS/0si28e7Hoq/rSLk07ksmlBggJ+bQ/AdQdPL6uzF4FBOwEAAEUAAAhAAQAdpAAEUyWnl49dAoGAkLu61q3wDQAAB3Rv
+b2x1XzEDZC9hCYADB9kBAWwA
+"""
+
+
+def test_format_1_still_opens(project):
+    folder = Folder(project.home)
+    folder.create()
+    folder.save_project(Project("/app", "old", True))
+    (project.home / "snapshots/journals/old").write_bytes(base64.b64decode(_FORMAT_1))
+    first, second = snapshots.list_snapshots(project.home, "/app")
+    assert second[2:7] == (10**18 + 1, 10**18 + 1, "before", "toolu_1", (("v", "large"),))
+    assert project.held(first)["l"] == ("link", 0o777, 6, 0, "", "d/a")
+    folder, file = snapshots.tree(second).values()
+    assert (folder[:2], file[:4], file.ignored) == (("dir", 0o755), ("file", 0o600, 7, 65), True)
+    assert snapshots.read(second, file.digest) == bytes(range(65))
 
 
 def test_a_later_format_is_left_alone(project):

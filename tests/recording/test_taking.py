@@ -46,7 +46,7 @@ def test_everything_comes_back_and_the_project_is_only_read(project, tmp_path):
     assert snapshots.projects(project.home) == [str(project.root)]
     assert times() == before
     assert not (tmp_path / "ran").exists()
-    assert (project.home / "snapshots").stat().st_mode & 0o077 == 0
+    assert not any(path.stat().st_mode & 0o077 for path in project.home.rglob("*"))
 
 
 def test_random_work_is_recorded_exactly_with_or_without_the_cache(project):
@@ -116,6 +116,24 @@ def test_only_what_changed_is_read_and_it_is_stored_once(project, settled, monke
     project.write("a.bin", noise[:1000] + b"edit" + noise[1000:])
     assert project.held(project.take()) == project.on_disk()
     assert project.journal().stat().st_size - first < 10_000
+
+
+def test_history_is_whole_though_git_repacks_meanwhile(project, monkeypatch, tmp_path):
+    for name in "ab":
+        project.write(name, name)
+        project.commit()
+        project.git("repack", "-qd")
+    put, repacks = journal.Writer.put, [("repack", "-qad")]
+
+    def meddle(self, data, like):
+        if data.startswith(b"PACK") and repacks:
+            project.git(*repacks.pop())
+        return put(self, data, like)
+
+    monkeypatch.setattr(journal.Writer, "put", meddle)
+    copy = project.unpack(project.take(), tmp_path / "copy")
+    assert not repacks
+    assert copy.git("log", "-p") == project.git("log", "-p")
 
 
 def test_large_content_is_streamed(project, monkeypatch):

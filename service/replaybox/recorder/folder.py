@@ -157,8 +157,8 @@ def publish(path: str) -> None:
 
 
 def _save(path: str, fields: dict[str, Any]) -> None:
-    with open(f"{path}.new", "w", encoding="ascii") as file:
-        json.dump({"format": 1, **fields}, file, indent=2)
+    with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(json.dumps({"format": 1, **fields}, indent=2).encode())
         file.flush()
         sync(file.fileno())
     publish(path)

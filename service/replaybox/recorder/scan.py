@@ -68,11 +68,12 @@ class Scan:
     ) -> None:
         """The last snapshot comes either as `known` folders or, with no cache, as `rows`."""
         self._root, self._writer, self._known, self._now = root, writer, known, now_ns
-        self._old = rows
+        self._old = dict(rows)
         self._new: dict[str, Row] = {}
         self._excluded = {path[len(root) + 1 :] for path in excluded if within(path, root)}
         self._left = list(policy.BUDGETS)
         self.folders: dict[str, Folder] = {}
+        self.repacked = False  # git replaced a pack meanwhile, so objects may have been missed
 
     def run(self) -> dict[str, Row]:
         """The rows that differ from the last snapshot."""
@@ -129,6 +130,9 @@ class Scan:
             signature = hash((about, *map(_STAMP, stats)))
         if not self._unchanged(place.path, signature, place.repository):
             self._read(place, fd, own, names, sources, stats, signature)
+        if place.standing == OBJECTS and place.path.endswith("/pack"):
+            now = _listing(place, fd)[0]
+            self.repacked |= any(not policy.is_passing(name) for name in {*names} ^ {*now})
         inner = self.folders[place.path].folders
         if place.standing == OBJECTS:
             same = {

@@ -96,8 +96,11 @@ def _append(
             _checked(writer)
         last = _cached(cache, writer, root) or _recorded(writer, root)
         now = time.time_ns()
-        reading = scan.Scan(root, writer, last.folders, last.rows, excluded, now)
-        rows = reading.run()
+        for _ in range(3):
+            reading = scan.Scan(root, writer, last.folders, last.rows, excluded, now)
+            rows = reading.run()
+            if not reading.repacked:
+                break
         took = max(0, -((now - time.time_ns()) // 10**6))
         step = Step(root, max(now, last.time_ns + 1), took, reason, call_id, rows)
         writer.add(step)
