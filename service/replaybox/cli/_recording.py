@@ -84,7 +84,13 @@ def what_is_kept(server: Server, *, guard: bool, send_ignored: bool) -> list[str
     return lines
 
 
-def check_recording(claude: Path) -> list[Check]:
+def check_recording(claude: Path) -> Check:
+    """The first check that fails, or else that of the hooks."""
+    checks = recording_checks(claude)
+    return next((check for check in checks if check.status == "failed"), checks[0])
+
+
+def recording_checks(claude: Path) -> list[Check]:
     """The hooks, and the snapshots if there is anything to say of them."""
     from replaybox.settings import load_settings
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from replaybox.cli import _flags, _server
-from replaybox.cli._recording import check_recording
+from replaybox.cli._recording import recording_checks
 from replaybox.cli._terminal import Exit, say, say_json, table
 from replaybox.client import Check, ReplayboxError
 from replaybox.core.execution import WITHOUT_SANDBOX
@@ -27,7 +27,7 @@ def _local_checks(claude: Path) -> list[Check]:
             status="ok" if author else "warning",
             detail=author or "none in the global git config; give `recover` --author",
         ),
-        *check_recording(claude),
+        *recording_checks(claude),
     ]
 
 

@@ -92,7 +92,7 @@ def status(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) 
     with _client() as client:
         held = client.archive_status(claude_dir=claude_dir, logs_dirs=logs_dirs)
         latest = next(iter(client.sessions(limit=1)), None)
-    recording = check_recording(claude_folder(claude_dir))[0]
+    recording = check_recording(claude_folder(claude_dir))
     if as_json:
         parts = {"archive": msgspec.to_builtins(held), "recording": asdict(recording)}
         say_json({"version": 1, **parts, "latest": latest and facts.plain(latest)})

@@ -76,7 +76,8 @@ class Harm:
         assignments.reverse()
         for part in script.parts:
             while assignments and assignments[-1].start() < part.span[1]:
-                self._assign(*assignments.pop().group(1, 2), cwd=here)
+                name, word = assignments.pop().groups()
+                self._values[name] = self._expand(word, here)
             at = here if part.cwd is None else os.path.normpath(os.path.join(cwd, part.cwd))
             if not part.captured:
                 # The parser gives up on a `cd` whose word expands, so that is followed here.
@@ -235,9 +236,6 @@ class Harm:
                 yield path
             yield from (old for new, old in self._moved if within(new, path))
 
-    def _assign(self, name: str, word: str, cwd: str) -> None:
-        self._values[name] = self._expand(word.strip(), cwd)
-
     def _all(self, words: Sequence[str], part: Part, cwd: str) -> list[str]:
         return [each for word in words for each in self._words(word, part, cwd) or ()]
 
@@ -252,7 +250,7 @@ class Harm:
     def _expand(self, word: str, cwd: str) -> list[str] | None:
         word = re.sub(r"\$\(mktemp\b[^()]*\)|`mktemp\b[^`]*`", _NOWHERE, word)
         word = re.sub(r"\$\(pwd\)|`pwd`|\$PWD\b|\$\{PWD\}", lambda _: cwd, word)
-        pending, done = [re.sub(r"""\\(.)|["']""", r"\1", os.path.expanduser(word))], []
+        pending, done = [re.sub(r"""\\(.)|["']""", r"\1", os.path.expanduser(word))], list[str]()
         for _ in range(_MAX_WORDS):
             if not pending:
                 return done
