@@ -12,6 +12,7 @@ import pytest
 
 from replaybox.client import BadInputError, Client
 from replaybox.recorder import snapshots
+from tests.api.served import served
 from tests.logbuilder import Log
 
 GIT = {
@@ -56,12 +57,12 @@ class Project:
         self.log.bash(command, output, seconds=(datetime.now(UTC) - began).total_seconds())
         time.sleep(0.01)
 
-    def recover(self, **options):
+    def recover(self, server=None, **options):
         if self.log.records:
             self.log.save(self.claude)
         self._results += 1
         target = self.root.parent / f"result-{self._results}"
-        with Client() as client:
+        with Client(server) as client:
             job = client.wait(client.start(source_roots=[self.root], **options).id)
             client.download(job.id, target=target)
             return target, client.report(job.id)
@@ -226,6 +227,16 @@ def test_a_baseline_that_is_newer_keeps_its_work(app):
     assert git(result, "rev-parse", "HEAD") == git(clone, "rev-parse", "HEAD")
     assert git(result, "status", "-s") == ""
     assert (result / ".env").read_text() == "KEY=1\n"
+
+
+def test_a_server_gets_ignored_files_only_if_asked(app, tmp_path):
+    files = content(app.root)
+    public = {name: file for name, file in files.items() if name != ".env"}
+    with served(tmp_path) as server:
+        result, report = app.recover(server.address)
+        assert content(result) == public
+        assert any(".env" in line and "--send-ignored" in line for line in report["advice"])
+        assert content(app.recover(server.address, send_ignored=True)[0]) == files
 
 
 def test_the_commands_need_no_logs(app, cli):

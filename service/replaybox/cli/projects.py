@@ -27,10 +27,7 @@ def command(
     """
     with Client() as client:
         archive = client.archived_files() if archived else []
-        recordings = client.recordings()
-        recorded = {
-            root: found for root in recordings.projects if (found := recordings.snapshots(root))
-        }
+        recorded = client.recordings().local()
         claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive or recorded))
         projects = surveyed(claude, folders, archive, recorded)
     if claude_dir and not os.path.isdir(claude):

@@ -106,7 +106,7 @@ def gather(
                 gaps = find_gaps(claude, roots, folders, archive, {})
                 places = [claude, *folders, *(["the archive"] if archived else [])]
                 places += [f"the baseline's {BRANCH}"] if copies else []
-                raise _no_logs(roots, known, places, gaps + checkpoints.gaps)
+                raise _no_logs(roots, known, places, gaps + checkpoints.gaps + recorded.gaps)
             roots = meant
         else:
             recorded = record_of(roots)

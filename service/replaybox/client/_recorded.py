@@ -1,34 +1,31 @@
 """Sends the recorder's snapshots as sightings of the whole project, each as a difference."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from replaybox.client._connection import Connection
+from replaybox.client._sightings import listed_names
 from replaybox.client._snapshots import KINDS, Joined, listing
 from replaybox.client._upload import Uploader
 from replaybox.display.facts import when
-from replaybox.recorder import snapshots
-from replaybox.recorder.snapshots import DamageError, Entry, Snapshot
+from replaybox.recorder import snapshots as recorder
+from replaybox.recorder.snapshots import DamageError, Entry, RecorderError, Snapshot
 from replaybox.recorder.values import within
 from replaybox.v1 import blobs_pb2, recovery_pb2
 
 _State = Entry | Literal["passed over", "lost"] | None
-_SHOWN = 5
-
-
-class Taken(NamedTuple):
-    snapshot: Snapshot
-    changes: Mapping[str, Entry | None]  # since the one before it
-    content: Joined
 
 
 class _Sighted(NamedTuple):
     root: str
-    taken: Taken
+    source: Joined
+    snapshot: Snapshot
     changes: dict[str, _State]  # by the path from the root
 
 
@@ -39,11 +36,11 @@ class Recorded:
     news: list[str] = field(default_factory=list)
 
     def last(self) -> str:
-        return _time(max(one.taken.snapshot.time_ns for one in self.sighted))
+        return _time(max(one.snapshot.time_ns for one in self.sighted))
 
     def upload(self, uploader: Uploader, listed: recovery_pb2.Sightings) -> None:
         sent: dict[str, blobs_pb2.File] = {}
-        for root, (snapshot, _, content), changes in self.sighted:
+        for root, source, snapshot, changes in self.sighted:
             one = listed.sightings.add(path=os.fsencode(root), source=f"snapshot {snapshot.id}")
             one.time.FromNanoseconds(snapshot.time_ns)
             one.tree.end_time.FromNanoseconds(snapshot.ended_ns)
@@ -54,10 +51,9 @@ class Recorded:
                     others.get(new, one.tree.lost).append(os.fsencode(name))
                     continue
                 try:
-                    if new.kind == "file" and new.digest not in sent:
-                        sent[new.digest] = content.stored(new.digest) or uploader.file(
-                            content.read(new.digest) if new.size else b""
-                        )
+                    if new.size and new.kind == "file" and new.digest not in sent:
+                        stored = source.stored(new.digest)
+                        sent[new.digest] = stored or uploader.file(source.read(new.digest))
                 except DamageError:
                     one.tree.lost.append(os.fsencode(name))
                     continue
@@ -72,91 +68,102 @@ class Recorded:
 
 
 class Recordings:
-    """The projects of which there are snapshots, on this machine or on the `server`."""
+    """The projects of which there are snapshots, on this machine or on the server."""
 
-    def __init__(self, home: Path, server: Connection | None = None) -> None:
+    def __init__(self, home: Path, server: Connection | None) -> None:
         self._home, self._server = home, server
-        sent = (os.fsdecode(page.snapshot.root) for page in (listing(server) if server else ()))
-        self.projects = list(dict.fromkeys([*snapshots.projects(home), *sent]))
+
+    @cached_property
+    def projects(self) -> list[str]:
+        pages = listing(self._server) if self._server else []
+        remote = (os.fsdecode(page.snapshot.root) for page in pages)
+        return sorted({*recorder.projects(self._home), *remote})
 
     def holder(self, path: str) -> str | None:
         """The innermost project that is, or holds, the path."""
         real = os.path.realpath(path) if os.path.isabs(path) else path
         return max((one for one in self.projects if within(real, one)), key=len, default=None)
 
-    def snapshots(self, project: str) -> list[Snapshot]:
-        return snapshots.list_snapshots(self._home, project)
+    def local(self) -> dict[str, list[Snapshot]]:
+        """By project, those that can be read."""
+        found = {}
+        for project in recorder.projects(self._home):
+            with suppress(RecorderError):
+                found[project] = recorder.list_snapshots(self._home, project)
+        return {project: some for project, some in found.items() if some}
 
     def gather(self, roots: Sequence[str], *, with_ignored: bool) -> Recorded:
+        """Snapshots that cannot be read are named, and do not keep the logs from being used."""
         found, withheld = Recorded(), set[str]()
         for root in {os.path.realpath(root): root for root in reversed(roots)}.values():
             if (project := self.holder(root)) is None:
                 continue
             inner = os.path.realpath(root)[len(project) + 1 :]
-            joined = Joined(self._server, self._home, project)
-            taken = (Taken(snapshot, changes, joined) for snapshot, changes in joined.changes())
-            own = list(_sighted(root, inner, taken, None if with_ignored else withheld))
-            if not any(isinstance(new, Entry) for one in own for new in one.changes.values()):
+            try:
+                source = Joined(self._server, self._home, project)
+                own = list(_sighted(root, inner, source, None if with_ignored else withheld))
+            except RecorderError as error:
+                found.gaps.append(f"The snapshots of {project} were not used: {error}"[:2000])
                 continue
-            found.sighted += own
-            if inner:
-                found.news.append(f"The snapshots hold all of {project}, and {inner} is used.")
-            outcome, last = snapshots.last_outcome(self._home, project), own[-1].taken.snapshot
-            if outcome and outcome.time_ns > last.time_ns and outcome.error:
-                found.gaps.append(
-                    f"The last snapshot is of {_time(last.time_ns)}. A later one failed: "
-                    f"{outcome.error[:1000]}"
-                )
-            if joined.fault:
-                found.gaps.append(f"Only the server's snapshots are used. {joined.fault[:1000]}")
-            left_out = {left for one in own for left in one.taken.snapshot.left_out}
-            if unsent := {path for path, why in left_out if why == "unsent"} - withheld:
-                found.gaps.append(
-                    f"The server's snapshots lack {_some(unsent)}, as git ignores them. The "
-                    "machine that took them kept them."
-                )
+            if any(isinstance(new, Entry) for one in own for new in one.changes.values()):
+                found.sighted += own
+                found.gaps += self._gaps(own, withheld)
+                if inner:
+                    found.news.append(f"The snapshots hold all of {project}, and {inner} is used.")
         if withheld:
             found.gaps.append(
-                f"The snapshots' copies of {_some(withheld)} were not sent to the server, as git "
-                "ignores them. To use them, add --send-ignored."
+                f"The snapshots' copies of {listed_names(sorted(withheld))} were not sent to the "
+                "server, as git ignores them. To use them, add --send-ignored."
             )
         return found
 
+    def _gaps(self, own: list[_Sighted], withheld: set[str]) -> Iterator[str]:
+        source, last = own[-1].source, own[-1].snapshot
+        outcome = recorder.last_outcome(self._home, last.project)
+        if source.fault:
+            yield f"Only the server's snapshots are used. {source.fault[:1000]}"
+        elif outcome and outcome.time_ns > last.time_ns:
+            why = outcome.error[:1000] or "It is deleted, damaged or still being taken."
+            yield f"The snapshot of {_time(outcome.time_ns)} is not there to use. {why}"
+        left_out = {left for one in own for left in one.snapshot.left_out}
+        if unsent := sorted({path for path, why in left_out if why == "unsent"} - withheld):
+            yield (
+                f"The server's snapshots lack {listed_names(unsent)}, as git ignores them. The "
+                "machine that took them kept them."
+            )
+
 
 def _sighted(
-    root: str, inner: str, all_taken: Iterable[Taken], withheld: set[str] | None
+    root: str, inner: str, source: Joined, withheld: set[str] | None
 ) -> Iterator[_Sighted]:
-    """Of the folder `inner` of a project. Ignored paths are added to `withheld`, if it is given."""
-    prefix = inner and f"{inner}/"
+    """Of the folder `inner` of a project. Ignored files are added to `withheld`, if it is given."""
+    prefix, steps = inner and f"{inner}/", list(source.changes())
+    # A secret stays one though its ignore rule came late, or went in an accident.
+    private = {
+        (path, new.digest)
+        for _, changes in (() if withheld is None else steps)
+        for path, new in changes.items()
+        if new and new.ignored and not source.stored(new.digest)
+    }
     # A folder inside a repository has none of its own, though the replay may need one there.
     pending: dict[str, _State] = {f"{prefix}.git": "passed over"} if inner else {}
     left_out: dict[str, _State] = {}
-    for taken in all_taken:
+    for snapshot, changes in steps:
         now: dict[str, _State] = {
-            one.path: "lost" if one.surprising else "passed over" for one in taken.snapshot.left_out
+            one.path: "lost" if one.surprising else "passed over" for one in snapshot.left_out
         }
-        pending |= dict.fromkeys(left_out.keys() - now.keys())
-        for path, new in sorted(taken.changes.items()):
-            # What comes from the server's own snapshots has been sent already.
-            if withheld is None or not (new and new.ignored and taken.snapshot.journal):
-                pending[path] = new
-            else:
+        pending |= dict.fromkeys(left_out.keys() - now.keys()) | changes
+        for path, new in changes.items():
+            if new and new.kind != "dir" and (path, new.digest) in private:
                 pending[path] = "passed over"
-                if path.startswith(prefix) and new.kind != "dir":
+                if withheld is not None and path.startswith(prefix):
                     withheld.add(path)
         pending |= {p: why for p, why in now.items() if p in pending or left_out.get(p) != why}
         left_out = now
         if not any(not path or within(inner, path) for path in now):
-            own = {
-                p[len(prefix) :]: new for p, new in pending.items() if p and p.startswith(prefix)
-            }
-            yield _Sighted(root, taken, own)
+            inside = sorted(path for path in pending if path and path.startswith(prefix))
+            yield _Sighted(root, source, snapshot, {p[len(prefix) :]: pending[p] for p in inside})
             pending = {}
-
-
-def _some(paths: set[str]) -> str:
-    names = ", ".join(name[:200] for name in sorted(paths)[:_SHOWN])
-    return names + (f" and {len(paths) - _SHOWN:,} more" if len(paths) > _SHOWN else "")
 
 
 def _time(time_ns: int) -> str:

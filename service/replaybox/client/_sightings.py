@@ -45,17 +45,17 @@ def gather(
     history = read_history(roots)
     saves, gaps = [save for save in history.saves if only is None or save.name in only], []
     if unreadable := [name for name in history.unreadable if only is None or name in only]:
-        gaps.append(f"The editor's last save of {_listed(unreadable)} cannot be read.")
+        gaps.append(f"The editor's last save of {listed_names(unreadable)} cannot be read.")
     if saves and not with_ignored and (private := _private(saves, roots, logs, baseline)):
         saves = [save for save in saves if save.name not in private]
         gaps.append(
-            f"The editor's saves of {_listed(sorted(private))} were not sent to the server, as "
-            "git may ignore them. To use them, add --send-ignored."
+            f"The editor's saves of {listed_names(sorted(private))} were not sent to the server, "
+            "as git may ignore them. To use them, add --send-ignored."
         )
     return LocalSightings(saves, gaps)
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(name[:200] for name in names[:_SHOWN]) + more
 

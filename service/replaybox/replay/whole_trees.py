@@ -2,6 +2,8 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
+from operator import is_not
 
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs.events import Bash
@@ -50,7 +52,8 @@ class WholeTree:
         before, unheard = space.snapshot(), set(space.touched)
         removed = self._remove(before)
         held, taken = space.tree, list[str]()
-        others = [path for path, new in self._shown.entries.items() if held.get(path) is not new]
+        shown = self._shown.entries
+        others = compress(shown, map(is_not, map(held.get, shown), shown.values()))
         for path in sorted(others):
             new, old = self._shown.entries[path], held.get(path)
             if same(old, new):
@@ -114,13 +117,17 @@ class WholeTree:
         return not self._context.state.baseline.checkout and self._baseline_is_later(path)
 
     def _remove(self, before: Tree) -> list[str]:
-        context, prefix = self._context, f"{self._root}/"
-        absent = {*(before.keys() - self._shown.entries.keys())}
+        context, prefix, changes = self._context, f"{self._root}/", self._tree.changes
+        absent = before.keys() - self._shown.entries.keys()
         absent |= self._ledger.records.keys() - self._shown.entries.keys()
         going, needed = list[str](), set[str]()
         for path in sorted(path for path in absent if path.startswith(prefix)):
-            if self._is_hidden(path) or self._is_outdone(path):
+            if (outdone := self._is_outdone(path)) or self._is_hidden(path):
                 needed.update(self._folders(path) if path in before else ())
+                record = self._ledger.records.get(path)
+                if record and record.exact and not outdone and context.name(path) in changes:
+                    reason = f"{self._one.source} leaves it out, so it may have changed"
+                    self._ledger.doubt(path, Doubt(self._index, Cause.OUTDATED, reason))
             elif self._tree.calm or (self._takes_git and path.startswith(f"{prefix}.git/")):
                 going.append(path)
             elif is_working_file(path, before.get(path)):
@@ -169,10 +176,9 @@ class WholeTree:
                 if entry.kind == "dir":
                     ledger.forget(path)
         for path, lost in self._shown.unseen.items():
-            if lost and self._context.name(path) in self._tree.changes:
-                if path not in records or not self._space.kind(path) or records[path].exact:
-                    reason = f"it was there, and {source} had to leave it out"
-                    ledger.flag(path, Doubt(max(self._index - 1, 0), Cause.NOT_HELD, reason))
+            if lost and self._context.name(path) in self._tree.changes and "/.git/" not in path:
+                reason = f"it was there, and {source} had to leave it out"
+                ledger.flag(path, Doubt(max(self._index - 1, 0), Cause.NOT_HELD, reason))
 
     def _origin(self, path: str, new: Entry, before: Mapping[str, Entry]) -> Origin:
         """What a program wrote is not counted as somebody's work."""

@@ -41,7 +41,12 @@ def measure_between(
     held = {path: before[path] for path in after if is_working_file(path, before.get(path))}
     removed = [path for path in held if after[path] is None]
     changed = {path: new for path, new in after.items() if new and path in held}
-    set_back = [p for p, new in changed.items() if new.digest != held[p].digest and is_old(new)]
+    set_back = [
+        path
+        for path, new in changed.items()
+        if now and new.digest != held[path].digest and now.holds(now.head(), path, new)
+        if is_old(new)
+    ]
     gutted = [path for path, new in changed.items() if is_gutted(held[path], new)]
     if not (removed or set_back or gutted or tips or context.options.list_edits):
         return  # ordinary edits, which are most of all and would take long to measure
