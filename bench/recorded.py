@@ -13,7 +13,12 @@ from replaybox.recorder import snapshots
 FILES, SNAPSHOTS = 5000, 1000
 
 
-def record(home: Path, root: Path, count: int) -> None:
+def state(root: Path) -> list[bytes]:
+    asked = (["rev-parse", "HEAD"], ["status", "--short"])
+    return [subprocess.check_output(["git", "-C", root, *words]) for words in asked]
+
+
+def record(home: Path, root: Path, count: int) -> list[bytes]:
     """Each snapshot follows an edit, and every twentieth a commit."""
 
     def commit() -> None:
@@ -33,17 +38,22 @@ def record(home: Path, root: Path, count: int) -> None:
         if number % 20 == 19:
             commit()
         snapshots.take(home, root, "work")
+    last = state(root)
     shutil.rmtree(root)
+    return last
 
 
 def run(scratch: Path) -> Iterator[Row]:
     targets = (scratch / f"out{number}" for number in itertools.count())
 
     def timed(root: Path) -> float:
-        command = [REPLAYBOX, "recover", "--source-root", str(root), "--target", str(next(targets))]
-        return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+        target = next(targets)
+        command = [REPLAYBOX, "recover", "--source-root", str(root), "--target", str(target)]
+        took = seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+        assert state(target) == truth[root]
+        return took
 
-    record(scratch / "store", many := scratch / "many", SNAPSHOTS)
-    record(scratch / "store", one := scratch / "one", 1)
+    many, one, home = scratch / "many", scratch / "one", scratch / "store"
+    truth = {many: record(home, many, SNAPSHOTS), one: record(home, one, 1)}
     ours, theirs = in_turns(partial(timed, many), partial(timed, one))
     yield Row("`recover` from 1,000 snapshots of 5,000 files", "one snapshot", ours, theirs, "s", 3)
