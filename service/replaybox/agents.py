@@ -137,7 +137,7 @@ class Tools:
 
         With filters and no query, it gives the events that pass them, the newest first.
         """
-        wanted = _filters(project, cause, since) | {"tag": tag}
+        wanted: Json = {**_filters(project, cause, since), "tag": tag}
         found = self._client.search(query, tool=tool, **wanted, limit=limit + 1, offset=offset)
         return facts.page("events", msgspec.to_builtins(found), limit, offset)
 

@@ -20,6 +20,7 @@ from replaybox.display import facts
 from replaybox.local.paths import local_path
 
 _POLL_SECONDS = 1.0
+_WIDE = 100  # columns; in fewer, the model would crowd the title out, so only the details have it
 _MOST_SESSIONS, _MOST_EVENTS, _MOST_HITS, _MOST_CHARACTERS = 500, 300, 100, 4000
 _COLOURS = {"finished": "green", "running": "cyan", "interrupted": "yellow", "cut_off": "yellow"}
 _KINDS = {"prompt": "cyan", "command": "cyan", "reply": "green", "notice": "yellow", "call": "bold"}
@@ -90,7 +91,7 @@ class Browser(App[None]):
         self._events: list[SessionEvent] = []
         self._chosen = self._words = self._exporting = ""
         self._shown: Session | None = None  # whose events the feed has
-        self._polling = self._paused = False
+        self._polling = self._paused = self._wide = False
         self._table = DataTable[Text](id="sessions", cursor_type="row")
         self._feed, self._detail = OptionList(id="feed"), Static(id="detail")
         self._news = Static(id="news")
@@ -109,7 +110,9 @@ class Browser(App[None]):
 
     def on_mount(self) -> None:
         self._search.display = self._file.display = False
-        self._table.add_columns("Last active", "Ending", "Calls", "Model", "Project", "Title")
+        self._wide = self.size.width >= _WIDE
+        model = ["Model"] if self._wide else []
+        self._table.add_columns("Last active", "Ending", "Calls", *model, "Project", "Title")
         self._pane.border_title = "Details"
         self._poll()
         self.set_interval(_POLL_SECONDS, self._poll)
@@ -158,7 +161,7 @@ class Browser(App[None]):
                     _line(facts.when(each.ended)),
                     _line(facts.ending(each.ending), _COLOURS.get(each.ending, "red")),
                     Text(f"{each.tool_calls:,}", justify="right"),
-                    _line(facts.model(each.model), most=16),
+                    *([_line(facts.model(each.model), most=16)] if self._wide else []),
                     _line(facts.folder(each.project), most=20),
                     _line(" ".join([*(f"#{tag}" for tag in each.tags), each.name or each.title])),
                 )
