@@ -134,8 +134,14 @@ class Claude:
         with Mock() as mock:
             return self._start([CLIENT, *words], _env(mock), expect, None)
 
-    def replaybox(self, *words, expect=0, cwd=None):
-        return self._start([PROGRAMS / "replaybox", *words], {}, expect, cwd or self.root)
+    def replaybox(self, *words, expect=0, cwd=None, mock=None, env=None):
+        """With `mock`, the client is on the PATH, pointed there, and logged in by a dummy token."""
+        env = (self.logged_in(mock) if mock else {}) | (env or {})
+        return self._start([PROGRAMS / "replaybox", *words], env, expect, cwd or self.root)
+
+    def logged_in(self, mock):
+        path = os.pathsep.join([str(CLIENT.parent), self.env["PATH"]])
+        return mock.env | {"PATH": path, "CLAUDE_CODE_OAUTH_TOKEN": "dummy-token"}
 
     def sh(self, line, expect=0, cwd=None):
         """What the user types in a terminal of their own. Returns its output."""
@@ -205,13 +211,4 @@ class Claude:
 
 
 def _env(mock):
-    return {
-        "ANTHROPIC_BASE_URL": mock.url,
-        "ANTHROPIC_API_KEY": "dummy",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        "CLAUDE_CODE_MAX_RETRIES": "0",
-        # Whatever is meant for another host comes to the mock, which refuses it.
-        "HTTP_PROXY": mock.url,
-        "HTTPS_PROXY": mock.url,
-        "NO_PROXY": "127.0.0.1",
-    }
+    return mock.env | {"ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_MAX_RETRIES": "0"}
