@@ -17,6 +17,7 @@ from replaybox.v1 import history_pb2_grpc
 if TYPE_CHECKING:
     from replaybox.history.files import Files, Finding
     from replaybox.history.steps import Step, Steps
+    from replaybox.history.versions import Version
     from replaybox.jobs.service import Service
 
 T = TypeVar("T")
@@ -71,6 +72,15 @@ class HistoryService(history_pb2_grpc.HistoryServiceServicer):
                 yield pb.DiffStepsResponse(other_sessions=texts)
             for texts in _pages(map(_text, steps.warnings(first, last))):
                 yield pb.DiffStepsResponse(warnings=texts)
+
+    def ListFilesBefore(
+        self, request: pb.ListFilesBeforeRequest, context: grpc.ServicerContext
+    ) -> Iterator[pb.ListFilesBeforeResponse]:
+        with self._steps(request.id, context) as steps:
+            steps.require(request.step)
+            paths = sorted(steps.versions.by_path)
+            for page in _pages(_held(steps.versions.at(p, request.step - 1)) for p in paths):
+                yield pb.ListFilesBeforeResponse(files=page)
 
     def ListFileVersions(
         self, request: pb.ListFileVersionsRequest, context: grpc.ServicerContext
@@ -140,9 +150,22 @@ def _step(step: "Step") -> pb.HistoryStep:
         summary=_text(step.summary),
         status=step.status,
         changed_files=step.changed_files,
+        log=_text(step.log),
+        line=step.line,
     )
     wire.time.FromMilliseconds(round(step.time * 1000))
     return wire
+
+
+def _held(version: "Version") -> pb.FileVersion:
+    sure, unsure = ("present", "doubtful") if version.mode else ("absent", "unknown")
+    return pb.FileVersion(
+        path=bytes_of(version.path),
+        state=unsure if version.doubt else sure,
+        reason=_text(version.doubt),
+        mode=version.mode,
+        sha256=version.digest,
+    )
 
 
 def _version(steps: "Steps", files: "Files", found: "Finding") -> pb.FileVersion:

@@ -27,6 +27,9 @@ class Step:
     status: str
     """As logged: ok, failed, denied, interrupted or unknown."""
     changed_files: int
+    log: str = ""
+    line: int = 0
+    """These two say where the logs have it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +100,12 @@ class HistoryCalls(RecoveryCalls):
         pages = self._parts(self._stub(HistoryServiceStub).ListFileVersions, request)
         return [_version(version, None) for page in pages for version in page.versions]
 
+    def files_before(self, id: str, step: int) -> list[FileVersion]:
+        """Each file that the replay ever held, as `step` found it. No step, size or content."""
+        request = pb.ListFilesBeforeRequest(id=id, step=step)
+        pages = self._parts(self._stub(HistoryServiceStub).ListFilesBefore, request)
+        return [_version(file, None) for page in pages for file in page.files]
+
     def read_file(
         self, id: str, path: StrPath, *, step: int | None = None, before: datetime | None = None
     ) -> FileVersion:
@@ -124,6 +133,8 @@ def _step(wire: pb.HistoryStep) -> Step:
         summary=wire.summary,
         status=wire.status,
         changed_files=wire.changed_files,
+        log=wire.log,
+        line=wire.line,
     )
 
 

@@ -26,6 +26,8 @@ class Step:
     summary: str
     status: str
     changed_files: int
+    log: str
+    line: int
 
 
 class Steps:
@@ -49,7 +51,8 @@ class Steps:
             one_line(_words(event), 200) or self._relative(head.path) or ", ".join(changed[:3])
         )
         tool, status = head.kind.__name__, event.status.value
-        return Step(number, head.time, event.session, tool, summary, status, len(changed))
+        place = event.log, event.line
+        return Step(number, head.time, event.session, tool, summary, status, len(changed), *place)
 
     def require(self, number: int) -> None:
         if number not in self.numbers:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1areplaybox/v1/history.proto\x12\x0creplaybox.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"/\n\x10ListStepsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\"=\n\x11ListStepsResponse\x12(\n\x05steps\x18\x01 \x03(\x0b\x32\x19.replaybox.v1.HistoryStep\"\x9e\x01\n\x0bHistoryStep\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12\x0e\n\x06status\x18\x06 \x01(\t\x12\x15\n\rchanged_files\x18\x07 \x01(\x03\"Z\n\x10\x44iffStepsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05\x66irst\x18\x02 \x01(\x03\x12\x11\n\x04last\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07session\x18\x04 \x01(\tB\x07\n\x05_last\"\xa7\x01\n\x11\x44iffStepsResponse\x12\'\n\x04step\x18\x01 \x01(\x0b\x32\x19.replaybox.v1.HistoryStep\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\x0c\x12\x0e\n\x06output\x18\x03 \x01(\x0c\x12\r\n\x05patch\x18\x04 \x01(\x0c\x12\x0f\n\x07touched\x18\x05 \x03(\x0c\x12\x16\n\x0eother_sessions\x18\x06 \x03(\t\x12\x10\n\x08warnings\x18\x07 \x03(\t\"_\n\x17ListFileVersionsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12*\n\x06\x62\x65\x66ore\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"G\n\x18ListFileVersionsResponse\x12+\n\x08versions\x18\x01 \x03(\x0b\x32\x19.replaybox.v1.FileVersion\"z\n\x16ReadFileVersionRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12\x11\n\x04step\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12*\n\x06\x62\x65\x66ore\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x07\n\x05_step\"S\n\x17ReadFileVersionResponse\x12*\n\x07version\x18\x01 \x01(\x0b\x32\x19.replaybox.v1.FileVersion\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x9d\x01\n\x0b\x46ileVersion\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\'\n\x04step\x18\x02 \x01(\x0b\x32\x19.replaybox.v1.HistoryStep\x12\r\n\x05state\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0c\n\x04mode\x18\x05 \x01(\r\x12\x0e\n\x06sha256\x18\x06 \x01(\t\x12\x0c\n\x04size\x18\x07 \x01(\x03\x12\x0c\n\x04loss\x18\x08 \x01(\t2\xf7\x02\n\x0eHistoryService\x12N\n\tListSteps\x12\x1e.replaybox.v1.ListStepsRequest\x1a\x1f.replaybox.v1.ListStepsResponse0\x01\x12N\n\tDiffSteps\x12\x1e.replaybox.v1.DiffStepsRequest\x1a\x1f.replaybox.v1.DiffStepsResponse0\x01\x12\x63\n\x10ListFileVersions\x12%.replaybox.v1.ListFileVersionsRequest\x1a&.replaybox.v1.ListFileVersionsResponse0\x01\x12`\n\x0fReadFileVersion\x12$.replaybox.v1.ReadFileVersionRequest\x1a%.replaybox.v1.ReadFileVersionResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1areplaybox/v1/history.proto\x12\x0creplaybox.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"/\n\x10ListStepsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\"=\n\x11ListStepsResponse\x12(\n\x05steps\x18\x01 \x03(\x0b\x32\x19.replaybox.v1.HistoryStep\"\xb9\x01\n\x0bHistoryStep\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12\x0e\n\x06status\x18\x06 \x01(\t\x12\x15\n\rchanged_files\x18\x07 \x01(\x03\x12\x0b\n\x03log\x18\x08 \x01(\t\x12\x0c\n\x04line\x18\t \x01(\x03\"Z\n\x10\x44iffStepsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05\x66irst\x18\x02 \x01(\x03\x12\x11\n\x04last\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07session\x18\x04 \x01(\tB\x07\n\x05_last\"\xa7\x01\n\x11\x44iffStepsResponse\x12\'\n\x04step\x18\x01 \x01(\x0b\x32\x19.replaybox.v1.HistoryStep\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\x0c\x12\x0e\n\x06output\x18\x03 \x01(\x0c\x12\r\n\x05patch\x18\x04 \x01(\x0c\x12\x0f\n\x07touched\x18\x05 \x03(\x0c\x12\x16\n\x0eother_sessions\x18\x06 \x03(\t\x12\x10\n\x08warnings\x18\x07 \x03(\t\"_\n\x17ListFileVersionsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12*\n\x06\x62\x65\x66ore\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"G\n\x18ListFileVersionsResponse\x12+\n\x08versions\x18\x01 \x03(\x0b\x32\x19.replaybox.v1.FileVersion\"2\n\x16ListFilesBeforeRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\x03\"C\n\x17ListFilesBeforeResponse\x12(\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x19.replaybox.v1.FileVersion\"z\n\x16ReadFileVersionRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12\x11\n\x04step\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12*\n\x06\x62\x65\x66ore\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x07\n\x05_step\"S\n\x17ReadFileVersionResponse\x12*\n\x07version\x18\x01 \x01(\x0b\x32\x19.replaybox.v1.FileVersion\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x9d\x01\n\x0b\x46ileVersion\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\'\n\x04step\x18\x02 \x01(\x0b\x32\x19.replaybox.v1.HistoryStep\x12\r\n\x05state\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0c\n\x04mode\x18\x05 \x01(\r\x12\x0e\n\x06sha256\x18\x06 \x01(\t\x12\x0c\n\x04size\x18\x07 \x01(\x03\x12\x0c\n\x04loss\x18\x08 \x01(\t2\xd9\x03\n\x0eHistoryService\x12N\n\tListSteps\x12\x1e.replaybox.v1.ListStepsRequest\x1a\x1f.replaybox.v1.ListStepsResponse0\x01\x12N\n\tDiffSteps\x12\x1e.replaybox.v1.DiffStepsRequest\x1a\x1f.replaybox.v1.DiffStepsResponse0\x01\x12\x63\n\x10ListFileVersions\x12%.replaybox.v1.ListFileVersionsRequest\x1a&.replaybox.v1.ListFileVersionsResponse0\x01\x12`\n\x0fReadFileVersion\x12$.replaybox.v1.ReadFileVersionRequest\x1a%.replaybox.v1.ReadFileVersionResponse0\x01\x12`\n\x0fListFilesBefore\x12$.replaybox.v1.ListFilesBeforeRequest\x1a%.replaybox.v1.ListFilesBeforeResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,21 +37,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTSTEPSRESPONSE']._serialized_start=126
   _globals['_LISTSTEPSRESPONSE']._serialized_end=187
   _globals['_HISTORYSTEP']._serialized_start=190
-  _globals['_HISTORYSTEP']._serialized_end=348
-  _globals['_DIFFSTEPSREQUEST']._serialized_start=350
-  _globals['_DIFFSTEPSREQUEST']._serialized_end=440
-  _globals['_DIFFSTEPSRESPONSE']._serialized_start=443
-  _globals['_DIFFSTEPSRESPONSE']._serialized_end=610
-  _globals['_LISTFILEVERSIONSREQUEST']._serialized_start=612
-  _globals['_LISTFILEVERSIONSREQUEST']._serialized_end=707
-  _globals['_LISTFILEVERSIONSRESPONSE']._serialized_start=709
-  _globals['_LISTFILEVERSIONSRESPONSE']._serialized_end=780
-  _globals['_READFILEVERSIONREQUEST']._serialized_start=782
-  _globals['_READFILEVERSIONREQUEST']._serialized_end=904
-  _globals['_READFILEVERSIONRESPONSE']._serialized_start=906
-  _globals['_READFILEVERSIONRESPONSE']._serialized_end=989
-  _globals['_FILEVERSION']._serialized_start=992
-  _globals['_FILEVERSION']._serialized_end=1149
-  _globals['_HISTORYSERVICE']._serialized_start=1152
-  _globals['_HISTORYSERVICE']._serialized_end=1527
+  _globals['_HISTORYSTEP']._serialized_end=375
+  _globals['_DIFFSTEPSREQUEST']._serialized_start=377
+  _globals['_DIFFSTEPSREQUEST']._serialized_end=467
+  _globals['_DIFFSTEPSRESPONSE']._serialized_start=470
+  _globals['_DIFFSTEPSRESPONSE']._serialized_end=637
+  _globals['_LISTFILEVERSIONSREQUEST']._serialized_start=639
+  _globals['_LISTFILEVERSIONSREQUEST']._serialized_end=734
+  _globals['_LISTFILEVERSIONSRESPONSE']._serialized_start=736
+  _globals['_LISTFILEVERSIONSRESPONSE']._serialized_end=807
+  _globals['_LISTFILESBEFOREREQUEST']._serialized_start=809
+  _globals['_LISTFILESBEFOREREQUEST']._serialized_end=859
+  _globals['_LISTFILESBEFORERESPONSE']._serialized_start=861
+  _globals['_LISTFILESBEFORERESPONSE']._serialized_end=928
+  _globals['_READFILEVERSIONREQUEST']._serialized_start=930
+  _globals['_READFILEVERSIONREQUEST']._serialized_end=1052
+  _globals['_READFILEVERSIONRESPONSE']._serialized_start=1054
+  _globals['_READFILEVERSIONRESPONSE']._serialized_end=1137
+  _globals['_FILEVERSION']._serialized_start=1140
+  _globals['_FILEVERSION']._serialized_end=1297
+  _globals['_HISTORYSERVICE']._serialized_start=1300
+  _globals['_HISTORYSERVICE']._serialized_end=1773
 # @@protoc_insertion_point(module_scope)

@@ -82,6 +82,8 @@ class HistoryStep(_message.Message):
     SUMMARY_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     CHANGED_FILES_FIELD_NUMBER: _builtins.int
+    LOG_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 0, over all the sessions of the project."""
     session: _builtins.str
@@ -94,6 +96,10 @@ class HistoryStep(_message.Message):
     """How the log says it ended: ok, failed, denied, interrupted or unknown."""
     changed_files: _builtins.int
     """How many files it changed in the replay."""
+    log: _builtins.str
+    """The log that holds it, by the name that it was sent under."""
+    line: _builtins.int
+    """Its line there, counted from 1."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When it began."""
@@ -108,10 +114,12 @@ class HistoryStep(_message.Message):
         summary: _builtins.str = ...,
         status: _builtins.str = ...,
         changed_files: _builtins.int = ...,
+        log: _builtins.str = ...,
+        line: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_files", b"changed_files", "number", b"number", "session", b"session", "status", b"status", "summary", b"summary", "time", b"time", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_files", b"changed_files", "line", b"line", "log", b"log", "number", b"number", "session", b"session", "status", b"status", "summary", b"summary", "time", b"time", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -262,6 +270,56 @@ class ListFileVersionsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListFileVersionsResponse: _TypeAlias = ListFileVersionsResponse  # noqa: Y015
+
+@_typing.final
+class ListFilesBeforeRequest(_message.Message):
+    """Which moment to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The recovery."""
+    step: _builtins.int
+    """The files are as this step found them."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        step: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFilesBeforeRequest: _TypeAlias = ListFilesBeforeRequest  # noqa: Y015
+
+@_typing.final
+class ListFilesBeforeResponse(_message.Message):
+    """A page of files."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___FileVersion]:
+        """More of them, in order of path. Only `path`, `state`, `reason`, `mode` and `sha256` are set."""
+
+    def __init__(
+        self,
+        *,
+        files: _abc.Iterable[Global___FileVersion] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFilesBeforeResponse: _TypeAlias = ListFilesBeforeResponse  # noqa: Y015
 
 @_typing.final
 class ReadFileVersionRequest(_message.Message):

@@ -62,6 +62,11 @@ class HistoryServiceStub:
                 request_serializer=replaybox_dot_v1_dot_history__pb2.ReadFileVersionRequest.SerializeToString,
                 response_deserializer=replaybox_dot_v1_dot_history__pb2.ReadFileVersionResponse.FromString,
                 _registered_method=True)
+        self.ListFilesBefore = channel.unary_stream(
+                '/replaybox.v1.HistoryService/ListFilesBefore',
+                request_serializer=replaybox_dot_v1_dot_history__pb2.ListFilesBeforeRequest.SerializeToString,
+                response_deserializer=replaybox_dot_v1_dot_history__pb2.ListFilesBeforeResponse.FromString,
+                _registered_method=True)
 
 
 class HistoryServiceServicer:
@@ -103,6 +108,13 @@ class HistoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListFilesBefore(self, request, context):
+        """Each file that the replay ever held, as it stood just before a step.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_HistoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -125,6 +137,11 @@ def add_HistoryServiceServicer_to_server(servicer, server):
                     servicer.ReadFileVersion,
                     request_deserializer=replaybox_dot_v1_dot_history__pb2.ReadFileVersionRequest.FromString,
                     response_serializer=replaybox_dot_v1_dot_history__pb2.ReadFileVersionResponse.SerializeToString,
+            ),
+            'ListFilesBefore': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListFilesBefore,
+                    request_deserializer=replaybox_dot_v1_dot_history__pb2.ListFilesBeforeRequest.FromString,
+                    response_serializer=replaybox_dot_v1_dot_history__pb2.ListFilesBeforeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -243,6 +260,33 @@ class HistoryService:
             '/replaybox.v1.HistoryService/ReadFileVersion',
             replaybox_dot_v1_dot_history__pb2.ReadFileVersionRequest.SerializeToString,
             replaybox_dot_v1_dot_history__pb2.ReadFileVersionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFilesBefore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/replaybox.v1.HistoryService/ListFilesBefore',
+            replaybox_dot_v1_dot_history__pb2.ListFilesBeforeRequest.SerializeToString,
+            replaybox_dot_v1_dot_history__pb2.ListFilesBeforeResponse.FromString,
             options,
             channel_credentials,
             insecure,

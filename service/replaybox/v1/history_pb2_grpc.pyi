@@ -49,6 +49,8 @@ class HistoryServiceStub:
     """A file's versions, oldest first, under its earlier and later names too."""
     ReadFileVersion: _grpc.UnaryStreamMultiCallable[_history_pb2.ReadFileVersionRequest, _history_pb2.ReadFileVersionResponse]
     """One version of a file."""
+    ListFilesBefore: _grpc.UnaryStreamMultiCallable[_history_pb2.ListFilesBeforeRequest, _history_pb2.ListFilesBeforeResponse]
+    """Each file that the replay ever held, as it stood just before a step."""
 
 @_typing.type_check_only
 class HistoryServiceAsyncStub(HistoryServiceStub):
@@ -71,6 +73,8 @@ class HistoryServiceAsyncStub(HistoryServiceStub):
     """A file's versions, oldest first, under its earlier and later names too."""
     ReadFileVersion: _aio.UnaryStreamMultiCallable[_history_pb2.ReadFileVersionRequest, _history_pb2.ReadFileVersionResponse]  # type: ignore[assignment]
     """One version of a file."""
+    ListFilesBefore: _aio.UnaryStreamMultiCallable[_history_pb2.ListFilesBeforeRequest, _history_pb2.ListFilesBeforeResponse]  # type: ignore[assignment]
+    """Each file that the replay ever held, as it stood just before a step."""
 
 class HistoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Looks into a finished recovery: its steps, their diffs, and each version of a file.
@@ -114,5 +118,13 @@ class HistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_history_pb2.ReadFileVersionResponse], _abc.AsyncIterator[_history_pb2.ReadFileVersionResponse]]:
         """One version of a file."""
+
+    @_abc_1.abstractmethod
+    def ListFilesBefore(
+        self,
+        request: _history_pb2.ListFilesBeforeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_history_pb2.ListFilesBeforeResponse], _abc.AsyncIterator[_history_pb2.ListFilesBeforeResponse]]:
+        """Each file that the replay ever held, as it stood just before a step."""
 
 def add_HistoryServiceServicer_to_server(servicer: HistoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

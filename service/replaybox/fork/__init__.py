@@ -1,0 +1,1 @@
+"""Asks the model again from a step of a recorded session, under the user's own login."""
