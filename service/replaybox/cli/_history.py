@@ -38,7 +38,8 @@ def when(step: Step) -> str:
 
 
 def plain_step(step: Step) -> dict[str, object]:
-    return asdict(step) | {"time": step.time.isoformat(timespec="milliseconds")}
+    fields = {name: value for name, value in asdict(step).items() if name not in ("log", "line")}
+    return fields | {"time": step.time.isoformat(timespec="milliseconds")}
 
 
 def plain_version(file: FileVersion) -> dict[str, object]:

@@ -32,6 +32,8 @@ class Fork:
     instructions: Mapping[str, str]
     """Instruction files, rules, skills and what they import. A name is relative to the project,
     or starts with `~/.claude/`, or is absolute."""
+    replaced_skills: tuple[str, ...] = ()
+    """Where the history has loaded one of these, it gets the text in `instructions`."""
     model: str = ""
     """Empty for the client's default."""
     system: str | None = None
