@@ -99,6 +99,7 @@ def test_no_rpc_tells_another_caller_whether_a_job_or_a_blob_exists(server):
         "SearchSessions": [{"query": "launch"}],
         "GetSessionStats": [{}],
         "Execute": [{"spec": {"argv": [b"cat", b"a.txt"], "recovery_id": job}}],
+        "Work": [{"start": {"recovery_id": job}}],
     }
     for name, method in RPCS.items():
         if "id" in method.input_type.fields_by_name:

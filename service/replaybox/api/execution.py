@@ -64,6 +64,14 @@ class ExecutionService(execution_pb2_grpc.ExecutionServiceServicer):
             incoming = _Incoming(request_iterator)
             yield from _responses(execution.events(incoming.parts(), incoming.request))
 
+    def Work(
+        self, request_iterator: Iterable[pb.WorkRequest], context: grpc.ServicerContext
+    ) -> Iterator[pb.WorkResponse]:
+        with self._call(context) as owner:
+            from replaybox.api.work import serve_work  # slow to import
+
+            yield from serve_work(self._service, owner, iter(request_iterator), context)
+
 
 class _Incoming:
     def __init__(self, messages: Iterable[pb.ExecuteRequest]) -> None:

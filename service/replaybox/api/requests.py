@@ -83,6 +83,8 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
         raise BadInputError(f"Event {min(both)} is given to both --undo and --keep. Drop one.")
     if options.from_checkout and not given.baseline.HasField("tree"):
         raise BadInputError("There is no checkout to start from. Give its folder as the baseline.")
+    if options.rewind_checkout and not (options.from_checkout and options.HasField("cutoff_event")):
+        raise BadInputError("To rewind a checkout, set from_checkout and cutoff_event too.")
     within(len(given.log_gaps), 20, "Gaps in the logs", "Join some.")
     within(max(map(len, given.log_gaps), default=0), 4000, "Characters in a gap", "Shorten it.")
     return Spec(
@@ -104,6 +106,7 @@ def spec(given: recovery_pb2.RecoverySpec) -> Spec:
             undo_no_others=options.undo_no_others or UNSET,
             list_edits=options.list_edits or UNSET,
             from_checkout=options.from_checkout or UNSET,
+            rewind_checkout=options.rewind_checkout or UNSET,
         ),
         untried=_overrides(given.overrides),
         no_bash=given.no_bash,

@@ -15,6 +15,7 @@ from replaybox.client._snapshots_calls import Snapshot
 from replaybox.client._undo_values import Undo, UndoneFile
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery, RestorePoint
+from replaybox.client._work import Ran, Workplace
 from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.core.sessions import (
     Session,
@@ -41,6 +42,7 @@ __all__ = [
     "FileVersion",
     "PathChange",
     "Progress",
+    "Ran",
     "Recovery",
     "RefChange",
     "ReplayboxError",
@@ -60,4 +62,5 @@ __all__ = [
     "UndoneFile",
     "Unpacked",
     "UnreachableCommit",
+    "Workplace",
 ]

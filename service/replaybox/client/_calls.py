@@ -133,6 +133,7 @@ class RecoveryCalls:
         undo_no_others: bool = False,
         list_edits: bool = False,
         from_checkout: bool = False,
+        rewind_checkout: bool = False,
         start: datetime | None = None,
         from_index: int = 0,
         stop_on_halt: bool = False,
@@ -167,8 +168,9 @@ class RecoveryCalls:
 
         `undo_no_others` undoes only the restore points in `undo`, and `list_edits` makes ordinary
         edits restore points too. `from_checkout` says that `baseline` is the project as it is now,
-        so that the result is that folder with accidents undone. A `working` recovery is deleted
-        two days after it was last asked for.
+        so that the result is that folder with accidents undone or, with `rewind_checkout`, as it
+        was before the event `cutoff`. A `working` recovery is deleted two days after it was last
+        asked for.
         """
         if isinstance(source_roots, str) or isinstance(logs_dirs, str):
             raise TypeError("source_roots and logs_dirs are lists of paths")
@@ -221,6 +223,7 @@ class RecoveryCalls:
                 undo_no_others=undo_no_others,
                 list_edits=list_edits,
                 from_checkout=from_checkout,
+                rewind_checkout=rewind_checkout,
             ),
             overrides=_overrides(skip, execute),
             baseline=pb.Baseline(revision=revision, verbatim=verbatim) if inputs.baseline else None,

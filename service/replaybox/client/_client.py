@@ -9,6 +9,7 @@ from replaybox.client._restore import RestoreCalls
 from replaybox.client._sessions import SessionCalls
 from replaybox.client._snapshots_calls import SnapshotCalls
 from replaybox.client._undo import UndoCalls
+from replaybox.client._work import WorkCalls
 
 
 class Client(
@@ -18,6 +19,7 @@ class Client(
     AnalysisCalls,
     RestoreCalls,
     UndoCalls,
+    WorkCalls,
     HistoryCalls,
     PageCalls,
     RecoveryCalls,

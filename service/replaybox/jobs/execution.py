@@ -16,7 +16,7 @@ from dulwich.config import ConfigFile
 
 from replaybox.core.errors import BadInputError, LimitError, SandboxError
 from replaybox.core.execution import Command, Outcome, Sandbox
-from replaybox.core.tree import Entry, Tree, subtree
+from replaybox.core.tree import Content, Entry, Tree, subtree
 from replaybox.git.disarm import disarm
 from replaybox.jobs import execution_tree
 from replaybox.jobs.execution_effects import Effect, Notice, effects
@@ -169,10 +169,7 @@ class Execution:
             )
             toolchain = toolchain or recovery.spec.image
         layout = execution_tree.layout_for(root)
-        before = {f"{root}/{path}": entry for path, entry in project.items()}
-        before[root] = Entry("dir", 0o755)
-        if request.author:
-            before[f"{layout.home}/.gitconfig"] = self._identity(request.author)
+        before = starting_tree(project, root, request.author, self._content)
         after = dict(before)
 
         if root == COPY_ROOT and not toolchain:
@@ -185,24 +182,13 @@ class Execution:
             self._sandbox = service.docker.open(layout, self._content, image=image)
         with closing(self._sandbox) as sandbox:
             self._check()
-            sandbox.apply(before)
-            if ".git/index" in project:
-                _update(after, sandbox.run(Command((*_REFRESH, "-q", "--refresh"), root, 120)))
+            fill(sandbox, after, root)
             seconds = request.seconds or math.inf
             outcome = sandbox.run(
                 Command(request.argv, root, seconds, stdin=request.stdin, on_output=self._output)
             )
-        _update(after, outcome)
+        update(after, outcome)
         return request, before, after, End(outcome, root)
-
-    def _identity(self, author: str) -> Entry:
-        if not (match := re.fullmatch(r"([^<>\n\0]+) <([^<>\n\0]*)>", author)):
-            raise BadInputError("The author is not of the form 'Name <email>'.")
-        config, file = ConfigFile(), io.BytesIO()
-        config.set("user", "name", match[1].encode())
-        config.set("user", "email", match[2].encode())
-        config.write_to_file(file)
-        return Entry("file", 0o644, 0, file.tell(), self._content.put(file.getvalue()))
 
     def _conclude(self, request: Request, before: Tree, after: Tree, end: End) -> Iterator[Event]:
         if end.outcome.left_running:
@@ -215,7 +201,30 @@ class Execution:
         yield end
 
 
-def _update(tree: Tree, outcome: Outcome) -> None:
+def starting_tree(project: Tree, root: str, author: str, content: Content) -> Tree:
+    """The project at `root`, and a home folder in which git knows the author."""
+    tree = {f"{root}/{path}": entry for path, entry in project.items()}
+    tree[root] = Entry("dir", 0o755)
+    if author:
+        if not (match := re.fullmatch(r"([^<>\n\0]+) <([^<>\n\0]*)>", author)):
+            raise BadInputError("The author is not of the form 'Name <email>'.")
+        config, file = ConfigFile(), io.BytesIO()
+        config.set("user", "name", match[1].encode())
+        config.set("user", "email", match[2].encode())
+        config.write_to_file(file)
+        identity = Entry("file", 0o644, 0, file.tell(), content.put(file.getvalue()))
+        tree[f"{execution_tree.layout_for(root).home}/.gitconfig"] = identity
+    return tree
+
+
+def fill(sandbox: Sandbox, tree: Tree, root: str) -> None:
+    """Put `tree` in the sandbox, and update it with what that changes."""
+    sandbox.apply(tree)
+    if f"{root}/.git/index" in tree:
+        update(tree, sandbox.run(Command((*_REFRESH, "-q", "--refresh"), root, 120)))
+
+
+def update(tree: Tree, outcome: Outcome) -> None:
     for path, entry in outcome.changes.items():
         if entry is None:
             tree.pop(path, None)

@@ -4,6 +4,7 @@ The logs are replayed from the commit at which they begin. What the checkout lac
 is one more restore point, numbered after the last event.
 """
 
+import re
 from collections.abc import Collection, Mapping
 
 from replaybox.core.tree import Entry, Tree
@@ -23,6 +24,7 @@ from replaybox.replay.state.points import Sign
 from replaybox.replay.state.survivor import is_stash
 
 _AS_IT_IS = FileRecord(-1, "as it is in the checkout", "baseline")
+_MOVES = re.compile(r"\b(mv|rename|Move-Item)\b")
 _SLACK = 2  # seconds between git's clock and the log's
 _MAX_NEWER = 500  # commits that are searched for lines which the checkout's files lack
 
@@ -50,6 +52,40 @@ def start_from(context: ReplayContext, work: Work, tree: Tree) -> None:
                 space.place(path, None)
     for path in space.files(state.root):
         context.ledger.changed(path, _AS_IT_IS, EVERYTHING)
+
+
+def weigh_by_age(context: ReplayContext, work: Work) -> None:
+    """At a cutoff: a file that the checkout has had since before it was so then, unless moved."""
+    space, root, heads = context.space, context.state.root, context.timeline.heads
+    stop, checkout = context.events.stop, work.moment(context.state.baseline.checkout).tree
+    then = heads[stop].time if stop < len(heads) else context.timeline[stop - 1].ended
+    commands = [text for at, text in context.clues.commands.items() if at >= stop]
+    moves = any(_MOVES.search(text) for text in commands)
+    gone = {space.tree[p].digest for p in space.files(root) if moves and p not in checkout}
+    repository = context.repository()
+    logged, unknown = {head.path for head in heads}, []
+    for path in work.files(checkout):
+        entry, record = checkout[path], context.ledger.records.get(path)
+        modified = entry.mtime_ns / 1e9
+        if modified >= then:
+            name = path.rpartition("/")[2]
+            if not (space.kind(path) or path in logged or any(name in c for c in commands)):
+                unknown.append(context.name(path))
+        elif entry.size and entry.digest in gone:  # a move keeps the time
+            tracked = repository and repository.lookup(repository.head(), path)
+            if record == _AS_IT_IS and not tracked:
+                space.place(path, None)
+                context.ledger.forget(path)
+        elif modified >= heads[0].time and (record is None or record.ended <= modified + _SLACK):
+            space.place(path, entry)
+            context.ledger.forget(path)
+            context.ledger.changed(path, _AS_IT_IS, EVERYTHING)
+    if unknown:
+        names = ", ".join(sorted(unknown)[:5]) + (" and others" if len(unknown) > 5 else "")
+        context.remark(
+            f"Left out, since the checkout has only a later version and no log has any: {names}.",
+            asks=True,
+        )
 
 
 def _rewind(context: ReplayContext, repository: Repository, began: float) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Tree
-from replaybox.replay.checkout import Checkout
+from replaybox.replay.checkout import Checkout, weigh_by_age
 from replaybox.replay.files.record import EVERYTHING
 from replaybox.replay.loss.judge import Judged
 from replaybox.replay.loss.measure import RestorePoints
@@ -39,6 +39,9 @@ def conclude(replay: ReplayContext) -> Ending:
         return Ending(replay, state.position)
     context = copy_of(replay)
     points = RestorePoints(context)
+    if options.rewind_checkout:
+        weigh_by_age(context, points.work)
+        return Ending(context, state.position)
     points.review(state.position)
     judged = points.judged()
     repairs = {one.point.event: repairs_of(points.work, one) for one in judged}

@@ -21,6 +21,176 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class WorkRequest(_message.Message):
+    """One step of a piece of work."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    FINISH_FIELD_NUMBER: _builtins.int
+    finish: _builtins.bool
+    """Asks for the project as it now is, and ends the call."""
+    @_builtins.property
+    def start(self) -> Global___WorkStart:
+        """Makes the copy. First, and once."""
+
+    @_builtins.property
+    def command(self) -> Global___WorkCommand:
+        """Runs a command in the project's folder, or in / if that is gone."""
+
+    def __init__(
+        self,
+        *,
+        start: Global___WorkStart | None = ...,
+        command: Global___WorkCommand | None = ...,
+        finish: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "finish", b"finish", "start", b"start", "step", b"step"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "finish", b"finish", "start", b"start", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["start", "command", "finish"]  # noqa: Y015
+    _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
+
+Global___WorkRequest: _TypeAlias = WorkRequest  # noqa: Y015
+
+@_typing.final
+class WorkStart(_message.Message):
+    """What to work on. The image is the recovery's, and programs are fetched if it fetched them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class VersionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    RECOVERY_ID_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    recovery_id: _builtins.str
+    """The recovery's id, or a unique prefix."""
+    author: _builtins.str
+    """As in `ExecutionSpec`."""
+    @_builtins.property
+    def versions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For a program that is fetched, by its name: the release to prefer."""
+
+    def __init__(
+        self,
+        *,
+        recovery_id: _builtins.str = ...,
+        author: _builtins.str = ...,
+        versions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "recovery_id", b"recovery_id", "versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkStart: _TypeAlias = WorkStart  # noqa: Y015
+
+@_typing.final
+class WorkCommand(_message.Message):
+    """One command of a piece of work."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARGV_FIELD_NUMBER: _builtins.int
+    STDIN_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    PROGRAMS_FIELD_NUMBER: _builtins.int
+    stdin: _builtins.bytes
+    """Its standard input."""
+    @_builtins.property
+    def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The program and its arguments."""
+
+    @_builtins.property
+    def timeout(self) -> _duration_pb2.Duration:
+        """As in `ExecutionSpec`."""
+
+    @_builtins.property
+    def programs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Programs to fetch and put on its PATH. Ignored unless the recovery had `fetch_tools`."""
+
+    def __init__(
+        self,
+        *,
+        argv: _abc.Iterable[_builtins.bytes] | None = ...,
+        stdin: _builtins.bytes = ...,
+        timeout: _duration_pb2.Duration | None = ...,
+        programs: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["timeout", b"timeout"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "programs", b"programs", "stdin", b"stdin", "timeout", b"timeout"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkCommand: _TypeAlias = WorkCommand  # noqa: Y015
+
+@_typing.final
+class WorkResponse(_message.Message):
+    """One step of an answer. Ignore kinds that you do not know."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NOTICE_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    TREE_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    notice: _builtins.str
+    """News for a person."""
+    output: _builtins.bytes
+    """A command's standard output and error, interleaved. Past 1 MiB, the middle is left out."""
+    notes: _builtins.bytes
+    """What the command appended to /run/replaybox/notes."""
+    tree: _builtins.bytes
+    """More of the project, as a gzipped tar in which git runs nothing."""
+    @_builtins.property
+    def end(self) -> Global___ExecutionEnd:
+        """The request has been served."""
+
+    def __init__(
+        self,
+        *,
+        notice: _builtins.str = ...,
+        output: _builtins.bytes = ...,
+        notes: _builtins.bytes = ...,
+        tree: _builtins.bytes = ...,
+        end: Global___ExecutionEnd | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "event", b"event", "notes", b"notes", "notice", b"notice", "output", b"output", "tree", b"tree"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "event", b"event", "notes", b"notes", "notice", b"notice", "output", b"output", "tree", b"tree"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["notice", "output", "notes", "tree", "end"]  # noqa: Y015
+    _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
+
+Global___WorkResponse: _TypeAlias = WorkResponse  # noqa: Y015
+
+@_typing.final
 class ExecuteRequest(_message.Message):
     """One step of a request."""
 

@@ -40,6 +40,11 @@ class ExecutionServiceStub:
                 request_serializer=replaybox_dot_v1_dot_execution__pb2.ExecuteRequest.SerializeToString,
                 response_deserializer=replaybox_dot_v1_dot_execution__pb2.ExecuteResponse.FromString,
                 _registered_method=True)
+        self.Work = channel.stream_stream(
+                '/replaybox.v1.ExecutionService/Work',
+                request_serializer=replaybox_dot_v1_dot_execution__pb2.WorkRequest.SerializeToString,
+                response_deserializer=replaybox_dot_v1_dot_execution__pb2.WorkResponse.FromString,
+                _registered_method=True)
 
 
 class ExecutionServiceServicer:
@@ -61,6 +66,18 @@ class ExecutionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Work(self, request_iterator, context):
+        """Runs commands one after another in one container, on a copy of a recovery's result at its
+        original path. Send `start`, any number of `command`s, and `finish` if the tree is wanted.
+        The answer to each ends with an `end`. As with Execute, nothing outlives the call, which is
+        cancelled after two hours.
+
+        Errors: as for Execute.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExecutionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -68,6 +85,11 @@ def add_ExecutionServiceServicer_to_server(servicer, server):
                     servicer.Execute,
                     request_deserializer=replaybox_dot_v1_dot_execution__pb2.ExecuteRequest.FromString,
                     response_serializer=replaybox_dot_v1_dot_execution__pb2.ExecuteResponse.SerializeToString,
+            ),
+            'Work': grpc.stream_stream_rpc_method_handler(
+                    servicer.Work,
+                    request_deserializer=replaybox_dot_v1_dot_execution__pb2.WorkRequest.FromString,
+                    response_serializer=replaybox_dot_v1_dot_execution__pb2.WorkResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -98,6 +120,33 @@ class ExecutionService:
             '/replaybox.v1.ExecutionService/Execute',
             replaybox_dot_v1_dot_execution__pb2.ExecuteRequest.SerializeToString,
             replaybox_dot_v1_dot_execution__pb2.ExecuteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Work(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/replaybox.v1.ExecutionService/Work',
+            replaybox_dot_v1_dot_execution__pb2.WorkRequest.SerializeToString,
+            replaybox_dot_v1_dot_execution__pb2.WorkResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,6 +44,14 @@ class ExecutionServiceStub:
     Errors: INVALID_ARGUMENT; NOT_FOUND or FAILED_PRECONDITION for the recovery to start from;
     RESOURCE_EXHAUSTED for too large a copy or too long a queue; UNAVAILABLE if Docker fails.
     """
+    Work: _grpc.StreamStreamMultiCallable[_execution_pb2.WorkRequest, _execution_pb2.WorkResponse]
+    """Runs commands one after another in one container, on a copy of a recovery's result at its
+    original path. Send `start`, any number of `command`s, and `finish` if the tree is wanted.
+    The answer to each ends with an `end`. As with Execute, nothing outlives the call, which is
+    cancelled after two hours.
+
+    Errors: as for Execute.
+    """
 
 @_typing.type_check_only
 class ExecutionServiceAsyncStub(ExecutionServiceStub):
@@ -60,6 +68,14 @@ class ExecutionServiceAsyncStub(ExecutionServiceStub):
 
     Errors: INVALID_ARGUMENT; NOT_FOUND or FAILED_PRECONDITION for the recovery to start from;
     RESOURCE_EXHAUSTED for too large a copy or too long a queue; UNAVAILABLE if Docker fails.
+    """
+    Work: _aio.StreamStreamMultiCallable[_execution_pb2.WorkRequest, _execution_pb2.WorkResponse]  # type: ignore[assignment]
+    """Runs commands one after another in one container, on a copy of a recovery's result at its
+    original path. Send `start`, any number of `command`s, and `finish` if the tree is wanted.
+    The answer to each ends with an `end`. As with Execute, nothing outlives the call, which is
+    cancelled after two hours.
+
+    Errors: as for Execute.
     """
 
 class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -80,6 +96,20 @@ class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
 
         Errors: INVALID_ARGUMENT; NOT_FOUND or FAILED_PRECONDITION for the recovery to start from;
         RESOURCE_EXHAUSTED for too large a copy or too long a queue; UNAVAILABLE if Docker fails.
+        """
+
+    @_abc_1.abstractmethod
+    def Work(
+        self,
+        request_iterator: _MaybeAsyncIterator[_execution_pb2.WorkRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_execution_pb2.WorkResponse], _abc.AsyncIterator[_execution_pb2.WorkResponse]]:
+        """Runs commands one after another in one container, on a copy of a recovery's result at its
+        original path. Send `start`, any number of `command`s, and `finish` if the tree is wanted.
+        The answer to each ends with an `end`. As with Execute, nothing outlives the call, which is
+        cancelled after two hours.
+
+        Errors: as for Execute.
         """
 
 def add_ExecutionServiceServicer_to_server(servicer: ExecutionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

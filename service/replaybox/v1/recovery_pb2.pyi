@@ -462,6 +462,7 @@ class ReplayOptions(_message.Message):
     UNDO_NO_OTHERS_FIELD_NUMBER: _builtins.int
     LIST_EDITS_FIELD_NUMBER: _builtins.int
     FROM_CHECKOUT_FIELD_NUMBER: _builtins.int
+    REWIND_CHECKOUT_FIELD_NUMBER: _builtins.int
     author: _builtins.str
     """"Name <email>" for commits, chosen on purpose."""
     default_author: _builtins.str
@@ -488,6 +489,8 @@ class ReplayOptions(_message.Message):
     """The baseline, which must be a tree, is the project as it is now. The result is that tree with
     accidents undone, and with dropped commits under new refs.
     """
+    rewind_checkout: _builtins.bool
+    """With `from_checkout` and `cutoff_event`: the result is that tree as it was before the event."""
     @_builtins.property
     def cutoff_time(self) -> _timestamp_pb2.Timestamp:
         """Drop events at or after this time."""
@@ -523,10 +526,11 @@ class ReplayOptions(_message.Message):
         undo_no_others: _builtins.bool = ...,
         list_edits: _builtins.bool = ...,
         from_checkout: _builtins.bool = ...,
+        rewind_checkout: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cutoff_event", b"_cutoff_event", "cutoff_event", b"cutoff_event", "cutoff_time", b"cutoff_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff_event", b"_cutoff_event", "author", b"author", "cutoff_event", b"cutoff_event", "cutoff_time", b"cutoff_time", "default_author", b"default_author", "from_checkout", b"from_checkout", "from_index", b"from_index", "ignore_loss", b"ignore_loss", "keep", b"keep", "list_edits", b"list_edits", "start_time", b"start_time", "stop_on_halt", b"stop_on_halt", "strict", b"strict", "strict_reads", b"strict_reads", "undo", b"undo", "undo_no_others", b"undo_no_others", "zone_hint", b"zone_hint"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff_event", b"_cutoff_event", "author", b"author", "cutoff_event", b"cutoff_event", "cutoff_time", b"cutoff_time", "default_author", b"default_author", "from_checkout", b"from_checkout", "from_index", b"from_index", "ignore_loss", b"ignore_loss", "keep", b"keep", "list_edits", b"list_edits", "rewind_checkout", b"rewind_checkout", "start_time", b"start_time", "stop_on_halt", b"stop_on_halt", "strict", b"strict", "strict_reads", b"strict_reads", "undo", b"undo", "undo_no_others", b"undo_no_others", "zone_hint", b"zone_hint"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cutoff_event: _TypeAlias = _typing.Literal["cutoff_event"]  # noqa: Y015
     _WhichOneofArgType__cutoff_event: _TypeAlias = _typing.Literal["_cutoff_event", b"_cutoff_event"]  # noqa: Y015

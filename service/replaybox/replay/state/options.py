@@ -29,6 +29,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     undo_no_others: bool | UnsetType = UNSET
     list_edits: bool | UnsetType = UNSET  # ordinary edits are restore points too
     from_checkout: bool | UnsetType = UNSET  # the baseline is the project as it is now
+    rewind_checkout: bool | UnsetType = UNSET  # and is wanted as it was at the cutoff
 
 
 @dataclass(frozen=True)
