@@ -79,7 +79,9 @@ def edit_notebook(given: Input) -> str:
     if at < 0 and (name or mode != "insert"):
         raise ValueError(f"The notebook has no cell {name}.")
     if mode == "insert":
-        cells.insert(at := at + 1, {"cell_type": "code", "id": uuid.uuid4().hex[:8], "metadata": {}})
+        cells.insert(
+            at := at + 1, {"cell_type": "code", "id": uuid.uuid4().hex[:8], "metadata": {}}
+        )
     cell = cells.pop(at)
     if mode != "delete":
         cell = {key: cell[key] for key in cell if key not in ("outputs", "execution_count")}
@@ -120,7 +122,9 @@ def grep(given: Input) -> str:
     words += (flag for flag in ("-i", "-o") if given.get(flag))
     words += ["-U", "--multiline-dotall"] if given.get("multiline") else []
     skipped, most = int(given.get("offset", 0)), int(given.get("head_limit", _MATCHES))
-    return _ripgrep([*words, "-e", given["pattern"]], _path(given.get("path") or "."), skipped, most)
+    return _ripgrep(
+        [*words, "-e", given["pattern"]], _path(given.get("path") or "."), skipped, most
+    )
 
 
 if __name__ == "__main__":

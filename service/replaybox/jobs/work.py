@@ -76,7 +76,9 @@ class Work:
 
     def tarball(self) -> Iterator[bytes]:
         tree, disabled = disarm(subtree(self._tree, self.root), self._content)
-        self.notices += (f"Disabled in the copy: {one['path']} ({one['what']})." for one in disabled)
+        self.notices += (
+            f"Disabled in the copy: {one['path']} ({one['what']})." for one in disabled
+        )
         return tarball(tree, self._content, gzip=True)
 
     def stop(self) -> None:
