@@ -211,6 +211,15 @@ def test_tracked_files_are_kept_though_ignored(project, settled, setup):
     assert ignored(project.take()) == {"node_modules/other/index.js"}
 
 
+def test_an_untracked_secret_counts_as_ignored_with_no_rule(project, settled):
+    project.write("chart/secrets.yaml")
+    project.commit()
+    for path in (".env", "keys/id_rsa", ".env.example"):
+        project.write(path)
+    project.write("talk.key", bytes(policy.LEAST))
+    assert ignored(project.take()) == {".env", "keys/id_rsa"}
+
+
 def test_what_is_left_out_is_named(project, settled, monkeypatch):
     monkeypatch.setattr(policy, "LARGEST", (5000, 1000, 10**6))
     project.write(".gitignore", ".env\n*.db\ndata/\n.claude/\ndist/\n")

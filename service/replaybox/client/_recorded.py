@@ -128,8 +128,8 @@ class Recordings:
         left_out = {left for one in own for left in one.snapshot.left_out}
         if unsent := sorted({path for path, why in left_out if why == "unsent"} - withheld):
             yield (
-                f"The server's snapshots lack {listed_names(unsent)}, as git ignores them. The "
-                "machine that took them kept them."
+                f"The server's snapshots lack {listed_names(unsent)}, as they are ignored or "
+                "secret. The machine that took them kept them."
             )
 
 

@@ -11,7 +11,7 @@ from dulwich.ignore import IgnoreFilter
 
 from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._upload import Uploader
-from replaybox.core.secret_files import is_secret_file
+from replaybox.core.secret_names import is_secret_file
 from replaybox.local.editors import Save, read_history
 from replaybox.local.errors import reading
 from replaybox.logs.ignore_rules import logged_rules

@@ -6,21 +6,9 @@ from collections.abc import Callable
 import re2
 
 from replaybox.core.redact import KEY_SHAPES
+from replaybox.core.secret_names import DATA, is_sample, is_secret_file
 
-_DATA = r"json|ya?ml|toml|ini|conf|cfg|properties|txt|xml|csv|env"
-_SECRET_NAME = re.compile(
-    rf"""(?:^|/)(?:
-        \.env(?:[._-][^/]*)? | [^/]+\.env | \.dev\.vars | id_(?:rsa|dsa|ecdsa|ed25519)(?:_\w+)?
-        | [._]netrc | \.pgpass | \.pypirc | \.htpasswd | \.git-credentials | kubeconfig
-        | [^/]+\.(?:key|p12|pfx|jks|keystore|ppk|kdbx|tfstate(?:\.backup)?)
-        | (?:[^/]*[._-])?(?:creds?|credentials?|secrets?|passwords|service[_-]?account)
-          (?:[._-][^/]*)?\.(?:{_DATA})
-        | \.?(?:creds|credentials|secrets?) | \.?token(?:\.json|\.txt)?
-    )$""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_SAMPLE = re.compile(r"[._/-](?:example|sample|template|dist|defaults?|schema)\b[^/]*$", re.I)
-_SETTINGS = re.compile(rf"\.(?:{_DATA}|sh|tfvars)$|(?:^|/)\.?[^./]+$", re.IGNORECASE)
+_SETTINGS = re.compile(rf"\.(?:{DATA}|sh|tfvars)$|(?:^|/)\.?[^./]+$", re.IGNORECASE)
 _TESTS = re.compile(r"(?:^|[/._-])(?:tests?|spec|fixtures?|testdata)[/._-]", re.IGNORECASE)
 
 _NAMED = (
@@ -47,15 +35,10 @@ _SURE_PREFIXES = (
 _NO_WORD = re.compile(rb"[0-9!@#%&*]")
 
 
-def is_secret_file(path: str) -> bool:
-    """Whether files of this name exist to hold secrets."""
-    return bool(_SECRET_NAME.search(path)) and not _SAMPLE.search(f"/{path}")
-
-
 def find_secrets(path: str, data: bytes, *, loosely: bool = False) -> set[bytes]:
     """Keys, and literal passwords. A plain word, or a test's password, counts only `loosely`."""
     found = {match[0] for match in _KEYS.finditer(data) if _is_key(match[0])}
-    if loosely or not (_TESTS.search(path) or _SAMPLE.search(f"/{path}")):
+    if loosely or not (_TESTS.search(path) or is_sample(path)):
         for rule in (_QUOTED, _BARE) if _SETTINGS.search(path) else (_QUOTED,):
             values = (match[match.lastindex] for match in rule.finditer(data))
             literal = (value for value in values if not _NO_LITERAL.search(value))

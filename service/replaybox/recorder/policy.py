@@ -5,6 +5,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
+from replaybox.core.secret_names import is_secret_file
+
 WORK, IGNORED, GIT = range(3)
 
 # Each path costs at least LEAST, so that a budget bounds their number too.
@@ -52,7 +54,7 @@ def is_marked(names: Collection[str]) -> bool:
 
 def cost(name: str, size: int) -> int:
     """Settings are kept whatever else has used up the budget."""
-    settings = size < LEAST and (name.startswith(".env") or name.endswith(".env"))
+    settings = size < LEAST and (name.startswith(".env") or is_secret_file(name))
     return 0 if settings else max(size, LEAST)
 
 

@@ -11,6 +11,7 @@ from hashlib import sha256
 from operator import attrgetter, sub
 from typing import NamedTuple
 
+from replaybox.core.secret_names import is_secret_file
 from replaybox.recorder import policy
 from replaybox.recorder.gitdir import Repository, read_small
 from replaybox.recorder.ignore import Rules
@@ -245,7 +246,7 @@ class Scan:
             is_dir = stat.S_ISDIR(mode)
             if place.standing >= GIT and not is_dir and policy.is_passing(name):
                 continue
-            standing, ignored, asked = _judge(place, path, name, is_dir)
+            standing, ignored, asked = _judge(place, path, name, found)
             index = place.repository.version if asked else index
             budget, flag = _budget(place, ignored), IGNORED * ignored
             why = ""
@@ -396,8 +397,9 @@ def _borrows(place: _Place, names: list[str]) -> bool:
     )
 
 
-def _judge(place: _Place, path: str, name: str, is_dir: bool) -> tuple[int, bool, bool]:
+def _judge(place: _Place, path: str, name: str, found: os.stat_result) -> tuple[int, bool, bool]:
     """A path's standing, whether it is ignored, and whether git's index had a say."""
+    is_dir = stat.S_ISDIR(found.st_mode)
     if place.standing >= GIT:
         objects = is_dir and name == "objects" and os.path.lexists(f"{place.source}/HEAD")
         objects = objects and not any(part in path for part in ("/refs/", "/logs/"))
@@ -409,7 +411,8 @@ def _judge(place: _Place, path: str, name: str, is_dir: bool) -> tuple[int, bool
     if place.ignored:
         return IN_HIDDEN, True, False
     cache = is_dir and name in policy.CACHES
-    if place.standing == PARTLY or cache or place.rules.ignores(path, is_dir):
+    secret = not is_dir and found.st_size < policy.LEAST and is_secret_file(name)
+    if place.standing == PARTLY or cache or secret or place.rules.ignores(path, is_dir):
         return (PARTLY, False, True) if place.repository.tracks(path) else (HIDDEN, True, True)
     return PLAIN, False, False
 

@@ -18,7 +18,7 @@ WHY = {
     "limit": "the project is too large to keep whole",
     "unreadable": "it could not be read",
     "changing": "it kept changing while it was read",
-    "unsent": "git ignores it, so it was not sent to the server",
+    "unsent": "it is ignored or secret, so it was not sent to the server",
     "elsewhere": "git keeps it outside the project",
 }
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from replaybox.core.objects import object_id
-from replaybox.core.secret_files import is_secret_file
+from replaybox.core.secret_names import is_secret_file
 from replaybox.logs.events import Absence, Bash, Edit, Write
 from replaybox.logs.relations import CLIENT_WORKTREE
 from replaybox.replay.evidence.healer import Healer

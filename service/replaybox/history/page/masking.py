@@ -8,7 +8,7 @@ from typing import Any
 import re2
 
 from replaybox.core.redact import redact
-from replaybox.core.secret_files import is_secret_file
+from replaybox.core.secret_names import is_secret_file
 from replaybox.history.versions import Versions
 from replaybox.logs.events import Prompt
 from replaybox.logs.timeline import Timeline

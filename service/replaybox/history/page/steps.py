@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from replaybox.core.secret_files import is_secret_file
+from replaybox.core.secret_names import is_secret_file
 from replaybox.core.text import one_line
 from replaybox.history.page.masking import Mask, hide_values
 from replaybox.history.versions import Version, Versions
