@@ -119,6 +119,15 @@ def test_an_experiment_and_a_removal_by_name_stay_undone(project, recover):
     assert result.is_exactly(project.truth())
 
 
+@pytest.mark.parametrize("names", [["a.py"], ["a.py", "b.py"]])
+def test_a_whole_new_project_is_no_experiment(original, recover, names):
+    original.prompt("Build it")
+    for name in names:
+        original.write(name, module(name[0], 2))
+    truth = original.truth()
+    assert recover(original.bash("rm -rf ./*")).is_exactly(truth)
+
+
 def test_dropping_an_experiment_may_take_older_work_too(project, recover):
     project.edit("src/api.py", "api 1'", "older'").prompt("Try").edit(
         "src/api.py", "api 7'", "new'"

@@ -293,7 +293,9 @@ class _Measure:
         first = turns.number(own[0].span.start)
         earlier = next((n for n in range(first - 1, -1, -1) if turns.all[n].written), first)
         recent = self._dates_from(turns.all[earlier : turns.number(step.event) + 1], lost)
-        if recent and not point.has(Sign.EMPTIED | Sign.EDIT) and self._dates_from(own, lost):
+        # An experiment is made in a project. If nothing is left, it was the project.
+        whole = point.has(Sign.EMPTIED) or not any(self._work.files(context.space.tree))
+        if recent and not whole and not point.has(Sign.EDIT) and self._dates_from(own, lost):
             point.signs |= Sign.FRESH
         if request.singles_out(context, turns, point, labels, removed, recent=recent):
             point.signs |= Sign.ASKED
