@@ -15,20 +15,6 @@ from tests.claude.mock import Mock, bash, call, failure, refusal, text_of
 TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 
 
-@pytest.fixture
-def user(claude, monkeypatch):
-    """Makes this process the user's, with nothing left of its own environment."""
-
-    def become(mock, **changes):
-        for name in [name for name in os.environ if not name.startswith("PYTEST")]:
-            monkeypatch.delenv(name)
-        for name, value in (claude.env | claude.logged_in(mock) | changes).items():
-            if value is not None:
-                monkeypatch.setenv(name, value)
-
-    return become
-
-
 def ask(claude, *words, **options):
     with launch(words, cwd=claude.project, **options) as client:
         client.say("Hello")

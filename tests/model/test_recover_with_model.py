@@ -81,7 +81,8 @@ def test_a_lasting_failure_keeps_the_answers_paid_for(api, log, cli, home, tmp_p
 
 
 def test_no_key_or_no_opt_in_is_refused_before_any_work(log, cli, home):
-    assert "ANTHROPIC_API_KEY" in cli("recover", *FLAGS, "--target", "out", expect=2).stderr
+    refused = cli("recover", *FLAGS, "--target", "out", expect=2, env={"PATH": str(home)})
+    assert "`claude` on the PATH, or else ANTHROPIC_API_KEY" in refused.stderr
     refused = cli("recover", *FLAGS[:2], "--custom-intent", "x", "--target", "out", expect=2)
     assert "--enable-llm-classifier" in refused.stderr
     assert not list(home.rglob("*.pack"))

@@ -7,6 +7,7 @@ import grpc
 
 from replaybox.api.calls import Calls
 from replaybox.api.limits import stated
+from replaybox.core.login import Login
 from replaybox.jobs.advice import obstacle
 from replaybox.jobs.health import Check
 from replaybox.jobs.model import sendable
@@ -23,7 +24,14 @@ def _version() -> str:
 
 
 class InfoService(InfoServiceServicer):
-    def __init__(self, call: Calls, checks: Callable[[], list[Check]], settings: Settings) -> None:
+    def __init__(
+        self,
+        call: Calls,
+        checks: Callable[[], list[Check]],
+        settings: Settings,
+        login: Login | None,
+    ) -> None:
+        self._login = login
         self._limits = stated(settings)
         self._call = call
         self._checks = checks
@@ -44,5 +52,5 @@ class InfoService(InfoServiceServicer):
                 version=_version(),
                 limits=self._limits,
                 checks=checks,
-                model_classifier_problem=obstacle(),
+                model_classifier_problem=obstacle(self._login),
             )

@@ -32,6 +32,7 @@ from replaybox.api.limits import LIMITS
 from replaybox.api.recoveries import RecoveryService
 from replaybox.api.streams import StreamGuard
 from replaybox.core.errors import needs_extra
+from replaybox.core.login import Login
 from replaybox.jobs.runner import Runner
 from replaybox.jobs.service import Service
 from replaybox.settings import Settings
@@ -101,7 +102,7 @@ def serve(
 
 
 @contextmanager
-def embedded(settings: Settings) -> Iterator[str]:
+def embedded(settings: Settings, login: Login | None = None) -> Iterator[str]:
     """Host the service on a private Unix socket and yield its gRPC address.
 
     It runs only the jobs that are made or resumed through it, and leaves those that are
@@ -117,7 +118,7 @@ def embedded(settings: Settings) -> Iterator[str]:
         address = f"unix:{quote(os.fsencode(folder))}/api"
         server, threads = _new_server()
         server.add_insecure_port(address)
-        service = Service(settings, _ignore, embedded=True, runner=_runner(settings))
+        service = Service(settings, _ignore, embedded=True, runner=_runner(settings), login=login)
         call = Calls(_ignore, lambda _: LOCAL_CALLER, _ignore)
         publish = stack.enter_context(_running(server, threads, call, service, settings, None))
         publish(True)
@@ -165,7 +166,7 @@ def _running(
     with closing(service), threads:  # calls end before the store closes
         blobs_pb2_grpc.add_BlobServiceServicer_to_server(BlobService(call, store, settings), server)
         info_pb2_grpc.add_InfoServiceServicer_to_server(
-            InfoService(call, service.checks, settings), server
+            InfoService(call, service.checks, settings, service.runner.login), server
         )
         recovery_pb2_grpc.add_RecoveryServiceServicer_to_server(
             RecoveryService(call, store, service.recoveries, settings), server

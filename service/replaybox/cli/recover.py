@@ -114,7 +114,8 @@ def _repeat_flags(ctx: click.Context) -> Iterator[str]:
     "--enable-llm-classifier",
     "llm_classifier",
     is_flag=True,
-    help="Let Claude decide which commands to replay. Sends redacted log text to Anthropic.",
+    help="Let Claude decide which commands to replay, by API key or else your `claude` login. "
+    "Sends redacted log text to Anthropic.",
 )
 @click.option(
     "--custom-intent",

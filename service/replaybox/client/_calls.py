@@ -78,9 +78,10 @@ class RecoveryCalls:
         with self._connecting:
             if not self._hosted:
                 from replaybox.api.server import embedded
+                from replaybox.local.claude_chat import ClaudeLogin
                 from replaybox.settings import load_settings
 
-                address = self._resources.enter_context(embedded(load_settings()))
+                address = self._resources.enter_context(embedded(load_settings(), ClaudeLogin()))
                 self._hosted = Connection(address, hosted=True)
                 self._resources.callback(self._hosted.channel.close)
             return self._hosted

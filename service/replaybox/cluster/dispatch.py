@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from replaybox.cluster.temporal import Temporal, cluster_queue
+from replaybox.core.login import Login
 from replaybox.core.metrics import Metrics
 from replaybox.jobs.health import Check
 from replaybox.jobs.model import KIND
@@ -36,6 +37,7 @@ class Dispatcher(Runner):
         metrics: Metrics | None,
         *,
         served: bool,
+        login: Login | None = None,  # of no use: jobs run on other machines
     ) -> None:
         super().__init__(store, docker, settings, log, metrics, served=True)
         assert isinstance(store.database, Postgres)

@@ -1,4 +1,4 @@
-"""Asks the model about a job's commands, with the server's key and the caller's cache."""
+"""Asks the model about a job's commands, with a key or a lent login, and the caller's cache."""
 
 import importlib.util
 import os
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.login import Login
 from replaybox.jobs.model import Classifier
 from replaybox.replay.state.report_format import ClassifierUse, Report, Stop
 from replaybox.settings import Settings
@@ -20,23 +21,27 @@ if TYPE_CHECKING:
 _KEY = "ANTHROPIC_API_KEY"
 
 
-def obstacle(*, needs_key: bool = True) -> str:
-    """Why the model classifier cannot be used here; empty if it can."""
+def obstacle(login: Login | None) -> str:
+    """Why a model cannot be asked here; empty if it can."""
+    if _can_use_key() or (login and login.available()):
+        return ""
     if not importlib.util.find_spec("anthropic"):
-        return (
-            "The model classifier is not installed where the service runs. "
-            "Install it there with: pip install 'replaybox[llm]'"
-        )
-    if needs_key and not os.environ.get(_KEY, "").strip():
-        return (
-            f"The model classifier needs {_KEY}, set where the service runs. "
-            "Set it, or leave out --enable-llm-classifier to use the rules."
-        )
-    return ""
+        needs = f"{_KEY} and pip install 'replaybox[llm]'"
+    else:
+        needs = _KEY
+    if login:
+        needs = f"Claude Code's `claude` on the PATH, or else {needs}"
+    else:
+        needs = f"{needs} where the service runs, since a server never uses your Claude login"
+    return f"The model classifier needs {needs}. To use the rules, drop --enable-llm-classifier."
 
 
-def require(classifier: Classifier) -> None:
-    if problem := obstacle(needs_key=not classifier.cached_only):
+def _can_use_key() -> bool:
+    return bool(os.environ.get(_KEY, "").strip() and importlib.util.find_spec("anthropic"))
+
+
+def require(classifier: Classifier, login: Login | None) -> None:
+    if not classifier.cached_only and (problem := obstacle(login)):
         raise BadInputError(problem, reason="CLASSIFIER_UNAVAILABLE")
 
 
@@ -44,18 +49,20 @@ def consult(
     timeline: "Timeline",
     classifier: Classifier,
     settings: Settings,
+    login: Login | None,
     answers: Answers,
     end: int,
     progress: Callable[[int, int], None],
     say: Callable[[str], None],
 ) -> "Advice":
-    require(classifier)  # the job may have been made under other settings
+    require(classifier, login)  # the job may have been made under other settings
     from replaybox.plan.llm.classifier import ModelOptions, classify
     from replaybox.plan.plan import Overrides, make_plan
 
     options = ModelOptions(
         model=settings.model,
         api_key=os.environ.get(_KEY, "").strip(),
+        login=None if _can_use_key() else login,
         base_url=os.environ.get("ANTHROPIC_BASE_URL") or None,
         intents=tuple(classifier.intents),
         cached_only=classifier.cached_only,

@@ -14,6 +14,7 @@ import msgspec
 
 from replaybox.core.errors import BadInputError, LimitError, ReplayboxError, SandboxError
 from replaybox.core.execution import WITHOUT_SANDBOX, Layout, Sandbox
+from replaybox.core.login import Login
 from replaybox.core.objects import bytes_of, text_of
 from replaybox.core.tree import Content, Tree
 from replaybox.jobs.advice import consult, with_advice
@@ -47,7 +48,13 @@ _PASSING = ("SANDBOX_FAILED", "NO_DOCKER", "STORE_UNAVAILABLE")  # another try m
 
 class Run:
     def __init__(
-        self, store: Store, docker: Docker, settings: Settings, job: Job, log: Log
+        self,
+        store: Store,
+        docker: Docker,
+        settings: Settings,
+        job: Job,
+        log: Log,
+        login: Login | None = None,
     ) -> None:
         """`job` has just been started, so it is this run's lease."""
         self._store = store
@@ -55,6 +62,7 @@ class Run:
         self._settings = settings
         self._job = job
         self._log = log
+        self._login = login
         self._spec = Recovery.of(job).spec
         self._updates = JobUpdates(store.records, job)
         self._sandbox: Sandbox | None = None
@@ -176,7 +184,7 @@ class Run:
         job, end = self._job, chosen_events(timeline, self._spec.options).stop
         answers = Answers(self._store.database, job.owner, job.id, own_only=wanted.refresh)
         say = partial(self._updates.say, "info")
-        return consult(timeline, wanted, self._settings, answers, end, progress, say)
+        return consult(timeline, wanted, self._settings, self._login, answers, end, progress, say)
 
     def _plan(self, timeline: "Timeline", advice: "Mapping[int, Decision]") -> "Plan":
         from replaybox.plan.plan import Overrides, make_plan

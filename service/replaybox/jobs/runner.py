@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 
 from replaybox.core.errors import SandboxError
+from replaybox.core.login import Login
 from replaybox.core.metrics import Metrics
 from replaybox.jobs import advice
 from replaybox.jobs.health import Check
@@ -35,8 +36,10 @@ class Runner:
         metrics: Metrics | None,
         *,
         served: bool,
+        login: Login | None = None,
     ) -> None:
         self.served = served
+        self.login = None if served else login
         self.holder = store.presence.name  # of a job that is queued here
         self._store = store
         self._records = store.records
@@ -60,7 +63,7 @@ class Runner:
         if spec.fetch_tools and not spec.dry_run:
             self._docker.require_fetching()
         if spec.classifier:
-            advice.require(spec.classifier)
+            advice.require(spec.classifier, self.login)
 
     @contextmanager
     def admission(self, owner: str) -> Iterator[None]:
@@ -171,7 +174,7 @@ class Runner:
                 if self._closed:
                     return
                 job = self._records.write(job, move=Move.START)
-                run = Run(self._store, self._docker, self._settings, job, self._log)
+                run = Run(self._store, self._docker, self._settings, job, self._log, self.login)
                 self._runs[run] = job.id
             self._execute(job, run)
         except LeaseLostError:

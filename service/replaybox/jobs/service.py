@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from replaybox.core.errors import ReplayboxError
+from replaybox.core.login import Login
 from replaybox.core.metrics import Metrics
 from replaybox.jobs.execution_tree import COPY_ROOT, layout_for
 from replaybox.jobs.health import Check, check_health
@@ -55,6 +56,7 @@ class Service:
         embedded: bool,
         runner: type[Runner] = Runner,
         upkeep: bool = True,
+        login: Login | None = None,
     ) -> None:
         """Without `upkeep` it only looks after its own containers, as a cluster's worker does."""
         self.settings = settings
@@ -79,7 +81,9 @@ class Service:
         )
         count = 0 if embedded else settings.warm_containers
         self.warm = self.docker.warm(layout_for(COPY_ROOT), count)
-        self.runner = runner(self.store, self.docker, settings, log, metrics, served=not embedded)
+        self.runner = runner(
+            self.store, self.docker, settings, log, metrics, served=not embedded, login=login
+        )
         self.recoveries = Recoveries(self.store, self.runner)
         self._stopping = threading.Event()
         self._chores: list[threading.Thread] = []

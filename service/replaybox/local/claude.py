@@ -20,12 +20,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import astuple, dataclass
 from typing import IO, Any
 
 from replaybox.core.errors import BadInputError, LimitError, ReplayboxError
+from replaybox.core.login import Usage
 from replaybox.local.claude_failures import Event, check, crashed
 from replaybox.local.paths import StrPath, claude_folder
+
+__all__ = ["Event", "Running", "Usage", "find_claude", "launch"]
 
 _FLAGS = (
     *("--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"),
@@ -45,6 +47,7 @@ _SWITCHES = (
     "CLAUDE_CODE_SKIP_PROMPT_HISTORY",
     "DISABLE_AUTOUPDATER",
     # The answer must be that of the chosen model to the given conversation.
+    "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP",
     "CLAUDE_CODE_DISABLE_MODEL_ACCESS_FALLBACK",
     "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK",
     "CLAUDE_CODE_DISABLE_REFUSAL_RETRY",
@@ -60,19 +63,6 @@ _OF_A_PARENT = (
 )
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 3.0
-
-
-@dataclass(frozen=True)
-class Usage:
-    """In tokens."""
-
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
 def find_claude() -> str:
@@ -116,6 +106,8 @@ class Running:
         self._sent.put(json.dumps(message).encode() + b"\n")
 
     def say(self, content: str | Sequence[Mapping[str, Any]]) -> None:
+        """Begin a prompt, with the time limit afresh."""
+        self._deadline = time.monotonic() + self._seconds
         self.send({"type": "user", "message": {"role": "user", "content": content}})
 
     def __iter__(self) -> Iterator[Event]:

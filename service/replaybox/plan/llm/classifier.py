@@ -37,9 +37,12 @@ def classify(
     project = next((head.path for head in timeline.heads if head.kind is Bash), "")
     memory = Memory(cache, options, project)
     said = set()
-    with closing(Conversation(options, advice)) as conversation:
+
+    def tick() -> None:
+        progress(advice.cached + advice.live, total)
+
+    with closing(Conversation(options, advice, tick, say)) as conversation:
         for batch in batches:
-            tick = partial(progress, advice.cached + advice.live, total)
             tick()
             if advice.cached + advice.live == total:
                 return advice
@@ -57,7 +60,7 @@ def classify(
                     advice.uncached_from = batch.start
                     return advice
                 save = partial(memory.save, entry)
-                advice.fallbacks |= conversation.settle(asked, entry, save, tick)
+                advice.fallbacks |= conversation.settle(asked, entry, save)
                 advice.live += 1
             elif asked.offers:
                 advice.cached += 1

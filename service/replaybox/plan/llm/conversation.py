@@ -5,18 +5,16 @@ cached batch adds exactly what it added when it was live.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.login import TOO_LONG, Chat
 from replaybox.plan.llm import answers
 from replaybox.plan.llm.memory import CachedAnswer
 from replaybox.plan.llm.questions import Files, Question, clip, instructions
+from replaybox.plan.llm.through_login import ThroughLogin
 from replaybox.plan.llm.values import Advice, ModelOptions
-
-if TYPE_CHECKING:
-    from replaybox.plan.llm.provider import Provider
 
 _BYTES_PER_TOKEN = 2  # low on purpose; the provider's word on an overflow is heeded too
 _MAX_REPLY_TOKENS = 16_000
@@ -26,7 +24,14 @@ _UNREADABLE = "the reply was not the JSON that was asked for"
 
 
 class Conversation:
-    def __init__(self, options: ModelOptions, advice: Advice) -> None:
+    def __init__(
+        self,
+        options: ModelOptions,
+        advice: Advice,
+        tick: Callable[[], None],
+        say: Callable[[str], None],
+    ) -> None:
+        self._tick, self._say = tick, say
         self._options = options
         self._advice = advice
         self._system = instructions(options.intents)
@@ -36,29 +41,31 @@ class Conversation:
         self._room = tokens * _BYTES_PER_TOKEN - len(self._system.encode())
         if self._room < tokens:
             raise BadInputError("The intents fill the model's context. Shorten --custom-intent.")
-        self._provider: Provider | None = None
+        self._provider: Chat | None = None
         self._history: list[str] = []
         self._files = Files()
 
     def close(self) -> None:
         if self._provider:
             self._provider.close()
+            advice, used = self._advice, self._provider.usage
+            advice.input_tokens, advice.output_tokens = used.input, used.output
+            advice.cache_read_tokens, advice.cache_write_tokens = used.cache_read, used.cache_write
 
     def settle(
         self,
         asked: Question,
         entry: CachedAnswer,
         save: Callable[[], None],
-        tick: Callable[[], None],
     ) -> dict[int, str]:
         """Fill in `entry`. Returns the commands left open for a reason that may pass."""
         current = [self._open(asked, entry, pending(asked, entry))]
         wanted = pending(asked, entry)
         most, faults = len(wanted), 0
         while True:
-            tick()
+            self._tick()
             stop, text = self._connect().ask(self._history, current)
-            if stop == "model_context_window_exceeded":
+            if stop == TOO_LONG:
                 if not self._history:
                     return dict.fromkeys(
                         pending(asked, entry), "the batch is too long for the model"
@@ -110,11 +117,20 @@ class Conversation:
             self._history = []
         return turn
 
-    def _connect(self) -> "Provider":
-        if self._provider is None:
+    def _connect(self) -> Chat:
+        if self._provider:
+            return self._provider
+        options, system, most = self._options, self._system, self._reply_tokens
+        if login := options.login:
+            self._say(
+                f"Sending commands and their outcomes, redacted, to {options.model} at "
+                f"{login.recipient()}, under the login of your `claude`."
+            )
+            self._provider = ThroughLogin(login, options.model, system, most, self._tick)
+        else:
             from replaybox.plan.llm.provider import Provider  # needs the `llm` extra
 
-            self._provider = Provider(self._options, self._system, self._reply_tokens, self._advice)
+            self._provider = Provider(options, system, most)
         return self._provider
 
 

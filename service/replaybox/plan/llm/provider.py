@@ -7,20 +7,20 @@ import anthropic
 from anthropic.types import Message, MessageParam, TextBlockParam
 
 from replaybox.core.errors import ReplayboxError
+from replaybox.core.login import TOO_LONG, Usage
 from replaybox.plan.llm.answers import SCHEMA
-from replaybox.plan.llm.values import Advice, ModelOptions
+from replaybox.plan.llm.values import KEPT, ModelOptions
 
 _TIMEOUT = anthropic.Timeout(600, connect=10)
 _LONGEST_WAIT = 120
-_KEPT = "Answers so far are kept, and the same command carries on from them."
 
 
 class Provider:
-    def __init__(self, options: ModelOptions, system: str, max_tokens: int, advice: Advice) -> None:
+    def __init__(self, options: ModelOptions, system: str, max_tokens: int) -> None:
         self._model = options.model
         self._system = system
         self._max_tokens = max_tokens
-        self._advice = advice
+        self.usage = Usage()
         self._client = anthropic.Anthropic(
             api_key=options.api_key,
             base_url=options.base_url,
@@ -33,7 +33,6 @@ class Provider:
         self._client.close()
 
     def ask(self, history: Sequence[str], current: Sequence[str]) -> tuple[str | None, str]:
-        """The stop reason and text of the reply. Turns alternate, beginning with the user's."""
         # The provider caches up to the batch's own turn: corrections do not stay in the history.
         messages: list[MessageParam] = []
         for position, text in enumerate((*history, *current)):
@@ -52,7 +51,7 @@ class Provider:
             )
         except anthropic.APIStatusError as error:
             if _too_long(error):
-                return "model_context_window_exceeded", ""
+                return TOO_LONG, ""
             # The provider's own words may quote the request, so they are not passed on.
             raise self._failure(error) from None
         except anthropic.APIConnectionError:
@@ -61,10 +60,13 @@ class Provider:
             raise _garbled() from None
         if not isinstance(reply, Message) or reply.usage is None or reply.content is None:
             raise _garbled()
-        self._advice.input_tokens += reply.usage.input_tokens
-        self._advice.output_tokens += reply.usage.output_tokens
-        self._advice.cache_read_tokens += reply.usage.cache_read_input_tokens or 0
-        self._advice.cache_write_tokens += reply.usage.cache_creation_input_tokens or 0
+        used = reply.usage
+        self.usage += Usage(
+            used.input_tokens,
+            used.output_tokens,
+            used.cache_read_input_tokens or 0,
+            used.cache_creation_input_tokens or 0,
+        )
         return reply.stop_reason, "".join(b.text for b in reply.content if b.type == "text")
 
     def _failure(self, error: anthropic.APIStatusError) -> ReplayboxError:
@@ -83,7 +85,7 @@ class Provider:
             cause = "the request"
             step = f"Check the account's limits, and that {self._model!r} has structured output"
         return ReplayboxError(
-            f"The model provider rejected {cause} (HTTP {status}). {step}. {_KEPT}",
+            f"The model provider rejected {cause} (HTTP {status}). {step}. {KEPT}",
             reason="MODEL_REJECTED",
         )
 
@@ -114,6 +116,6 @@ def _garbled() -> ReplayboxError:
 
 def _unavailable(cause: str, step: str) -> ReplayboxError:
     return ReplayboxError(
-        f"The model provider {cause}. {step}, or drop --enable-llm-classifier. {_KEPT}",
+        f"The model provider {cause}. {step}, or drop --enable-llm-classifier. {KEPT}",
         reason="MODEL_UNAVAILABLE",
     )

@@ -3,13 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from replaybox.core.login import Login
 from replaybox.plan.rules import Decision
+
+KEPT = "Answers so far are kept, and the same command carries on from them."
 
 
 @dataclass(frozen=True)
 class ModelOptions:
     model: str
     api_key: str = field(repr=False)
+    login: Login | None = None  # used in place of the key
     base_url: str | None = None
     intents: tuple[str, ...] = ()
     refresh: bool = False
