@@ -22,8 +22,10 @@ def check(event: Event) -> None:
         if event.get("attempt", 0) > _MOST_RETRIES or wait > _LONGEST_WAIT_MS:
             when = f"in {wait / 1000:.0f} s" if wait > _LONGEST_WAIT_MS else "later"
             raise _failure(event.get("error"), event.get("error_status"), "", when)
-    elif kind == "model_fallback" or kind == "model_refusal_fallback":
-        raise _failure("model_not_found" if kind == "model_fallback" else "refusal", None, "")
+    elif kind == "model_fallback":
+        raise _failure(event.get("trigger"), None, "The chosen model is not available.")
+    elif kind == "model_refusal_fallback":
+        raise _failure("refusal", None, "")
     elif event["type"] == "assistant" and event.get("error"):
         message = event["message"]
         text = " ".join(block.get("text", "") for block in message["content"])
