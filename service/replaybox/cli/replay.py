@@ -24,6 +24,29 @@ from replaybox.lookup import replayed
 @click.option(
     "--file", "path", type=unquoted, metavar="PATH", help="Print this file as that step left it."
 )
+@click.option(
+    "--fork",
+    is_flag=True,
+    help="Ask the model again from before step N, through your `claude`. Nothing is carried out.",
+)
+@click.option(
+    "--with",
+    "swaps",
+    type=_flags.text,
+    multiple=True,
+    metavar="DEST[=SRC]",
+    help="Give the fork's instructions file, rule or skill DEST the text of SRC. A bare path "
+    "uses that file as it is now, and DEST= drops it.",
+)
+@click.option("--model", type=_flags.text, metavar="M", help="[default: the recorded model]")
+@click.option("--system", type=_flags.text, metavar="TEXT|@FILE", help="Another system prompt.")
+@click.option(
+    "-k",
+    "--trials",
+    type=click.IntRange(1, 100),
+    metavar="N",
+    help="Ask N times, and count the actions by kind.",
+)
 @_history.source_roots
 @_flags.logs
 @_flags.sources
@@ -37,6 +60,11 @@ def command(
     step: int | None,
     to: int | None,
     path: str | None,
+    fork: bool,
+    swaps: tuple[str, ...],
+    model: str | None,
+    system: str | None,
+    trials: int | None,
     source_roots: tuple[str, ...],
     claude_dir: Path | None,
     logs_dirs: tuple[Path, ...],
@@ -45,13 +73,36 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """List a session's steps, or show what one of them did.
+    """List a session's steps, show what one of them did, or fork it there.
 
     SESSION is an id, its first 4 or more characters, or `latest`. Without --step, --to starts at
     the session's first step and --file shows its last. Nothing on disk is changed.
     """
     if step is not None and to is not None and to < step:
         raise BadInputError(f"--to {to} comes before --step {step}. Swap them.")
+    # What forks the session, and for each other flag, whether it has what it needs.
+    modes = {"--fork": fork}
+    forks, any_mode = any(modes.values()), " or ".join(modes)
+    mode = next((name for name in modes if modes[name]), "")
+    for flag, given, has, needed in (
+        ("--with", swaps, forks, any_mode),
+        ("--model", model is not None, forks, any_mode),
+        ("--system", system is not None, forks, any_mode),
+        ("--trials", trials, fork, "--fork"),
+        (mode, forks, step is not None, f"--step N, from `replaybox replay {typed}`"),
+    ):
+        if given and not has:
+            raise BadInputError(f"{flag} needs {needed}.")
+    if forks:
+        from replaybox.cli import _forking  # slow to import
+        from replaybox.fork.build import build
+        from replaybox.local.claude import find_claude
+
+        if to is not None or path is not None:
+            raise BadInputError(f"{mode} goes with neither --to nor --file. Leave them out.")
+        changes = _forking.Changes.read(swaps, model, system)
+        if fork:
+            find_claude()
     with _server.chosen().connect() as client:
         archive = client.archived_files() if archived else []
         if baseline:
@@ -71,6 +122,15 @@ def command(
                 baseline=baseline,
                 **options,
             )
+        if forks and step is not None:
+            recorded = build(client, job, session, step, roots, claude, folders, archive)
+            forked = changes.applied(recorded, roots)
+            result = {"version": 1, "session": session, "step": step}
+            if fork:
+                result |= _forking.ask_again(forked, trials or 1, as_json=as_json)
+            if as_json:
+                say_json(result)
+            return
         steps = client.steps(job, session=session) if step is None else []
         if path is not None:
             last = next(n for n in (to, step, steps and steps[-1].number) if isinstance(n, int))

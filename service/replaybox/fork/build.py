@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from replaybox.fork.instructions import USER
 from replaybox.fork.values import Action, Fork
 from replaybox.local.errors import reading
 from replaybox.logs.context import Context, read_context
-from replaybox.logs.discover import Source
+from replaybox.logs.discover import Archived, find_logs
 from replaybox.logs.paths import sandbox_path
 
 _NAMED = 5
@@ -24,9 +24,11 @@ def build(
     session: str,
     step: int,
     roots: Sequence[str],
-    logs: Mapping[str, Source],
+    claude: Path,
+    folders: Sequence[Path],
+    archive: Sequence[Archived],
 ) -> Fork:
-    """`logs` are the project's, by the names that they were sent under."""
+    """The last four say where the recovery's logs came from."""
     held = {file.path: file for file in client.files_before(job, step)}
     steps = client.steps(job)
     chosen = next(each for each in steps if each.number == step)
@@ -36,6 +38,8 @@ def build(
             f"from `replaybox replay {session}`.",
             reason="NO_SUCH_STEP",
         )
+    with reading(claude):
+        logs = find_logs(claude, roots, folders, archive)
     if not (source := logs.get(chosen.log)):
         raise BadInputError(
             f"The log of step {step} is not on this machine or in the archive. Name its folder "
@@ -52,17 +56,18 @@ def build(
     if start < step:
         held = {file.path: file for file in client.files_before(job, start)}
         notes.append(f"The model chose steps {start} and {step} at once, so it sees neither.")
+    moment = max(start - 1, steps[0].number)
     cwd = context.cwd or roots[0]
     root = next((r for r in roots if name_in(cwd, [r]) is not None), roots[0])
 
     def at_step(name: str) -> str | None:
         file = held.get(name)
         if file and stat.S_ISLNK(file.mode):
-            target = os.fsdecode(client.read_file(job, name, step=start - 1).content or b"")
+            target = os.fsdecode(client.read_file(job, name, step=moment).content or b"")
             file = held.get(os.path.normpath(os.path.join(os.path.dirname(name), target)))
         if not file or not stat.S_ISREG(file.mode):
             return None
-        data = client.read_file(job, file.path, step=start - 1).content or b""
+        data = client.read_file(job, file.path, step=moment).content or b""
         return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
     logged = {_name(path, roots, context): text for path, text in context.files.items()}

@@ -76,14 +76,14 @@ def with_imports(names: Iterable[str], read: Reader) -> dict[str, str]:
     for _ in range(_MOST_HOPS + 1):
         new = {n: text for n in names if n not in found and (text := read(n)) is not None}
         found |= new
-        names = [each for name, text in new.items() for each in _imports(name, text)]
+        names = [each for name, text in new.items() for each in imports(name, text)]
     return found
 
 
 def changed(fork: Fork, changes: Mapping[str, str | None], read: Reader) -> Fork:
     """With these texts, where None drops a file. `read` gives what they newly import."""
     texts = {**fork.instructions, **changes}
-    imported = {each for name, text in fork.instructions.items() for each in _imports(name, text)}
+    imported = {each for name, text in fork.instructions.items() for each in imports(name, text)}
     tops = [name for name in texts if is_instruction(name) or name not in imported]
     files = with_imports(tops, lambda name: texts[name] if name in texts else read(name))
     skills = (skill_name(n) for n, text in changes.items() if text != fork.instructions.get(n))
@@ -101,7 +101,7 @@ def changed(fork: Fork, changes: Mapping[str, str | None], read: Reader) -> Fork
 def loaded(fork: Fork) -> dict[str, str]:
     """The files whose whole text the model is shown, the user's first."""
     files, touched = fork.instructions, list(_touched(fork))
-    imported = {each for name, text in files.items() for each in _imports(name, text)}
+    imported = {each for name, text in files.items() for each in imports(name, text)}
     tops = [
         name
         for name in sorted(files, key=lambda name: (not name.startswith(("~", "/")), name))
@@ -145,7 +145,7 @@ def _field(text: str, key: str) -> str:
     return " ".join(found[1].split()).strip("\"'") if found else ""
 
 
-def _imports(name: str, text: str) -> list[str]:
+def imports(name: str, text: str) -> list[str]:
     words = [] if skill_name(name) else re.findall(r"(?<!\S)@([\w./~-]+)", _CODE.sub("", text))
     return [
         posixpath.normpath(posixpath.join("" if word[0] == "~" else posixpath.dirname(name), word))
