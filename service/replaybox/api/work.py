@@ -34,7 +34,7 @@ def serve_work(
             for number, step in enumerate(steps):
                 kind, end = step.WhichOneof("step"), pb.ExecutionEnd()
                 if kind is None or (kind == "start") != (number == 0):
-                    raise BadInputError("Send `start` first and once, then `command` or `finish`.")
+                    raise BadInputError("Send `start` first and once, and no empty message.")
                 if kind == "start":
                     work.start(step.start.recovery_id, step.start.author, step.start.versions)
                 elif kind == "command":
@@ -45,8 +45,6 @@ def serve_work(
                 work.notices.clear()
                 end.root = bytes_of(work.root)
                 yield pb.WorkResponse(end=end)
-                if kind == "finish":
-                    return
     finally:
         watchdog.cancel()
 

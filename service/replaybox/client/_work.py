@@ -62,9 +62,9 @@ class Workplace:
             reason=parts[-1].end.reason,
         )
 
-    def finish(self, target: StrPath) -> Unpacked:
-        """Put the project in a new or empty folder. No command can follow."""
-        pieces = (part.tree for part in self._ask(pb.WorkRequest(finish=True)))
+    def save(self, target: StrPath) -> Unpacked:
+        """Put the project, as it now is, in a new or empty folder."""
+        pieces = (part.tree for part in self._ask(pb.WorkRequest(send_tree=True)))
         return unpack(io.BufferedReader(PieceReader(pieces)), local_path(target))
 
     def _start(self, start: pb.WorkStart) -> None:

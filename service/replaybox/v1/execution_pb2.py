@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from replaybox.v1 import blobs_pb2 as replaybox_dot_v1_dot_blobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1creplaybox/v1/execution.proto\x12\x0creplaybox.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18replaybox/v1/blobs.proto\"\x7f\n\x0bWorkRequest\x12(\n\x05start\x18\x01 \x01(\x0b\x32\x17.replaybox.v1.WorkStartH\x00\x12,\n\x07\x63ommand\x18\x02 \x01(\x0b\x32\x19.replaybox.v1.WorkCommandH\x00\x12\x10\n\x06\x66inish\x18\x03 \x01(\x08H\x00\x42\x06\n\x04step\"\x9a\x01\n\tWorkStart\x12\x13\n\x0brecovery_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12\x37\n\x08versions\x18\x03 \x03(\x0b\x32%.replaybox.v1.WorkStart.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"h\n\x0bWorkCommand\x12\x0c\n\x04\x61rgv\x18\x01 \x03(\x0c\x12\r\n\x05stdin\x18\x02 \x01(\x0c\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08programs\x18\x04 \x03(\t\"\x87\x01\n\x0cWorkResponse\x12\x10\n\x06notice\x18\x01 \x01(\tH\x00\x12\x10\n\x06output\x18\x02 \x01(\x0cH\x00\x12\x0f\n\x05notes\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x04tree\x18\x04 \x01(\x0cH\x00\x12)\n\x03\x65nd\x18\x05 \x01(\x0b\x32\x1a.replaybox.v1.ExecutionEndH\x00\x42\x07\n\x05\x65vent\"q\n\x0e\x45xecuteRequest\x12%\n\x05parts\x18\x01 \x03(\x0b\x32\x16.replaybox.v1.TreePart\x12\r\n\x05stdin\x18\x02 \x01(\x0c\x12)\n\x04spec\x18\x03 \x01(\x0b\x32\x1b.replaybox.v1.ExecutionSpec\"D\n\x08TreePart\x12*\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x1b.replaybox.v1.ManifestEntry\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xa6\x01\n\rExecutionSpec\x12\x0c\n\x04\x61rgv\x18\x01 \x03(\x0c\x12\x13\n\x0brecovery_id\x18\x02 \x01(\t\x12\x12\n\ncheckpoint\x18\x03 \x01(\x03\x12*\n\x07timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05image\x18\x05 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x06 \x01(\t\x12\x13\n\x0breturn_tree\x18\x07 \x01(\x08\"\xb5\x01\n\x0f\x45xecuteResponse\x12\x10\n\x06notice\x18\x01 \x01(\tH\x00\x12\x10\n\x06stdout\x18\x02 \x01(\x0cH\x00\x12\x10\n\x06stderr\x18\x03 \x01(\x0cH\x00\x12(\n\x07\x65\x66\x66\x65\x63ts\x18\x04 \x01(\x0b\x32\x15.replaybox.v1.EffectsH\x00\x12\x0e\n\x04tree\x18\x05 \x01(\x0cH\x00\x12)\n\x03\x65nd\x18\x06 \x01(\x0b\x32\x1a.replaybox.v1.ExecutionEndH\x00\x42\x07\n\x05\x65vent\"\xbd\x01\n\x07\x45\x66\x66\x65\x63ts\x12\'\n\x05paths\x18\x01 \x03(\x0b\x32\x18.replaybox.v1.PathChange\x12%\n\x04refs\x18\x02 \x03(\x0b\x32\x17.replaybox.v1.RefChange\x12\x34\n\x0bunreachable\x18\x03 \x03(\x0b\x32\x1f.replaybox.v1.UnreachableCommit\x12,\n\x08\x64isabled\x18\x04 \x03(\x0b\x32\x1a.replaybox.v1.DisabledItem\">\n\nPathChange\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x10\n\x08old_mode\x18\x02 \x01(\r\x12\x10\n\x08new_mode\x18\x03 \x01(\r\"S\n\tRefChange\x12\x12\n\nrepository\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\x0c\x12\x11\n\told_value\x18\x03 \x01(\x0c\x12\x11\n\tnew_value\x18\x04 \x01(\x0c\"W\n\x11UnreachableCommit\x12\x12\n\nrepository\x18\x01 \x01(\x0c\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x11\n\tdestroyed\x18\x04 \x01(\x08\"*\n\x0c\x44isabledItem\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0c\n\x04what\x18\x02 \x01(\t\"N\n\x0c\x45xecutionEnd\x12\x11\n\texit_code\x18\x01 \x01(\x05\x12\r\n\x05limit\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0c\n\x04root\x18\x04 \x01(\x0c\x32\xa1\x01\n\x10\x45xecutionService\x12J\n\x07\x45xecute\x12\x1c.replaybox.v1.ExecuteRequest\x1a\x1d.replaybox.v1.ExecuteResponse(\x01\x30\x01\x12\x41\n\x04Work\x12\x19.replaybox.v1.WorkRequest\x1a\x1a.replaybox.v1.WorkResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1creplaybox/v1/execution.proto\x12\x0creplaybox.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18replaybox/v1/blobs.proto\"\x82\x01\n\x0bWorkRequest\x12(\n\x05start\x18\x01 \x01(\x0b\x32\x17.replaybox.v1.WorkStartH\x00\x12,\n\x07\x63ommand\x18\x02 \x01(\x0b\x32\x19.replaybox.v1.WorkCommandH\x00\x12\x13\n\tsend_tree\x18\x03 \x01(\x08H\x00\x42\x06\n\x04step\"\x9a\x01\n\tWorkStart\x12\x13\n\x0brecovery_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12\x37\n\x08versions\x18\x03 \x03(\x0b\x32%.replaybox.v1.WorkStart.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"h\n\x0bWorkCommand\x12\x0c\n\x04\x61rgv\x18\x01 \x03(\x0c\x12\r\n\x05stdin\x18\x02 \x01(\x0c\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08programs\x18\x04 \x03(\t\"\x87\x01\n\x0cWorkResponse\x12\x10\n\x06notice\x18\x01 \x01(\tH\x00\x12\x10\n\x06output\x18\x02 \x01(\x0cH\x00\x12\x0f\n\x05notes\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x04tree\x18\x04 \x01(\x0cH\x00\x12)\n\x03\x65nd\x18\x05 \x01(\x0b\x32\x1a.replaybox.v1.ExecutionEndH\x00\x42\x07\n\x05\x65vent\"q\n\x0e\x45xecuteRequest\x12%\n\x05parts\x18\x01 \x03(\x0b\x32\x16.replaybox.v1.TreePart\x12\r\n\x05stdin\x18\x02 \x01(\x0c\x12)\n\x04spec\x18\x03 \x01(\x0b\x32\x1b.replaybox.v1.ExecutionSpec\"D\n\x08TreePart\x12*\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x1b.replaybox.v1.ManifestEntry\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xa6\x01\n\rExecutionSpec\x12\x0c\n\x04\x61rgv\x18\x01 \x03(\x0c\x12\x13\n\x0brecovery_id\x18\x02 \x01(\t\x12\x12\n\ncheckpoint\x18\x03 \x01(\x03\x12*\n\x07timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05image\x18\x05 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x06 \x01(\t\x12\x13\n\x0breturn_tree\x18\x07 \x01(\x08\"\xb5\x01\n\x0f\x45xecuteResponse\x12\x10\n\x06notice\x18\x01 \x01(\tH\x00\x12\x10\n\x06stdout\x18\x02 \x01(\x0cH\x00\x12\x10\n\x06stderr\x18\x03 \x01(\x0cH\x00\x12(\n\x07\x65\x66\x66\x65\x63ts\x18\x04 \x01(\x0b\x32\x15.replaybox.v1.EffectsH\x00\x12\x0e\n\x04tree\x18\x05 \x01(\x0cH\x00\x12)\n\x03\x65nd\x18\x06 \x01(\x0b\x32\x1a.replaybox.v1.ExecutionEndH\x00\x42\x07\n\x05\x65vent\"\xbd\x01\n\x07\x45\x66\x66\x65\x63ts\x12\'\n\x05paths\x18\x01 \x03(\x0b\x32\x18.replaybox.v1.PathChange\x12%\n\x04refs\x18\x02 \x03(\x0b\x32\x17.replaybox.v1.RefChange\x12\x34\n\x0bunreachable\x18\x03 \x03(\x0b\x32\x1f.replaybox.v1.UnreachableCommit\x12,\n\x08\x64isabled\x18\x04 \x03(\x0b\x32\x1a.replaybox.v1.DisabledItem\">\n\nPathChange\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x10\n\x08old_mode\x18\x02 \x01(\r\x12\x10\n\x08new_mode\x18\x03 \x01(\r\"S\n\tRefChange\x12\x12\n\nrepository\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\x0c\x12\x11\n\told_value\x18\x03 \x01(\x0c\x12\x11\n\tnew_value\x18\x04 \x01(\x0c\"W\n\x11UnreachableCommit\x12\x12\n\nrepository\x18\x01 \x01(\x0c\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x11\n\tdestroyed\x18\x04 \x01(\x08\"*\n\x0c\x44isabledItem\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0c\n\x04what\x18\x02 \x01(\t\"N\n\x0c\x45xecutionEnd\x12\x11\n\texit_code\x18\x01 \x01(\x05\x12\r\n\x05limit\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0c\n\x04root\x18\x04 \x01(\x0c\x32\xa1\x01\n\x10\x45xecutionService\x12J\n\x07\x45xecute\x12\x1c.replaybox.v1.ExecuteRequest\x1a\x1d.replaybox.v1.ExecuteResponse(\x01\x30\x01\x12\x41\n\x04Work\x12\x19.replaybox.v1.WorkRequest\x1a\x1a.replaybox.v1.WorkResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,36 +35,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_WORKSTART_VERSIONSENTRY']._loaded_options = None
   _globals['_WORKSTART_VERSIONSENTRY']._serialized_options = b'8\001'
-  _globals['_WORKREQUEST']._serialized_start=104
-  _globals['_WORKREQUEST']._serialized_end=231
-  _globals['_WORKSTART']._serialized_start=234
-  _globals['_WORKSTART']._serialized_end=388
-  _globals['_WORKSTART_VERSIONSENTRY']._serialized_start=341
-  _globals['_WORKSTART_VERSIONSENTRY']._serialized_end=388
-  _globals['_WORKCOMMAND']._serialized_start=390
-  _globals['_WORKCOMMAND']._serialized_end=494
-  _globals['_WORKRESPONSE']._serialized_start=497
-  _globals['_WORKRESPONSE']._serialized_end=632
-  _globals['_EXECUTEREQUEST']._serialized_start=634
-  _globals['_EXECUTEREQUEST']._serialized_end=747
-  _globals['_TREEPART']._serialized_start=749
-  _globals['_TREEPART']._serialized_end=817
-  _globals['_EXECUTIONSPEC']._serialized_start=820
-  _globals['_EXECUTIONSPEC']._serialized_end=986
-  _globals['_EXECUTERESPONSE']._serialized_start=989
-  _globals['_EXECUTERESPONSE']._serialized_end=1170
-  _globals['_EFFECTS']._serialized_start=1173
-  _globals['_EFFECTS']._serialized_end=1362
-  _globals['_PATHCHANGE']._serialized_start=1364
-  _globals['_PATHCHANGE']._serialized_end=1426
-  _globals['_REFCHANGE']._serialized_start=1428
-  _globals['_REFCHANGE']._serialized_end=1511
-  _globals['_UNREACHABLECOMMIT']._serialized_start=1513
-  _globals['_UNREACHABLECOMMIT']._serialized_end=1600
-  _globals['_DISABLEDITEM']._serialized_start=1602
-  _globals['_DISABLEDITEM']._serialized_end=1644
-  _globals['_EXECUTIONEND']._serialized_start=1646
-  _globals['_EXECUTIONEND']._serialized_end=1724
-  _globals['_EXECUTIONSERVICE']._serialized_start=1727
-  _globals['_EXECUTIONSERVICE']._serialized_end=1888
+  _globals['_WORKREQUEST']._serialized_start=105
+  _globals['_WORKREQUEST']._serialized_end=235
+  _globals['_WORKSTART']._serialized_start=238
+  _globals['_WORKSTART']._serialized_end=392
+  _globals['_WORKSTART_VERSIONSENTRY']._serialized_start=345
+  _globals['_WORKSTART_VERSIONSENTRY']._serialized_end=392
+  _globals['_WORKCOMMAND']._serialized_start=394
+  _globals['_WORKCOMMAND']._serialized_end=498
+  _globals['_WORKRESPONSE']._serialized_start=501
+  _globals['_WORKRESPONSE']._serialized_end=636
+  _globals['_EXECUTEREQUEST']._serialized_start=638
+  _globals['_EXECUTEREQUEST']._serialized_end=751
+  _globals['_TREEPART']._serialized_start=753
+  _globals['_TREEPART']._serialized_end=821
+  _globals['_EXECUTIONSPEC']._serialized_start=824
+  _globals['_EXECUTIONSPEC']._serialized_end=990
+  _globals['_EXECUTERESPONSE']._serialized_start=993
+  _globals['_EXECUTERESPONSE']._serialized_end=1174
+  _globals['_EFFECTS']._serialized_start=1177
+  _globals['_EFFECTS']._serialized_end=1366
+  _globals['_PATHCHANGE']._serialized_start=1368
+  _globals['_PATHCHANGE']._serialized_end=1430
+  _globals['_REFCHANGE']._serialized_start=1432
+  _globals['_REFCHANGE']._serialized_end=1515
+  _globals['_UNREACHABLECOMMIT']._serialized_start=1517
+  _globals['_UNREACHABLECOMMIT']._serialized_end=1604
+  _globals['_DISABLEDITEM']._serialized_start=1606
+  _globals['_DISABLEDITEM']._serialized_end=1648
+  _globals['_EXECUTIONEND']._serialized_start=1650
+  _globals['_EXECUTIONEND']._serialized_end=1728
+  _globals['_EXECUTIONSERVICE']._serialized_start=1731
+  _globals['_EXECUTIONSERVICE']._serialized_end=1892
 # @@protoc_insertion_point(module_scope)

@@ -28,9 +28,9 @@ class WorkRequest(_message.Message):
 
     START_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
-    FINISH_FIELD_NUMBER: _builtins.int
-    finish: _builtins.bool
-    """Asks for the project as it now is, and ends the call."""
+    SEND_TREE_FIELD_NUMBER: _builtins.int
+    send_tree: _builtins.bool
+    """Asks for the project as it now is."""
     @_builtins.property
     def start(self) -> Global___WorkStart:
         """Makes the copy. First, and once."""
@@ -44,13 +44,13 @@ class WorkRequest(_message.Message):
         *,
         start: Global___WorkStart | None = ...,
         command: Global___WorkCommand | None = ...,
-        finish: _builtins.bool = ...,
+        send_tree: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "finish", b"finish", "start", b"start", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "send_tree", b"send_tree", "start", b"start", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "finish", b"finish", "start", b"start", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "send_tree", b"send_tree", "start", b"start", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["start", "command", "finish"]  # noqa: Y015
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["start", "command", "send_tree"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
 

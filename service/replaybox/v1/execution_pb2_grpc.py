@@ -68,7 +68,7 @@ class ExecutionServiceServicer:
 
     def Work(self, request_iterator, context):
         """Runs commands one after another in one container, on a copy of a recovery's result at its
-        original path. Send `start`, any number of `command`s, and `finish` if the tree is wanted.
+        original path. Send `start`, then `command` and `send_tree` as often as you like.
         The answer to each ends with an `end`. As with Execute, nothing outlives the call, which is
         cancelled after two hours.
 

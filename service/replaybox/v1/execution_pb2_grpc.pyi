@@ -46,7 +46,7 @@ class ExecutionServiceStub:
     """
     Work: _grpc.StreamStreamMultiCallable[_execution_pb2.WorkRequest, _execution_pb2.WorkResponse]
     """Runs commands one after another in one container, on a copy of a recovery's result at its
-    original path. Send `start`, any number of `command`s, and `finish` if the tree is wanted.
+    original path. Send `start`, then `command` and `send_tree` as often as you like.
     The answer to each ends with an `end`. As with Execute, nothing outlives the call, which is
     cancelled after two hours.
 
@@ -71,7 +71,7 @@ class ExecutionServiceAsyncStub(ExecutionServiceStub):
     """
     Work: _aio.StreamStreamMultiCallable[_execution_pb2.WorkRequest, _execution_pb2.WorkResponse]  # type: ignore[assignment]
     """Runs commands one after another in one container, on a copy of a recovery's result at its
-    original path. Send `start`, any number of `command`s, and `finish` if the tree is wanted.
+    original path. Send `start`, then `command` and `send_tree` as often as you like.
     The answer to each ends with an `end`. As with Execute, nothing outlives the call, which is
     cancelled after two hours.
 
@@ -105,7 +105,7 @@ class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_execution_pb2.WorkResponse], _abc.AsyncIterator[_execution_pb2.WorkResponse]]:
         """Runs commands one after another in one container, on a copy of a recovery's result at its
-        original path. Send `start`, any number of `command`s, and `finish` if the tree is wanted.
+        original path. Send `start`, then `command` and `send_tree` as often as you like.
         The answer to each ends with an `end`. As with Execute, nothing outlives the call, which is
         cancelled after two hours.
 
