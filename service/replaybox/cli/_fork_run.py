@@ -133,7 +133,9 @@ def _row(deed: Deed) -> tuple[str, str]:
     action, result = deed.action, deed.result
     keys = ("command", "file_path", "notebook_path", "pattern", "skill")
     what = next((str(action.input[key]) for key in keys if key in action.input), action.text)
-    mark = "[refused] " if result and result.refused else "[failed] " * bool(result and result.failed)
+    mark = (
+        "[refused] " if result and result.refused else "[failed] " * bool(result and result.failed)
+    )
     return action.tool or "Says", mark + one_line(what or json.dumps(action.input), _WIDTH)
 
 
