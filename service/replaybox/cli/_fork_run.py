@@ -3,26 +3,24 @@
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from replaybox.cli import _flags, _history
+from replaybox.cli import _forking, _history
 from replaybox.cli._progress import display
-from replaybox.cli._terminal import Exit, note, say, say_json, table
+from replaybox.cli._run_flags import TURNS
+from replaybox.cli._terminal import note, say, table
 from replaybox.cli._wording import plural
-from replaybox.client import Client
+from replaybox.client import Client, ReplayboxError
 from replaybox.core.programs import PACKAGE_OF
 from replaybox.core.text import one_line
 from replaybox.fork import copy, trees
 from replaybox.fork.acting import Verification
-from replaybox.fork.resume import tokens
-from replaybox.fork.run import SECONDS, TURNS, Deed, Run, hands_for, work_on
+from replaybox.fork.run import SECONDS, Deed, Run, hands_for, work_on
 from replaybox.fork.values import Fork
-from replaybox.local.claude import find_claude
-from replaybox.local.claude_recipient import recipient
 from replaybox.local.errors import writing
 from replaybox.local.paths import claude_folder
 
@@ -41,74 +39,41 @@ _ENDINGS = {
 class Wishes:
     verify: str | None
     workdir: Path | None
-    image: str | None
     max_turns: int | None
 
 
-def _command(typed: str) -> str:
-    if not typed.strip():
-        raise ValueError("the command is empty")
-    return _flags.text(typed)
-
-
-options = _flags.group(
-    click.option("--run", is_flag=True, help="Let the agent work on from step N, in a sandbox."),
-    click.option(
-        "--verify",
-        type=_command,
-        metavar="CMD",
-        help="With --run: then run CMD in the sandbox, and exit 1 if it fails.",
-    ),
-    click.option(
-        "--workdir",
-        type=_flags.path,
-        metavar="DIR",
-        help="With --run: leave the copy here.  [default: a new temporary folder]",
-    ),
-    click.option(
-        "--image", type=_flags.text, metavar="NAME", help="With --run: use this larger image."
-    ),
-    click.option(
-        "--max-turns",
-        type=click.IntRange(1, 1000),
-        metavar="N",
-        help=f"With --run: ask the model N times at most.  [default: {TURNS}]",
-    ),
-)
+def check(wishes: Wishes, baseline: tuple[Path, str] | None, replay: Mapping[str, Any]) -> None:
+    """Before any slow work."""
+    if wishes.workdir:
+        others = [*map(Path, replay["source_roots"]), *replay["logs_dirs"], *(baseline or ())[:1]]
+        folders = [claude_folder(), claude_folder(replay["claude_dir"]), *others]
+        copy.check_workdir(wishes.workdir, [path for path in folders if path.is_absolute()])
 
 
 def run(
     client: Client,
     job: str,
+    recorded: Fork,
     fork: Fork,
-    changes: Mapping[str, str | None],
     wishes: Wishes,
     baseline: tuple[Path, str] | None,
     replay: Mapping[str, Any],
     *,
     as_json: bool,
-) -> None:
-    """`changes` are to the instruction files, and `replay` has options of `Client.start`."""
-    find_claude()
-    if wishes.workdir:
-        others = [*map(Path, replay["source_roots"]), *replay["logs_dirs"], *(baseline or ())[:1]]
-        folders = [claude_folder(), claude_folder(replay["claude_dir"]), *others]
-        copy.check_workdir(wishes.workdir, [path for path in folders if path.is_absolute()])
+) -> tuple[dict[str, object], ReplayboxError | None]:
+    """Returns the JSON, and what to fail with. `replay` has options of `Client.start`."""
     with display(trace=False) as show:
-        given = {**replay, "image": wishes.image or "", "on_progress": show}
-        copies = copy.recover(client, job, fork, baseline, given)
-    notes, turns = [*fork.notes, *copies.notes], wishes.max_turns or TURNS
-    if fork.system is None:
-        notes.append("The system prompt and tools are those of today's client.")
+        copies = copy.recover(client, job, fork, baseline, {**replay, "on_progress": show})
+    turns = wishes.max_turns or TURNS
     with client.work(copies.start, versions=copies.versions, on_notice=note) as place:
-        hands = hands_for(fork, place, changes)
-        note(
-            f"Sending the conversation before step {fork.start}, its instruction files, and what "
-            f"the agent reads in the copy to {recipient()}, under your login: about "
-            f"{tokens(fork):,} tokens a turn at first, for {plural(turns, 'turn')} at most."
-        )
+        hands = hands_for(recorded, fork, place)
+        fork = replace(fork, notes=(*fork.notes, *copies.notes))
+        more = f" a turn, plus what the agent reads in the copy, for {plural(turns, 'turn')} at most"
+        _forking.announce(fork, more)
         done = work_on(fork, hands, turns, lambda deed: note("  " + "  ".join(_row(deed))))
-        note(_used(done))
+        _forking.used(done.usage)
+        if done.error and not done.deeds:
+            raise done.error
         with writing(wishes.workdir or tempfile.gettempdir()):
             target = wishes.workdir or tempfile.mkdtemp(prefix="replaybox-run-")
         saved = place.save(target)
@@ -116,17 +81,16 @@ def run(
     with tempfile.TemporaryDirectory(prefix="replaybox-recorded-") as folder:
         client.download(copies.end, target=Path(folder, "tree"))
         patches = trees.compare(Path(folder, "tree"), saved.target)
-    notes += _shortcomings(done, checked)
-    notes += (f"This disk has {old} as {new}." for old, new in saved.renamed)
-    if as_json:
-        say_json(_plain(fork, copies, done, saved.target, patches, checked, notes))
-    else:
+    if not as_json:
         _show(fork, copies, done, saved.target, patches, checked)
+    notes = _shortcomings(done, checked)
+    notes += (f"This disk has {old} as {new}." for old, new in saved.renamed)
     note(*notes)
-    if done.error:
-        raise done.error
+    failure = done.error
     if checked and not checked.passed:
-        raise SystemExit(Exit.FAILED)
+        failure = ReplayboxError("The command of --verify did not pass.", reason="VERIFY_FAILED")
+    notes = [*_forking.caveats(fork), *notes]
+    return _plain(copies, done, saved.target, patches, checked, notes), failure
 
 
 def _row(deed: Deed) -> tuple[str, str]:
@@ -137,14 +101,6 @@ def _row(deed: Deed) -> tuple[str, str]:
         "[refused] " if result and result.refused else "[failed] " * bool(result and result.failed)
     )
     return action.tool or "Says", mark + one_line(what or json.dumps(action.input), _WIDTH)
-
-
-def _used(done: Run) -> str:
-    used = done.usage
-    return (
-        f"Used in {plural(done.turns, 'turn')}: {used.input + used.cache_write:,} tokens in, "
-        f"{used.cache_read:,} from the cache, {used.output:,} out."
-    )
 
 
 def _shortcomings(done: Run, checked: Verification | None) -> list[str]:
@@ -199,7 +155,6 @@ def _show(
 
 
 def _plain(
-    fork: Fork,
     copies: copy.Copies,
     done: Run,
     folder: Path,
@@ -209,9 +164,6 @@ def _plain(
 ) -> dict[str, object]:
     steps = [asdict(d.action) | {"result": d.result and asdict(d.result)} for d in done.deeds]
     return {
-        "version": 1,
-        "session": fork.session,
-        "step": fork.step,
         "recorded_steps": list(map(_history.plain_step, copies.recorded)),
         "steps": steps,
         "ended": done.ended,

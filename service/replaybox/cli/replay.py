@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from replaybox.cli import _flags, _history, _server
+from replaybox.cli import _flags, _history, _run_flags, _server
 from replaybox.cli._progress import display
 from replaybox.cli._terminal import note, say, say_json, table
 from replaybox.client import BadInputError, Diff, Step
@@ -47,6 +47,7 @@ from replaybox.lookup import replayed
     metavar="N",
     help="Ask N times, and count the actions by kind.",
 )
+@_run_flags.options
 @_history.source_roots
 @_flags.logs
 @_flags.sources
@@ -65,6 +66,11 @@ def command(
     model: str | None,
     system: str | None,
     trials: int | None,
+    run: bool,
+    verify: str | None,
+    workdir: Path | None,
+    image: str | None,
+    max_turns: int | None,
     source_roots: tuple[str, ...],
     claude_dir: Path | None,
     logs_dirs: tuple[Path, ...],
@@ -81,7 +87,7 @@ def command(
     if step is not None and to is not None and to < step:
         raise BadInputError(f"--to {to} comes before --step {step}. Swap them.")
     # What forks the session, and for each other flag, whether it has what it needs.
-    modes = {"--fork": fork}
+    modes = {"--fork": fork, "--run": run}
     forks, any_mode = any(modes.values()), " or ".join(modes)
     mode = next((name for name in modes if modes[name]), "")
     for flag, given, has, needed in (
@@ -89,20 +95,25 @@ def command(
         ("--model", model is not None, forks, any_mode),
         ("--system", system is not None, forks, any_mode),
         ("--trials", trials, fork, "--fork"),
+        ("--verify", verify, run, "--run"),
+        ("--workdir", workdir, run, "--run"),
+        ("--image", image, run, "--run"),
+        ("--max-turns", max_turns, run, "--run"),
         (mode, forks, step is not None, f"--step N, from `replaybox replay {typed}`"),
     ):
         if given and not has:
             raise BadInputError(f"{flag} needs {needed}.")
     if forks:
-        from replaybox.cli import _forking  # slow to import
+        from replaybox.cli import _fork_run, _forking  # slow to import
         from replaybox.fork.build import build
         from replaybox.local.claude import find_claude
 
         if to is not None or path is not None:
             raise BadInputError(f"{mode} goes with neither --to nor --file. Leave them out.")
         changes = _forking.Changes.read(swaps, model, system)
-        if fork:
+        if fork or run:
             find_claude()
+        options["image"] = image or ""
     with _server.chosen().connect() as client:
         archive = client.archived_files() if archived else []
         if baseline:
@@ -111,6 +122,11 @@ def command(
         claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive))
         session, root = find_session(typed, claude, folders, source_roots, archive)
         roots = source_roots or (root,)
+        if run:
+            wishes = _fork_run.Wishes(verify, workdir, max_turns)
+            inputs = options | {"source_roots": roots, "archived": archived}
+            inputs |= {"claude_dir": claude_dir, "logs_dirs": folders}
+            _fork_run.check(wishes, baseline, inputs)
         with display(trace=False) as show:
             job = replayed(
                 client,
@@ -126,10 +142,17 @@ def command(
             recorded = build(client, job, session, step, roots, claude, folders, archive)
             forked = changes.applied(recorded, roots)
             result = {"version": 1, "session": session, "step": step}
-            if fork:
+            if fork and (trials or not run):  # a run shows its own first action
                 result |= _forking.ask_again(forked, trials or 1, as_json=as_json)
+            failure = None
+            if run:
+                result["run"], failure = _fork_run.run(
+                    client, job, recorded, forked, wishes, baseline, inputs, as_json=as_json
+                )
             if as_json:
                 say_json(result)
+            if failure:
+                raise failure
             return
         steps = client.steps(job, session=session) if step is None else []
         if path is not None:

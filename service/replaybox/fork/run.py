@@ -5,7 +5,7 @@ nothing. The calls' results come from the sandbox, and join the history for the 
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from replaybox.client import ReplayboxError, Workplace
@@ -16,7 +16,6 @@ from replaybox.fork.values import Action, Fork, Message
 from replaybox.local.claude import Usage
 from replaybox.logs.paths import sandbox_path
 
-TURNS = 30
 SECONDS = 1800
 _REPLY_SECONDS = 600
 _FOR_THE_USER = ("AskUserQuestion", "ExitPlanMode")
@@ -38,9 +37,11 @@ class Run:
     error: ReplayboxError | None = None
 
 
-def hands_for(fork: Fork, place: Workplace, changes: Mapping[str, str | None]) -> Hands:
+def hands_for(recorded: Fork, fork: Fork, place: Workplace) -> Hands:
     """Gives the copy the changed instruction files too, since the agent may read them."""
-    for name, text in changes.items():
+    for name in sorted({*recorded.instructions, *fork.instructions}):
+        if (text := fork.instructions.get(name)) == recorded.instructions.get(name):
+            continue
         path = f"{place.root}/{name}" if not name.startswith(("~", "/")) else name
         script = 'f=${1/#\\~/$HOME}; rm -f -- "$f"'
         script += "" if text is None else ' && mkdir -p -- "${f%/*}" && cat >"$f"'
