@@ -18,7 +18,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folders", nargs="+", type=Path)
     cases = score.find_cases(parser.parse_args().folders)
-    if problem := obstacle() or ("" if cases else "no truth.json under those folders"):
+    if problem := obstacle(None) or ("" if cases else "no truth.json under those folders"):
         parser.error(problem)
     command = [str(Path(sys.executable).with_name("replaybox"))]
     grades = {"rules": [], "model": []}

@@ -25,7 +25,7 @@ class _Settings(msgspec.Struct):
 
 def recipient() -> str:
     """Such as `Anthropic`, `Amazon Bedrock` or `https://gateway.example.org`."""
-    files = [claude_folder() / "settings.json", *(f"{at}/managed-settings.json" for at in _MANAGED)]
+    files = [f"{claude_folder()}/settings.json", *(f"{a}/managed-settings.json" for a in _MANAGED)]
     settled: dict[str, msgspec.Raw] = {}
     for path in files:
         with suppress(OSError, ValueError), open(path, encoding="utf-8-sig") as file:
