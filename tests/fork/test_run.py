@@ -94,7 +94,14 @@ def test_the_agent_works_on_the_project_as_it_was(user, tmp_path):
     assert json.loads((copy / "sub/n.ipynb").read_text())["cells"][0]["source"] == "x"
     assert (copy / "CLAUDE.md").read_text() == "Never delete.\n"
     assert not (copy / "out").exists()
-    for shown in ("rm doc.txt", "Fixed.", "-print(1)\n+print(2)", "-later", "+doc", "Verify passed"):
+    for shown in (
+        "rm doc.txt",
+        "Fixed.",
+        "-print(1)\n+print(2)",
+        "-later",
+        "+doc",
+        "Verify passed",
+    ):
         assert shown in done.stdout
     assert "a/old.txt" not in done.stdout
     assert "since.txt" in done.stderr and "200 input tokens" in done.stderr
@@ -107,7 +114,9 @@ def test_the_agent_works_on_the_project_as_it_was(user, tmp_path):
 def test_nothing_reaches_this_machine(user):
     root, home = user.project, user.home
     before = contents(root, user.logs / "projects")
-    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ~/ran"}]}]}}
+    hooks = {
+        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ~/ran"}]}]}
+    }
     calls = [
         bash(f"rm -rf {root}"),
         bash(f"mkdir -p {root} {home}; touch {home}/ran ~/ran; ln -s {home} {root}/link"),

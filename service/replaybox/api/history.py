@@ -17,7 +17,6 @@ from replaybox.v1 import history_pb2_grpc
 if TYPE_CHECKING:
     from replaybox.history.files import Files, Finding
     from replaybox.history.steps import Step, Steps
-    from replaybox.history.versions import Version
     from replaybox.jobs.service import Service
 
 T = TypeVar("T")
@@ -76,10 +75,11 @@ class HistoryService(history_pb2_grpc.HistoryServiceServicer):
     def ListFilesBefore(
         self, request: pb.ListFilesBeforeRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.ListFilesBeforeResponse]:
+        from replaybox.history.files import Files
+
         with self._steps(request.id, context) as steps:
             steps.require(request.step)
-            paths = sorted(steps.versions.by_path)
-            for page in _pages(_held(steps.versions.at(p, request.step - 1)) for p in paths):
+            for page in _pages(map(_held, Files(steps).before(request.step))):
                 yield pb.ListFilesBeforeResponse(files=page)
 
     def ListFileVersions(
@@ -157,14 +157,13 @@ def _step(step: "Step") -> pb.HistoryStep:
     return wire
 
 
-def _held(version: "Version") -> pb.FileVersion:
-    sure, unsure = ("present", "doubtful") if version.mode else ("absent", "unknown")
+def _held(found: "Finding") -> pb.FileVersion:
     return pb.FileVersion(
-        path=bytes_of(version.path),
-        state=unsure if version.doubt else sure,
-        reason=_text(version.doubt),
-        mode=version.mode,
-        sha256=version.digest,
+        path=bytes_of(found.version.path),
+        state=found.state,
+        reason=_text(found.reason),
+        mode=found.version.mode,
+        sha256=found.version.digest,
     )
 
 

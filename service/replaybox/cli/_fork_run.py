@@ -68,7 +68,9 @@ def run(
     with client.work(copies.start, versions=copies.versions, on_notice=note) as place:
         hands = hands_for(recorded, fork, place)
         fork = replace(fork, notes=(*fork.notes, *copies.notes))
-        more = f" a turn, plus what the agent reads in the copy, for {plural(turns, 'turn')} at most"
+        more = (
+            f" a turn, plus what the agent reads in the copy, for {plural(turns, 'turn')} at most"
+        )
         _forking.announce(fork, more)
         done = work_on(fork, hands, turns, lambda deed: note("  " + "  ".join(_row(deed))))
         _forking.used(done.usage)

@@ -1,6 +1,7 @@
 """What kind of action a model chose, and whether it is the recorded one again."""
 
 import posixpath
+import re
 
 from replaybox.fork.values import Action
 from replaybox.logs.paths import sandbox_path
@@ -32,14 +33,18 @@ def repeats(action: Action, recorded: Action, cwd: str) -> bool:
     if action.tool == "Read":
         return _file(action, cwd) == _file(recorded, cwd)
     if action.tool == "Bash" and (parts := _parts(recorded)):
-        every = parse(str(action.input.get("command", ""))).parts
-        return _deeds(parts, cwd) <= _deeds(list(every), cwd)
+        every = list(parse(_command(action)).parts)
+        return _deeds(parts, _command(recorded), cwd) <= _deeds(every, _command(action), cwd)
     return all(action.input.get(k) == v for k, v in recorded.input.items() if k not in _REMARKS)
+
+
+def _command(action: Action) -> str:
+    return str(action.input.get("command", ""))
 
 
 def _parts(action: Action) -> list[Part]:
     """The commands that may change something; if there are none, those that look."""
-    script = parse(str(action.input.get("command", "")))
+    script = parse(_command(action))
     parts = [part for part in script.parts if part.writes or part.program not in ("", "cd")]
     return [part for part in parts if not read_only(part)] or parts
 
@@ -52,7 +57,7 @@ def _head(part: Part) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return (part.program, *part.argv[1:size]), part.argv[size:]
 
 
-def _deeds(parts: list[Part], cwd: str) -> set[tuple[object, ...]]:
+def _deeds(parts: list[Part], command: str, cwd: str) -> set[tuple[object, ...]]:
     """Each program and its flags, with each thing that it acts on."""
     found: set[tuple[object, ...]] = set()
     for part in parts:
@@ -66,8 +71,9 @@ def _deeds(parts: list[Part], cwd: str) -> set[tuple[object, ...]]:
         targets = [posixpath.normpath(posixpath.join(here, word)) for word in operands or ["."]]
         if head in (("mv",), ("cp",), ("ln",)):
             targets = [f"{each}\0{targets[-1]}" for each in targets[:-1]] or targets
-        if part.writes:  # as with Write, the file counts and its text does not
-            found |= {(">", posixpath.normpath(posixpath.join(here, w))) for w in part.writes}
+        for path in part.writes:  # as with Write, the file counts and its text does not
+            appends = re.search(rf""">>\s*["']?{re.escape(path)}""", command)
+            found.add((bool(appends), posixpath.normpath(posixpath.join(here, path))))
         if not part.writes or head[0] not in ("", "cat", "echo", "printf"):
             found |= {(head, frozenset(flags), target) for target in targets}
     return found

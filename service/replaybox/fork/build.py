@@ -61,18 +61,26 @@ def build(
     root = next((r for r in roots if name_in(cwd, [r]) is not None), roots[0])
 
     def at_step(name: str) -> str | None:
-        file = held.get(name)
+        file, when = held.get(name), moment
+        if file and file.state == "unknown":  # the next look at it is the best there is
+            first = next((v for v in client.file_versions(job, name) if v.mode), None)
+            if first and first.step and first.step.tool in ("View", "Snapshot"):
+                file, when = first, first.step.number
+                notes.append(f"{name} is taken as step {when} found it.")
         if file and stat.S_ISLNK(file.mode):
-            target = os.fsdecode(client.read_file(job, name, step=moment).content or b"")
+            target = os.fsdecode(client.read_file(job, file.path, step=when).content or b"")
             file = held.get(os.path.normpath(os.path.join(os.path.dirname(name), target)))
         if not file or not stat.S_ISREG(file.mode):
             return None
-        data = client.read_file(job, file.path, step=moment).content or b""
+        data = client.read_file(job, file.path, step=when).content or b""
         return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
     logged = {_name(path, roots, context): text for path, text in context.files.items()}
     names = [*logged, *filter(instructions.is_instruction, held)]
     files = instructions.with_imports(names, lambda n: logged[n] if n in logged else at_step(n))
+    unseen = [n for n in files if n not in logged and not instructions.skill_name(n)]
+    if context.logs_files and unseen:
+        notes.append(f"In the project at this step, but not yet loaded then: {_some(unseen)}.")
     today = _today(root, context, {*files, *held})
     if today:
         notes.append(f"Taken as they are today, for want of their old text: {_some(list(today))}.")

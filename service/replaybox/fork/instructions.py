@@ -24,6 +24,7 @@ _RULE = re.compile(r"(.*/)?\.claude/rules/.+\.md")
 _SKILL = re.compile(r"(.*/)?\.claude/skills/(?P<name>[^/]+)/SKILL\.md")
 _HEAD = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_OUTSIDE = ("~", "/", "../")
 _MOST_BYTES = 4 << 20
 _MOST_HOPS = 5
 
@@ -104,7 +105,10 @@ def loaded(fork: Fork) -> dict[str, str]:
     imported = {each for name, text in files.items() for each in imports(name, text)}
     tops = [
         name
-        for name in sorted(files, key=lambda name: (not name.startswith(("~", "/")), name))
+        for name in sorted(
+            files,
+            key=lambda n: (not n.startswith(_OUTSIDE), n.count("/"), n.lower() != "claude.md", n),
+        )
         if (is_instruction(name) or name not in imported) and _applies(name, files[name], touched)
     ]
     return with_imports(tops, files.get)
@@ -147,10 +151,10 @@ def _field(text: str, key: str) -> str:
 
 def imports(name: str, text: str) -> list[str]:
     words = [] if skill_name(name) else re.findall(r"(?<!\S)@([\w./~-]+)", _CODE.sub("", text))
-    return [
-        posixpath.normpath(posixpath.join("" if word[0] == "~" else posixpath.dirname(name), word))
-        for word in words
-    ]
+    folder = posixpath.dirname(name)
+    paths = (posixpath.normpath(posixpath.join("" if w[0] == "~" else folder, w)) for w in words)
+    # The client asks before a project's file may import from outside, and here nobody can answer.
+    return [path for path in paths if name.startswith(_OUTSIDE) or not path.startswith(_OUTSIDE)]
 
 
 def _touched(fork: Fork) -> Iterator[str]:
@@ -169,7 +173,7 @@ def _applies(name: str, text: str, touched: list[str]) -> bool:
     if skill_name(name):
         return False
     found = _MEMORY.fullmatch(name) or _RULE.fullmatch(name)
-    folder = (found[1] or "") if found and not name.startswith(("~", "/", "..")) else ""
+    folder = (found[1] or "") if found and not name.startswith(_OUTSIDE) else ""
     inside = [path.removeprefix(folder) for path in touched if path.startswith(folder)]
     if _RULE.fullmatch(name) and (paths := _field(text, "paths")):
         globs = re.findall(r"(?:\{[^{}]*\}|[^\s,\[\]\"'])+", paths)

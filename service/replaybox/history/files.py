@@ -49,6 +49,13 @@ class Files:
 
     def at(self, name: str, step: int) -> Finding:
         self._steps.require(step)
+        return self._after(name, step)
+
+    def before(self, step: int) -> list[Finding]:
+        """Every file that the replay ever held, as this step found it."""
+        return [self._after(name, step - 1) for name in sorted(self._versions.by_path)]
+
+    def _after(self, name: str, step: int) -> Finding:
         now = self._versions.at(name, step)
         found = self._judge(now)
         if found.state in ("doubtful", "unknown") or now.event == step:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO, TypeAlias
 
 from replaybox.core.errors import BadInputError
-from replaybox.logs.fields import get
+from replaybox.logs.fields import get, items
 from replaybox.logs.limits import UNLIMITED
 from replaybox.logs.lines import numbered_lines
 
@@ -62,7 +62,7 @@ class _Row:
     @property
     def reply(self) -> object:
         """The same for all the blocks of one reply."""
-        return get(self.message, "id", "") or self.line
+        return get(self.message, "id", "") or self.line, get(self.record, "requestId", "")
 
     @property
     def thread(self) -> tuple[bool, str]:
@@ -137,9 +137,13 @@ class _Log:
         for line, data in numbered_lines(stream, UNLIMITED.line_bytes):
             try:
                 record = json.loads(data.strip(b"\0").decode("utf-8-sig", "replace"))
+                if b"\\ud" in data.lower():  # the API refuses half a surrogate pair
+                    text = json.dumps(record, ensure_ascii=False)
+                    record = json.loads(text.encode(errors="replace"))
             except (ValueError, RecursionError):
                 continue  # `before` tells, if the conversation needed it
             if get(record, "type", "") in ("user", "assistant", "attachment", "system"):
+                record.pop("toolUseResult", None)  # large, and never sent
                 self._add(_Row(line, record))
             elif call := get(record, "toolUseId", ""):
                 self._started[line] = call
@@ -197,7 +201,7 @@ class _Log:
         """New parents, which put the messages that a compaction spared after its summary."""
         moved: dict[_Row, _Row] = {}
         for row in self.rows:
-            kept = get(get(row.record, "compactMetadata", {}), "preservedSegment", {})
+            kept: Json = get(get(row.record, "compactMetadata", {}), "preservedSegment", {})
             head, anchor, tail = (
                 self.by_id.get(get(kept, f"{name}Uuid", "")) for name in ("head", "anchor", "tail")
             )
@@ -220,7 +224,8 @@ def _turns(log: _Log, chain: list[_Row], context: Context) -> Iterator[tuple[str
             seen.add(row.reply)
             if row.record.get("isApiErrorMessage"):
                 continue
-            blocks = [b for each in log.replies[row.reply] for b in each.blocks]
+            rows = (each for each in log.replies[row.reply] if each.line < min(context.reply_lines))
+            blocks = [b for each in rows for b in each.blocks]
             # A signature holds only for the very request, model and account that it came from.
             said = [b for b in blocks if b.get("type") not in ("thinking", "redacted_thinking")]
             if len(said) < len(blocks):
@@ -253,17 +258,18 @@ def _note_instructions(attachment: Json, context: Context) -> None:
 
 def _attached(record: Json, context: Context) -> Iterable[str]:
     """What the model was shown of an attachment."""
-    attachment = get(record, "attachment", {})
+    attachment: Json = get(record, "attachment", {})
     kind = get(attachment, "type", "")
     if kind in _SAID_ANEW or kind in ("instructions", "nested_memory", "skill_listing"):
         return ()
-    if rendered := get(record, "rendered", []):
+    if rendered := items(record, "rendered"):
         return [text for part in rendered for text in _texts(part)]
     name = get(attachment, "filename", "")
     if kind == "queued_command":
         return _texts(attachment.get("prompt"))
     if kind == "file":
-        text = f"{name} holds:\n" + "".join(_texts(get(attachment, "content", {}).get("file")))
+        file: Json = get(attachment.get("content"), "file", {})
+        text = f"{name} holds:\n{get(file, 'content', '')}"
     elif kind == "edited_text_file":
         text = f"{name} has changed:\n{get(attachment, 'snippet', '')}"
     elif kind == "hook_additional_context":
