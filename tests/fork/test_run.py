@@ -20,7 +20,8 @@ def user(tmp_path_factory):
         claude.sh(
             "git init -q; echo old >old.txt; echo doc >doc.txt; echo 'Be brief.' >CLAUDE.md\n"
             f"git add .; GIT_COMMITTER_DATE='{old} +0000' git commit -qm older\n"
-            f"echo mine >untracked.txt; echo draft >a.draft; touch -d {old} *; echo private >~/own"
+            f"echo mine >untracked.txt; mkdir notes; echo 1 >notes/1; echo 2 >a.draft\n"
+            f"touch -d {old} * notes/1; echo private >~/own"
         )
         app = str(claude.project / "app.py")
 
@@ -34,7 +35,7 @@ def user(tmp_path_factory):
             call("Write", file_path=app, content="print(1)\n"),
             bash("git add app.py && git commit -m app"),
             by_hand,
-            bash("rm doc.txt wip.txt; mv a.draft b.draft; echo later >later.txt"),
+            bash("rm doc.txt wip.txt; mv a.draft notes; mv notes kept; echo later >later.txt"),
             bash("git add later.txt && git commit -m later"),
             say("Done."),
         )
@@ -85,7 +86,7 @@ def test_the_agent_works_on_the_project_as_it_was(user, tmp_path):
     assert second["model"] == "other"
     assert "Never delete." in text_of(second) and "Be a pirate." in text_of(second["system"])
     listed, cwd, read, _, failed, _, found, globbed, _ = results(second)[-len(calls) :]
-    files = "CLAUDE.md a.draft app.py doc.txt hand.txt old.txt untracked.txt wip.txt"
+    files = "CLAUDE.md a.draft app.py doc.txt hand.txt notes old.txt untracked.txt wip.txt"
     assert listed.split() == ["app", "older", *(files.split())]
     assert (cwd, read) == (f"{root}/sub", "1\tmine")
     assert (found, globbed) == (f"{root}/app.py:1:print(2)", f"{root}/app.py")
@@ -93,6 +94,7 @@ def test_the_agent_works_on_the_project_as_it_was(user, tmp_path):
     assert (copy / "sub/dos").read_bytes() == b"a\r\nc\r\n"
     assert json.loads((copy / "sub/n.ipynb").read_text())["cells"][0]["source"] == "x"
     assert (copy / "CLAUDE.md").read_text() == "Never delete.\n"
+    assert os.listdir(copy / "notes") == ["1"]
     assert not (copy / "out").exists()
     for shown in (
         "rm doc.txt",

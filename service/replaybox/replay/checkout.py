@@ -4,7 +4,6 @@ The logs are replayed from the commit at which they begin. What the checkout lac
 is one more restore point, numbered after the last event.
 """
 
-import re
 from collections.abc import Collection, Mapping
 
 from replaybox.core.tree import Entry, Tree
@@ -19,12 +18,12 @@ from replaybox.replay.loss.judge import Judged
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.loss.signs import Step
 from replaybox.replay.loss.work import STASH, Work, is_gutted, kept_tips, reachable, words_of
+from replaybox.replay.moves import moved_back
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.points import Sign
 from replaybox.replay.state.survivor import is_stash
 
 _AS_IT_IS = FileRecord(-1, "as it is in the checkout", "baseline")
-_MOVES = re.compile(r"\b(mv|rename|Move-Item)\b")
 _SLACK = 2  # seconds between git's clock and the log's
 _MAX_NEWER = 500  # commits that are searched for lines which the checkout's files lack
 
@@ -39,6 +38,8 @@ def start_from(context: ReplayContext, work: Work, tree: Tree) -> None:
     state.baseline.checkout = work.keep(space.snapshot())
     if space.kind(work.path(".git")) == "dir":
         state.baseline.survivor = state.baseline.checkout
+    if context.options.rewind_checkout:
+        space.restore(moved_back(context, space.tree, 0))
     newer = [p for p in space.files(state.root) if space.tree[p].mtime_ns >= began * 1e9]
     for path in newer:
         space.place(path, None)
@@ -55,27 +56,19 @@ def start_from(context: ReplayContext, work: Work, tree: Tree) -> None:
 
 
 def weigh_by_age(context: ReplayContext, work: Work) -> None:
-    """At a cutoff: a file that the checkout has had since before it was so then, unless moved."""
-    space, root, heads = context.space, context.state.root, context.timeline.heads
-    stop, checkout = context.events.stop, work.moment(context.state.baseline.checkout).tree
+    """At a cutoff: a file that the checkout has had since before it was so then."""
+    space, heads, stop = context.space, context.timeline.heads, context.events.stop
+    checkout = moved_back(context, work.moment(context.state.baseline.checkout).tree, stop)
     then = heads[stop].time if stop < len(heads) else context.timeline[stop - 1].ended
-    commands = [text for at, text in context.clues.commands.items() if at >= stop]
-    moves = any(_MOVES.search(text) for text in commands)
-    gone = {space.tree[p].digest for p in space.files(root) if moves and p not in checkout}
-    repository = context.repository()
+    later = (context.timeline[at] for at in range(stop, len(heads)) if heads[at].kind is Bash)
+    commands = "\n".join(event.command for event in later if isinstance(event, Bash))
     logged, unknown = {head.path for head in heads}, []
     for path in work.files(checkout):
         entry, record = checkout[path], context.ledger.records.get(path)
         modified = entry.mtime_ns / 1e9
         if modified >= then:
-            name = path.rpartition("/")[2]
-            if not (space.kind(path) or path in logged or any(name in c for c in commands)):
+            if not (space.kind(path) or path in logged or path.rpartition("/")[2] in commands):
                 unknown.append(context.name(path))
-        elif entry.size and entry.digest in gone:  # a move keeps the time
-            tracked = repository and repository.lookup(repository.head(), path)
-            if record == _AS_IT_IS and not tracked:
-                space.place(path, None)
-                context.ledger.forget(path)
         elif modified >= heads[0].time and (record is None or record.ended <= modified + _SLACK):
             space.place(path, entry)
             context.ledger.forget(path)
