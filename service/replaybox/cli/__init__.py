@@ -21,7 +21,7 @@ _RECOVERY = {
 }
 _TOPICS = {
     "Follow up": "jobs, resume, download, report, doctor",
-    "Use history": "replay, commits, analyze",
+    "Use history": "replay, eval, harness, commits, analyze",
     "Keep work": "archive, snapshots, sessions, ui, tui, mcp",
     "Isolate": "exec, image",
     "Serve a team": "serve, worker, token, store",
