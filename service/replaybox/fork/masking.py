@@ -13,7 +13,7 @@ from typing import Any
 import re2
 
 from replaybox.core.redact import redact
-from replaybox.core.secret_files import is_secret_file
+from replaybox.core.secret_names import is_secret_file
 from replaybox.fork.instructions import USER, skill_name
 from replaybox.fork.values import Action, Fork, Message
 
@@ -220,7 +220,7 @@ def _holding_secret_files(blocks: Iterable[Message]) -> Iterator[Message]:
 
 def _without_opaque(history: Iterable[Message]) -> list[Message]:
     def legible(blocks: list[Message]) -> list[Message]:
-        kept = []
+        kept: list[Message] = []
         for block in blocks:
             if block["type"] in _MEDIA:
                 kept.append({"type": "text", "text": f"[{block['type']}]"})
