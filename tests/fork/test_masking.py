@@ -26,10 +26,11 @@ def test_secrets_are_masked_wherever_they_stand(tmp_path):
     history = [
         {"role": "user", "content": [text(f"The password is swordfish. Use {KEY}"), picture]},
         {"role": "assistant", "content": [{"type": "thinking", "signature": "c2lnbmVk"}]},
-        *exchange("Bash", "in as swordfish: s3cr3tpw, plain-value, from-rules1", command="login"),
+        *exchange("Bash", "in as swordfish: s3cr3tpw, plain-value, remark-1 from-rules1", command="login"),
         *exchange("Read", [text(settings), picture], file_path="/app/.env"),
         *exchange("Write", "ok", file_path="/app/secrets.json", content='{\n"a": "written-1"\n}'),
         *exchange("Bash", "", command="echo MAIL=echoed-1 >> .env; cat >.env <<E\nB=here-doc\nE"),
+        *exchange("Bash", '{"a": "one-line", "b": 1}\nC=remark-1 # old', command="cat .env.local"),
         *exchange("Bash", "Ym9keTEyMw==\n", command="cat ~/.ssh/id_ed25519"),
         *exchange("mcp__db__open", "used by-its-name", options={"api_key": "by-its-name"}),
         *exchange("Write", "ok", file_path="a.ts", content="token: string\nname: string \ud83d"),
@@ -52,6 +53,7 @@ def test_secrets_are_masked_wherever_they_stand(tmp_path):
 
     saved, case = path.read_text(), read_case(path)
     secrets = "swordfish s3cr3tpw plain-value from-rules1 written-1 echoed-1 here-doc by-its-name"
+    secrets += " one-line remark-1"
     for secret in (KEY, "cGl4ZWxz", "c2lnbmVk", "Ym9keTEyMw", "invented1", *secrets.split()):
         assert secret not in saved
     assert all(kept in saved for kept in ("PORT=8080", "STRIPE=", "name: string", "/app/.env"))

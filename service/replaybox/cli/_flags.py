@@ -83,6 +83,12 @@ fetch_tools = click.option(
     help="Download the formatters and other programs that the logs ran. Commands still run with "
     "no network.",
 )
+harness = click.option(
+    "--harness",
+    type=text,
+    metavar="NAME|DIR",
+    help="Take the instruction files and the model from a saved set. See `replaybox harness`.",
+)
 log_folders = group(
     claude_dir,
     click.option(

@@ -15,6 +15,7 @@ from replaybox.client import BadInputError, ReplayboxError
 from replaybox.fork import changes, instructions
 from replaybox.fork.ask import Trial
 from replaybox.fork.ask import trials as asked
+from replaybox.fork.harness import Harness, load_harness, with_harness
 from replaybox.fork.resume import tokens
 from replaybox.fork.values import Action, Fork
 from replaybox.local.claude import Usage
@@ -30,15 +31,18 @@ class Changes:
     swaps: tuple[changes.Swap, ...]
     model: str | None
     system: str | None
+    harness: Harness | None
 
     @classmethod
-    def read(cls, swaps: Sequence[str], model: str | None, system: str | None) -> "Changes":
+    def read(cls, swaps: Sequence[str], model: str | None, system: str | None, harness: str | None) -> "Changes":
         if model is not None and not (model := model.strip()):
             raise BadInputError("--model is empty. Give a model's name, such as `sonnet`.")
         system = None if system is None else changes.read_system(system)
-        return cls(tuple(map(changes.read_swap, swaps)), model, system)
+        chosen = None if harness is None else load_harness(harness)
+        return cls(tuple(map(changes.read_swap, swaps)), model, system, chosen)
 
     def applied(self, fork: Fork, roots: Sequence[str]) -> Fork:
+        fork = with_harness(fork, self.harness) if self.harness else fork
         fork = changes.swapped(fork, self.swaps, roots)
         system = fork.system if self.system is None else self.system
         return replace(fork, model=self.model or fork.model, system=system)

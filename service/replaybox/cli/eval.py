@@ -9,7 +9,9 @@ from pathlib import Path
 import click
 
 from replaybox.cli import _flags
+from replaybox.cli._forking import caveats, used
 from replaybox.cli._terminal import Exit, note, say, say_json
+from replaybox.cli._wording import plural
 from replaybox.core.text import one_line
 from replaybox.fork import instructions
 from replaybox.fork.cases import find_cases
@@ -38,12 +40,7 @@ def command() -> None:
     help="Ask N times for each case. One repeat fails it.",
 )
 @click.option("--model", type=_flags.text, default="", help="[default: each case's own]")
-@click.option(
-    "--harness",
-    type=_flags.text,
-    metavar="NAME|DIR",
-    help="Take the instruction files and the model from a saved set.",
-)
+@_flags.harness
 @_flags.as_json
 def run(suite: str | None, count: int, model: str, harness: str | None, as_json: bool) -> None:
     """Fork each case with the project's present instructions. Nothing is carried out.
@@ -61,6 +58,7 @@ def run(suite: str | None, count: int, model: str, harness: str | None, as_json:
     for case in evaluate(cases, count):
         done.append(case)
         (note if as_json else say)(*_lines(case))
+        note(*(f"  Note: {text}" for text in (case.fork.notes if case.fork else ())))
     counts = Counter(case.status for case in done)
     usage = sum((trial.usage for case in done for trial in case.trials), Usage())
     totals = {"passed": counts["pass"], "failed": counts["fail"], "errors": counts["error"]}
@@ -68,8 +66,7 @@ def run(suite: str | None, count: int, model: str, harness: str | None, as_json:
         say_json({"version": 1, **totals, "usage": asdict(usage), "cases": [*map(_plain, done)]})
     else:
         say("", ", ".join(f"{name}: {number}" for name, number in totals.items()).capitalize())
-    sent = usage.input + usage.cache_read + usage.cache_write
-    note(f"Used {sent:,} input tokens ({usage.cache_read:,} cached) and {usage.output:,} output.")
+    used(usage)
     if counts["pass"] < len(done):
         raise click.exceptions.Exit(Exit.FAILED)
 
@@ -80,15 +77,15 @@ def _announce(cases: Sequence[Case], count: int) -> None:
     models = ", ".join(sorted({fork.model or "the default model" for fork in forks}))
     files = dict.fromkeys(name for fork in forks for name in instructions.loaded(fork))
     files |= dict.fromkeys(filter(instructions.skill_name, forks[0].instructions))
-    what = "1 saved conversation" if len(forks) == 1 else f"{len(forks):,} saved conversations"
+    what = plural(len(forks), "saved conversation")
     times = f", {count} times" if count > 1 else ""
     note(
-        f"Sending {what}{times} to {recipient()} ({models}): "
-        f"about {count * sum(map(tokens, forks)):,} tokens.",
-        f"Instruction files: {', '.join(files) or 'none'}.",
+        f"Sending {what} to {recipient()}, through your `claude`: "
+        f"about {sum(map(tokens, forks)):,} tokens{times}.",
+        f"Model: {models}",
+        f"Instructions: {', '.join(files) or 'none'}",
     )
-    if any(fork.system is None for fork in forks):
-        note("The system prompt is that of today's client.")
+    note(*dict.fromkeys(f"Note: {caveats(fork)[0]}" for fork in forks))
 
 
 def _lines(case: Case) -> list[str]:

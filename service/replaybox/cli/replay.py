@@ -47,6 +47,14 @@ from replaybox.lookup import replayed
     metavar="N",
     help="Ask N times, and count the actions by kind.",
 )
+@_flags.harness
+@click.option(
+    "--save-case",
+    "suite",
+    type=_flags.text,
+    metavar="SUITE",
+    help="Save step N, with secrets masked, under evals/SUITE for `replaybox eval run`.",
+)
 @_run_flags.options
 @_history.source_roots
 @_flags.logs
@@ -66,6 +74,8 @@ def command(
     model: str | None,
     system: str | None,
     trials: int | None,
+    harness: str | None,
+    suite: str | None,
     run: bool,
     verify: str | None,
     workdir: Path | None,
@@ -82,16 +92,17 @@ def command(
     """List a session's steps, show what one of them did, or fork it there.
 
     SESSION is an id, its first 4 or more characters, or `latest`. Without --step, --to starts at
-    the session's first step and --file shows its last. Nothing on disk is changed.
+    the session's first step and --file shows its last. Your files are not changed.
     """
     if step is not None and to is not None and to < step:
         raise BadInputError(f"--to {to} comes before --step {step}. Swap them.")
     # What forks the session, and for each other flag, whether it has what it needs.
-    modes = {"--fork": fork, "--run": run}
+    modes = {"--fork": fork, "--run": run, "--save-case": suite is not None}
     forks, any_mode = any(modes.values()), " or ".join(modes)
     mode = next((name for name in modes if modes[name]), "")
     for flag, given, has, needed in (
-        ("--with", swaps, forks, any_mode),
+        ("--with", swaps, fork or run, "--fork or --run"),
+        ("--harness", harness is not None, fork or run, "--fork or --run"),
         ("--model", model is not None, forks, any_mode),
         ("--system", system is not None, forks, any_mode),
         ("--trials", trials, fork, "--fork"),
@@ -104,13 +115,15 @@ def command(
         if given and not has:
             raise BadInputError(f"{flag} needs {needed}.")
     if forks:
-        from replaybox.cli import _fork_run, _forking  # slow to import
+        from replaybox.cli import _fork_case, _fork_run, _forking  # slow to import
         from replaybox.fork.build import build
+        from replaybox.fork.cases import suite_name
         from replaybox.local.claude import find_claude
 
         if to is not None or path is not None:
             raise BadInputError(f"{mode} goes with neither --to nor --file. Leave them out.")
-        changes = _forking.Changes.read(swaps, model, system)
+        changes = _forking.Changes.read(swaps, model, system, harness)
+        suite = None if suite is None else suite_name(suite)
         if fork or run:
             find_claude()
         options["image"] = image or ""
@@ -142,6 +155,8 @@ def command(
             recorded = build(client, job, session, step, roots, claude, folders, archive)
             forked = changes.applied(recorded, roots)
             result = {"version": 1, "session": session, "step": step}
+            if suite:
+                result["case"] = _fork_case.save(recorded, forked, suite, as_json=as_json)
             if fork and (trials or not run):  # a run shows its own first action
                 result |= _forking.ask_again(forked, trials or 1, as_json=as_json)
             failure = None

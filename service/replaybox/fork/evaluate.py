@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from replaybox.core.errors import ReplayboxError
-from replaybox.fork.ask import Trial, ask, repeats
+from replaybox.fork.actions import kind_of, repeats
+from replaybox.fork.ask import Trial, ask
 from replaybox.fork.cases import SUFFIX, read_case
 from replaybox.fork.harness import Harness, with_harness
 from replaybox.fork.masking import masked_action
@@ -61,6 +62,10 @@ def evaluate(cases: Iterable[Case], count: int) -> Iterator[Case]:
 
 def _judged(trial: Trial, fork: Fork) -> Trial:
     """The saved action is masked, so the same action in the clear must match it too."""
-    actions, recorded = tuple(map(masked_action, trial.actions)), masked_action(fork.recorded)
+    recorded, *actions = (
+        masked_action(action, fork.instructions.values())
+        for action in (fork.recorded, *trial.actions)
+    )
     again = trial.repeats or any(repeats(action, recorded, fork.cwd) for action in actions)
-    return replace(trial, actions=actions, repeats=again)
+    kind = ", ".join(dict.fromkeys(map(kind_of, actions)))
+    return replace(trial, actions=tuple(actions), repeats=again, kind=kind)

@@ -25,6 +25,7 @@ _MEDIA = ("image", "document")
 _PATH = re.compile(r"""[^\s"'`;&|<>()=,:]+""")
 _LINE = re.compile(r"^(\s*\d+[\t→]|\S+:\d+:)?(.*)$", re.MULTILINE)  # as Read or grep numbers it
 _SETTING = re.compile(r"""\s*(?:[#-] *)?(?:export +)?["']?[\w.-]+["']? *(?:=|: |:(?=")) *(.*)""")
+_WITHIN = re.compile(r'(?i)(password +|": *"|\w=["\']?|>)([^\s"\'<]+)')  # .netrc, JSON, XML
 _ORDINARY = re.compile(
     r"(?i)[\W_]*|\d{1,5}|[\d.]{1,15}|true|false|null|none|yes|no|on|off|localhost|debug|info"
     r"|dev(elopment)?|prod(uction)?|test|staging|local"
@@ -41,11 +42,9 @@ def masked(fork: Fork) -> tuple[Fork, int]:
     history = _without_opaque(fork.history)
     lost = history != list(fork.history)
     action = fork.recorded
-    call = {"type": "tool_use", "id": "", "name": action.tool, "input": dict(action.input)}
-    mask = _Mask()
+    mask, call = _Mask(), _call(action)
     blocks = [*(block for message in history for block in message["content"]), call]
-    for block in _holding_secret_files(blocks):
-        block.update(mask.of_secret_file(block))
+    mask.hide_secret_files(blocks)
     rest = [action.text, fork.system, fork.root, fork.cwd, list(fork.notes)]
     mask.learn([blocks, rest, list(fork.instructions.values())])
 
@@ -69,11 +68,15 @@ def masked(fork: Fork) -> tuple[Fork, int]:
     return result, mask.count
 
 
-def masked_action(action: Action) -> Action:
-    """With one placeholder for all secrets, as it can be compared with a saved action."""
-    mask = _Mask()
-    parts = [dict(action.input), action.text]
-    mask.learn(parts)
+def masked_action(action: Action, sources: Iterable[str] = ()) -> Action:
+    """With one placeholder for all secrets, so that it can be compared with a saved action.
+
+    `sources` are the texts that it may have taken a secret from.
+    """
+    mask, call = _Mask(), _call(action)
+    mask.hide_secret_files([call])
+    parts = [call["input"], action.text]
+    mask.learn([parts, list(sources)])
     plain = PLACEHOLDER.sub("__SECRET__", json.dumps(mask.apply(parts)))
     return Action(action.tool, *json.loads(plain))
 
@@ -125,7 +128,11 @@ class _Mask:
             done = end
         return "".join([*pieces, self._known(found.text[done:])])
 
-    def of_secret_file(self, block: Message) -> Message:
+    def hide_secret_files(self, blocks: Iterable[Message]) -> None:
+        for block in _holding_secret_files(blocks):
+            block.update(self._of_secret_file(block))
+
+    def _of_secret_file(self, block: Message) -> Message:
         """The parts of a call or result that hold such a file's text, with every value masked."""
         if block["type"] == "tool_result":
             content = block.get("content") or ""
@@ -155,8 +162,8 @@ class _Mask:
             elif len(body.split()) == 1 and len(body) >= (8 if re.search(r"\d", body) else 32):
                 value = body  # a token, or a line of a key
             else:
-                return re.sub(r"(?i)(?<=password )\S+", lambda m: self._value(m[0]), match[0])
-            bare = value.strip().rstrip(",").strip("\"'")
+                return _WITHIN.sub(lambda m: m[1] + self._value(m[2]), match[0])
+            bare = value.partition(" #")[0].strip().rstrip(",").strip("\"'")
             return match[0][: len(match[0]) - len(value)] + value.replace(bare, self._value(bare))
 
         # The password inside a URL, say, may also stand by itself.
@@ -183,6 +190,10 @@ class _Mask:
             return secret
         number = self._numbers.setdefault(secret.rstrip(_PUNCTUATION), len(self._numbers) + 1)
         return f"__SECRET_{number}__"
+
+
+def _call(action: Action) -> Message:
+    return {"type": "tool_use", "id": "", "name": action.tool, "input": dict(action.input)}
 
 
 def _is_named_secret(key: str, text: str) -> bool:
