@@ -26,7 +26,9 @@ def test_secrets_are_masked_wherever_they_stand(tmp_path):
     history = [
         {"role": "user", "content": [text(f"The password is swordfish. Use {KEY}"), picture]},
         {"role": "assistant", "content": [{"type": "thinking", "signature": "c2lnbmVk"}]},
-        *exchange("Bash", "in as swordfish: s3cr3tpw, plain-value, remark-1 from-rules1", command="login"),
+        *exchange(
+            "Bash", "in as swordfish: s3cr3tpw, plain-value, remark-1 from-rules1", command="login"
+        ),
         *exchange("Read", [text(settings), picture], file_path="/app/.env"),
         *exchange("Write", "ok", file_path="/app/secrets.json", content='{\n"a": "written-1"\n}'),
         *exchange("Bash", "", command="echo MAIL=echoed-1 >> .env; cat >.env <<E\nB=here-doc\nE"),

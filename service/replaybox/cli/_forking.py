@@ -34,7 +34,9 @@ class Changes:
     harness: Harness | None
 
     @classmethod
-    def read(cls, swaps: Sequence[str], model: str | None, system: str | None, harness: str | None) -> "Changes":
+    def read(
+        cls, swaps: Sequence[str], model: str | None, system: str | None, harness: str | None
+    ) -> "Changes":
         if model is not None and not (model := model.strip()):
             raise BadInputError("--model is empty. Give a model's name, such as `sonnet`.")
         system = None if system is None else changes.read_system(system)
