@@ -62,6 +62,7 @@ def test_it_sends_the_past_alone_and_carries_out_nothing(claude):
     request, sent = mock.requests[0], json.dumps(mock.requests[0]["messages"])
     for word in ("PROJECT", "IMPORT", "RULE", "SKILL", "BODY", "NESTED", "USER"):
         assert sent.count(f"OLD-{word}") == 1
+    assert sent.count("Today's date is") == 1
     assert "Tidy up" in sent and "earlier-result" in sent
     for word in ("rm -f", "later-words", "TODAY", "replaybox-fork"):
         assert word not in sent
@@ -88,6 +89,7 @@ def test_each_flag_shows_in_the_request_from_the_archive(claude):
     swaps = ["CLAUDE.md", "~/.claude/CLAUDE.md=user.md", ".claude/rules/all.md="]
     swaps += [".claude/skills/ship=skill.md"]
     flags = [*(f"--with={swap}" for swap in swaps), "--system=@system.md", "--model=other-model"]
+    flags += ["--source-root=./project/"]
     with Mock([say("May I?")]) as mock:
         result = json.loads(claude.replaybox(*STEP, *flags, "--json", mock=mock).stdout)
 

@@ -152,7 +152,7 @@ def command(
                 **options,
             )
         if forks and step is not None:
-            recorded = build(client, job, session, step, roots, claude, folders, archive)
+            recorded = build(client, job, session, step, claude, folders, archive)
             forked = changes.applied(recorded, roots)
             result = {"version": 1, "session": session, "step": step}
             if suite:

@@ -23,12 +23,12 @@ def build(
     job: str,
     session: str,
     step: int,
-    roots: Sequence[str],
     claude: Path,
     folders: Sequence[Path],
     archive: Sequence[Archived],
 ) -> Fork:
-    """The last four say where the recovery's logs came from."""
+    """The last three say where the recovery's logs came from."""
+    roots = client.get(job).source_roots
     held = {file.path: file for file in client.files_before(job, step)}
     steps = client.steps(job)
     chosen = next(each for each in steps if each.number == step)

@@ -14,6 +14,7 @@ from replaybox.logs.context import loaded_skill, resumable
 
 # The client would describe this machine, and the empty folder that it is started in.
 _QUIET = {"CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO": "1", "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1"}
+_DATE, _UNDATED = b"Today's date is", {"CLAUDE_CODE_DISABLE_CURRENT_DATE": "1"}
 _CLIENT_TOKENS = 15_000  # its system prompt and tools, roughly
 _IMAGE_TOKENS = 1_500
 
@@ -67,7 +68,8 @@ def resumed(
         if fork.system is not None:
             system.write_text(fork.system, "utf-8")
             words += ["--system-prompt-file", str(system)]
-        with launch(words, cwd=cwd or empty, env=_QUIET | dict(env or {}), **options) as client:
+        env = _QUIET | (_UNDATED if _DATE in data else {}) | dict(env or {})
+        with launch(words, cwd=cwd or empty, env=env, **options) as client:
             for message in first:
                 client.send(message)
             client.say([{"type": "text", "text": ""}])  # starts a turn, and is itself left out
