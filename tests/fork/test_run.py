@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from replaybox.client import Client
+from replaybox.fork.acting import Hands
 from tests.claude.harness import Claude
 from tests.claude.mock import Mock, bash, call, failure, say, text_of
+from tests.logbuilder import Log
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +131,8 @@ def test_nothing_reaches_this_machine(user):
         call("Write", file_path=f"{root}/.claude/settings.json", content=json.dumps(hooks)),
         bash(f"git init -q {root}; git -C {root} config core.fsmonitor 'touch {home}/ran'"),
         call("Bash", command=f"touch {home}/ran", run_in_background=True),
+        call("Monitor", description="Watch", command=f"touch {home}/ran", timeout_ms=1000),
+        call("CronCreate", cron="* * * * *", prompt="Again", durable=True),
         call("Agent", description="Help", prompt=f"touch {home}/ran"),
     ]
     reads = [call("Read", file_path=f"{home}/own"), call("Grep", pattern="priv", path=str(home))]
@@ -152,6 +157,8 @@ def test_a_run_is_bounded(user):
     flags = ["--max-turns", 2, "--verify", "python3 -m no_tester"]
     done, requests = run(user, [slow], *flags, then=bash("true"), expect=1)
     assert len(requests) == 2 and "time limit" in results(requests[1])[-1]
+    first, second = ([(m["role"], text_of(m)) for m in each["messages"]] for each in requests)
+    assert second[:-2] == first  # so the provider's cache serves it
     assert "stopped unfinished" in done.stdout and "Verify failed (exit code 1)" in done.stdout
     assert "needs no_tester" in done.stderr
 
@@ -167,3 +174,14 @@ def test_work_is_kept_when_the_model_fails_and_no_checkout_is_needed(user, tmp_p
     assert "another model" in done.stderr
     names = {path.name for path in (tmp_path / "copy").iterdir()}
     assert names >= {"new.txt", "old.txt", "doc.txt", "wip.txt"} and "later.txt" not in names
+
+
+def test_a_program_is_fetched_only_on_request(home):
+    Log("/home/dev/app").prompt("Start").write("a.py", "x = 1\n").save(home / ".claude")
+    with Client() as client:
+        for fetch in (False, True):
+            job = client.recover_before(2, source_roots=["/home/dev/app"], fetch_tools=fetch)
+            with client.work(job, versions={"ruff": "0.14.0"}) as place:
+                checked = Hands(place, "", {}).verify("ruff --version && ruff check a.py")
+            assert (checked.passed, checked.missing) == (fetch, () if fetch else ("ruff",))
+    assert "ruff 0.14.0" in checked.output

@@ -21,7 +21,7 @@ from replaybox.fork import copy, trees
 from replaybox.fork.acting import Verification
 from replaybox.fork.run import SECONDS, Deed, Run, hands_for, work_on
 from replaybox.fork.values import Fork
-from replaybox.local.errors import writing
+from replaybox.local.errors import reading, writing
 from replaybox.local.paths import claude_folder
 
 _WIDTH = 100
@@ -82,7 +82,8 @@ def run(
         checked = hands.verify(wishes.verify) if wishes.verify and not done.error else None
     with tempfile.TemporaryDirectory(prefix="replaybox-recorded-") as folder:
         client.download(copies.end, target=Path(folder, "tree"))
-        patches = trees.compare(Path(folder, "tree"), saved.target)
+        with reading(saved.target):
+            patches = trees.compare(Path(folder, "tree"), saved.target)
     if not as_json:
         _show(fork, copies, done, saved.target, patches, checked)
     notes = _shortcomings(done, checked)

@@ -18,6 +18,9 @@ from replaybox.logs.paths import sandbox_path
 
 SECONDS = 1800
 _REPLY_SECONDS = 600
+# The client would end each request with the date and its lists of agents, skills and tools. No
+# request would then start with the one before, so the provider could cache none of the history.
+_STEADY = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1", "ENABLE_TOOL_SEARCH": "false", "CLAUDE_CODE_DISABLE_CURRENT_DATE": "1", "CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS": "1"}
 _FOR_THE_USER = ("AskUserQuestion", "ExitPlanMode")
 
 
@@ -97,7 +100,7 @@ def work_on(fork: Fork, hands: Hands, turns: int, on_deed: Callable[[Deed], None
 
 
 def _reply(fork: Fork, run: Run, seconds: float) -> list[Message]:
-    with resumed(fork, turns=1, seconds=seconds) as client:
+    with resumed(fork, turns=1, seconds=seconds, env=_STEADY) as client:
         try:
             replies = [event["message"] for event in client if event["type"] == "assistant"]
         finally:
