@@ -20,7 +20,12 @@ SECONDS = 1800
 _REPLY_SECONDS = 600
 # The client would end each request with the date and its lists of agents, skills and tools. No
 # request would then start with the one before, so the provider could cache none of the history.
-_STEADY = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1", "ENABLE_TOOL_SEARCH": "false", "CLAUDE_CODE_DISABLE_CURRENT_DATE": "1", "CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS": "1"}
+_STEADY = {
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
+    "ENABLE_TOOL_SEARCH": "false",
+    "CLAUDE_CODE_DISABLE_CURRENT_DATE": "1",
+    "CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS": "1",
+}
 _FOR_THE_USER = ("AskUserQuestion", "ExitPlanMode")
 
 
