@@ -82,6 +82,16 @@ def test_no_rpc_tells_another_caller_whether_a_job_or_a_blob_exists(server):
     invoke(owner, RPCS["ArchiveFiles"], entries=[archived])
     found = invoke(owner, RPCS["SearchSessions"], query="launch")
     assert found[0].events
+    snapshot = {"key": "a" * 32, "root": b"/app"}
+    entry = {
+        "path": b"s",
+        "kind": "ENTRY_KIND_FILE",
+        "mode": 0o644,
+        "content": {"chunks": [logged]},
+    }
+    added = {"snapshot": snapshot, "changes": [{"entry": entry, "digest": logged.hash}]}
+    invoke(owner, RPCS["AddSnapshot"], **added)
+    [kept] = invoke(owner, RPCS["ListSnapshots"], with_changes=True)
     # A new RPC fails this test until it has an `id` field or an entry here.
     attempts = {
         "GetServerInfo": [{}],
@@ -99,6 +109,9 @@ def test_no_rpc_tells_another_caller_whether_a_job_or_a_blob_exists(server):
         "SearchSessions": [{"query": "launch"}],
         "GetSessionStats": [{}],
         "Execute": [{"spec": {"argv": [b"cat", b"a.txt"], "recovery_id": job}}],
+        "ListSnapshots": [{}, {"roots": [b"/app"], "with_changes": True}],
+        "AddSnapshot": [added, {"snapshot": {**snapshot, "key": "b" * 32, "base": "a" * 32}}],
+        "DeleteSnapshots": [{"keys": ["a" * 32], "path": b"s"}, {"keys": ["a" * 32]}],
         "Work": [{"start": {"recovery_id": job}}],
     }
     for name, method in RPCS.items():
@@ -118,6 +131,7 @@ def test_no_rpc_tells_another_caller_whether_a_job_or_a_blob_exists(server):
         assert seen == walk(nothing_there)
     assert owner.get(job) == before
     assert invoke(owner, RPCS["SearchSessions"], query="launch") == found
+    assert invoke(owner, RPCS["ListSnapshots"], with_changes=True) == [kept]
     assert owner.files(job) == {"a.txt": SECRET.encode()}
 
     assert [event["job"] for event in server.events("job started")] == [job]

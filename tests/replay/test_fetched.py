@@ -103,7 +103,8 @@ def test_what_a_powershell_script_writes_is_flagged_without_it(recover):
 def test_a_pin_above_the_folder_gives_the_version(name, file, text, call, version):
     space = SimpleNamespace(read={f"{ROOT}/{file}": text.encode()}.get)
     context = SimpleNamespace(space=space, state=SimpleNamespace(root=ROOT))
-    assert versions.choose(context, None, name, f"{ROOT}/sub", call) == Wanted(name, version)
+    step = SimpleNamespace(event=SimpleNamespace(time=5.0))
+    assert versions.choose(context, step, name, f"{ROOT}/sub", call) == Wanted(name, version, 5.0)
 
 
 def test_with_no_pin_the_logs_give_the_version(recover):
