@@ -43,7 +43,7 @@ def apply_change(
     unknown = not event.command and event.tool not in ("EnterWorktree", "ExitWorktree")
     if unknown and named_only and not changer.flagged and context.inside(event.cwd):
         context.state.standins.assumed.setdefault(one_line(event.tool, 80), []).append(index)
-        possible_writes.unverify(context)
+        context.ledger.unverify()
     context.say("APPLY", index, changer.brief)
 
 

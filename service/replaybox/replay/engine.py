@@ -213,7 +213,7 @@ class Replay:
         if is_redacted_name(head.path):
             context.remark("A file's name is redacted in the logs, so it was left out.")
             return
-        event = context.timeline[index]
+        event = context.event(index)
         if head.path and event.status is not events.Status.DENIED:
             if len(context.timeline.roots) > 1:
                 roots.follow_root(context, head.path, head.time)

@@ -42,7 +42,7 @@ def apply_file_call(checker: Checker, points: RestorePoints, call: FileCall) -> 
     )
     if old and old.lines and isinstance(call, Edit) and not whole:
         record = replace(record, lines=lines.follow_edits(old.lines, call.replacements))
-    watched = current and context.inside(path) and points.watches_edit(index, current, data)
+    watched = current and context.inside(path) and points.watches_edit(index, path, current, data)
     before = space.snapshot() if watched else {}
     space.write(path, data)
     if watched:

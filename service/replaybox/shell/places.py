@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import translate
 from functools import cache, lru_cache
+from itertools import count
 from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
@@ -60,28 +61,41 @@ class Footprint(msgspec.Struct, frozen=True):
         """Those of these absolute paths of files that may have been changed."""
         return list(filter(_matcher(self.paths, self.suffixes), paths)) if self.paths else []
 
+    def covers(self, path: str) -> bool:
+        return _matcher(self.paths, self.suffixes)(path)
+
+    def starts(self) -> set[str]:
+        """Every path that it covers begins with one of these."""
+        return {_WILD.split(place, 1)[0].rstrip("/") for place in self.paths}
+
 
 class FileIndex:
     """Files that many footprints are held against, each at the cost of its own share."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._places = {path: place for place, path in enumerate(dict.fromkeys(paths))}
+        self._numbers = count()
+        self._places = dict(zip(dict.fromkeys(paths), self._numbers, strict=False))
         self._sorted = sorted(self._places)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._places
 
     def add(self, path: str) -> None:
         if path not in self._places:
-            self._places[path] = len(self._places)
+            self._places[path] = next(self._numbers)
             insort(self._sorted, path)
+
+    def remove(self, path: str) -> None:
+        del self._places[path], self._sorted[bisect_left(self._sorted, path)]
 
     def covered(self, *prints: Footprint) -> list[str]:
         """In the order in which they were given."""
         found: set[str] = set()
         for one in prints:
-            starts = {_WILD.split(place, 1)[0].rstrip("/") for place in one.paths}
-            found.update(one.select({path for start in starts for path in self._from(start)}))
+            found.update(one.select({p for start in one.starts() for p in self.starting(start)}))
         return sorted(found, key=self._places.__getitem__)
 
-    def _from(self, start: str) -> list[str]:
+    def starting(self, start: str) -> list[str]:
         first = bisect_left(self._sorted, start)
         end = bisect_right(self._sorted, start, first, key=lambda path: path[: len(start)])
         return self._sorted[first:end]

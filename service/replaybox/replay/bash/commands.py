@@ -210,7 +210,7 @@ class Commands:
         context, event = self._context, step.event
         prints = possible_writes.of_command(context, step)
         if runs_programs(step.script):
-            possible_writes.unverify(context)
+            context.ledger.unverify()
         reason = f"`{one_line(step.text, 60)}` may have changed it, and {what}"
         began = event.status is not Status.FAILED or len(step.script.parts) > 1
         prints += possible_writes.of_copies(context, step)

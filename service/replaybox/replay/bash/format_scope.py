@@ -7,35 +7,53 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.formatters import voice_of
-from replaybox.shell.places import Formatting, Site
+from replaybox.shell.places import Footprint, Formatting, Site
 
 _IGNORE_FILES = {"prettier": ".prettierignore", "stylelint": ".stylelintignore"}
 _TOOL_TABLE = re.compile(rb"(?ms)^\[tool\.(?:ruff|black|isort)\b.*?(?=^\[|\Z)")
 _PACKAGE_KEY = re.compile(rb'(?s)"(?:prettier|eslintConfig)": *\{.*?\}')
 
 
-def fingerprint(context: ReplayContext, run: Formatting, files: list[str]) -> str:
+def fingerprint(context: ReplayContext, run: Formatting) -> str:
     """Changes when the settings do, after which nothing is known to be formatted."""
     starts = (".editorconfig", *voice_of(run).settings.split(), f".{run.tool.split()[0]}")
     digest = hashlib.sha256()
-    for path in sorted(p for p in files if posixpath.basename(p).startswith(starts)):
-        if "cache" not in posixpath.basename(path):
-            digest.update(context.space.read(path) or b"")
+
+    def holds_settings(path: str) -> bool:
+        name = posixpath.basename(path)
+        return name.startswith(starts) and "cache" not in name
+
+    for path in sorted(context.known_files().select(starts, holds_settings)):
+        digest.update(context.space.read(path) or b"")
     for folder in _folders(context, run):
         for name, part in (("pyproject.toml", _TOOL_TABLE), ("package.json", _PACKAGE_KEY)):
-            digest.update(b"".join(part.findall(context.space.read(f"{folder}/{name}") or b"")))
+            if data := context.space.read(f"{folder}/{name}"):
+                digest.update(b"".join(part.findall(data)))
     return digest.hexdigest()[:16]
 
 
-def exclusions(context: ReplayContext, run: Formatting) -> Callable[[str], bool]:
-    """Whether the settings keep the formatter from a file."""
+def scope(context: ReplayContext, run: Formatting) -> set[str]:
+    """Those that the run looks at, to be read only."""
+    named, ignores = Footprint(run.paths, run.suffixes), _exclusions(context, run)
+    if not run.paths:
+        return set()
+    return context.known_files().select(
+        (named, ignores),
+        lambda path: named.covers(path) and not (ignores and ignores(path)),
+        posixpath.commonprefix(list(named.starts())),
+    )
+
+
+def _exclusions(context: ReplayContext, run: Formatting) -> Callable[[str], bool] | None:
+    """Whether the settings keep the formatter from a file. The same ones give the same test."""
     if any(re.match("--(ignore-path|config|no-ignore)", option) for option in run.options):
-        return lambda _: False
+        return None
     if run.tool.startswith("biome"):
         for folder in _folders(context, run):
             for name in ("biome.json", "biome.jsonc"):
@@ -43,11 +61,16 @@ def exclusions(context: ReplayContext, run: Formatting) -> Callable[[str], bool]
                     return _by_biome(folder, data)
     name = _IGNORE_FILES.get(run.tool, "")
     if not name or not (data := context.space.read(f"{run.cwd}/{name}")):
-        return lambda _: False
+        return None
+    return _by_ignore_file(run.cwd, data)
+
+
+@lru_cache(maxsize=16)
+def _by_ignore_file(folder: str, data: bytes) -> Callable[[str], bool]:
     rules = IgnoreFilter(read_ignore_patterns(io.BytesIO(data)))
 
     def ignores(path: str) -> bool:
-        name = path.removeprefix(f"{run.cwd}/")
+        name = path.removeprefix(f"{folder}/")
         folders = (name[: slash.end()] for slash in re.finditer("/", name))
         return name != path and any(map(rules.is_ignored, (*folders, name)))
 
@@ -59,6 +82,7 @@ def _folders(context: ReplayContext, run: Formatting) -> Iterator[str]:
     yield from Site(run.cwd, context.state.root).parents()
 
 
+@lru_cache(maxsize=16)
 def _by_biome(folder: str, data: bytes) -> Callable[[str], bool]:
     try:
         files = json.loads(re.sub(rb"(?m)^\s*//.*", b"", data))["files"]

@@ -5,7 +5,8 @@ speaks of the true file: it spares the file from later runs, and never clears an
 """
 
 import posixpath
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from replaybox.replay.files.record import Cause, Doubt, Unverified
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.standins import Formatted, Mark
 from replaybox.shell.formatters import INCLUDES, Account, read_accounts, voice_of
-from replaybox.shell.places import Footprint, Formatting
+from replaybox.shell.places import Formatting
 
 _FEW = 10  # suspects for each unexplained change; with more, flagging them hides the real doubts
 
@@ -24,10 +25,9 @@ def enter(
     context: ReplayContext,
     runs: Sequence[tuple[Formatting, Doubt]],
     event: Event,
-    files: list[str],
-    spared: Container[str],
+    spared: Collection[str],
 ) -> None:
-    """Take in a command's runs, after its other changes. `files` are all that are known."""
+    """Take in a command's runs, after its other changes."""
     accounts = [Account()] * len(runs)
     if isinstance(event, Bash):
         ended = event.status in (Status.OK, Status.FAILED) and not event.background
@@ -39,80 +39,76 @@ def enter(
         )
     for (run, doubt), account in zip(runs, accounts, strict=True):
         if run.fixes or account.finished or account.changed:
-            _Run(context, run, account, doubt, files).enter(spared)
+            _Run(context, run, account, doubt).enter(spared)
 
 
 def unmark(context: ReplayContext, path: str) -> None:
-    """The true file may have changed, though the replay's did not."""
+    """The true file may have changed, though the replay's did not. Tell the ledger so too."""
     for known in context.state.standins.formatted.values():
         known.marks.pop(path, None)
 
 
 def carry_marks(context: ReplayContext, index: int, path: str) -> None:
     """The replay's file has caught up with the run at this event, whose marks still hold."""
-    for known in context.state.standins.formatted.values():
-        if (mark := known.marks.get(path)) and mark.event == index:
-            known.marks[path] = replace(_stamp(context, index, path), tidy=mark.tidy, sure=False)
+    for key, known in context.state.standins.formatted.items():
+        if (mark := known.marks.get(path)) and known.events[path] == index:
+            known.marks[path] = replace(_stamp(context, path), tidy=mark.tidy, sure=False)
+            context.known_files().unchanged(key).discard(path)
 
 
-def _stamp(context: ReplayContext, index: int, path: str) -> Mark:
-    entry, record = context.space.entry(path), context.ledger.records.get(path)
-    content = entry.digest[:16] + posixpath.splitext(path)[1] if entry else ""
-    sure = entry is not None and not context.ledger.doubts(path)
-    return Mark(index, content, record.ended if record else 0.0, sure, tidy=True)
+def _stamp(context: ReplayContext, path: str, *, tidy: bool = True) -> Mark:
+    digest, record = context.space.digest(path), context.ledger.records.get(path)
+    content = "" if digest is None else digest[:16] + _suffix(path)
+    sure = digest is not None and not (record and record.doubts and context.ledger.doubts(path))
+    return Mark(content, record.ended if record else 0.0, sure, tidy)
+
+
+@lru_cache(maxsize=4096)
+def _suffix(path: str) -> str:
+    return posixpath.splitext(path)[1]
 
 
 class _Run:
     def __init__(
-        self,
-        context: ReplayContext,
-        run: Formatting,
-        account: Account,
-        doubt: Doubt,
-        files: list[str],
+        self, context: ReplayContext, run: Formatting, account: Account, doubt: Doubt
     ) -> None:
         self._context, self._run, self._account, self._doubt = context, run, account, doubt
-        ignores = format_scope.exclusions(context, run)
-        self._scope = [
-            p for p in Footprint(run.paths, run.suffixes).select(files) if not ignores(p)
-        ]
-        self._settings = format_scope.fingerprint(context, run, files)
-        self._marks = self._marks_of(run.tool)
+        self._scope = format_scope.scope(context, run)
+        self._settings = format_scope.fingerprint(context, run)
+        self._known, self._current = self._marks_of(run.tool)
+        self._marks = self._known.marks
 
-    def enter(self, spared: Container[str]) -> None:
+    def enter(self, spared: Collection[str]) -> None:
         account = self._account
         changed, unchanged = self._named(account.changed), self._named(account.unchanged)
         if self._run.fixes:
-            self._doubt_changes(
-                changed, {path for path in self._scope if path in spared} | unchanged
-            )
-        swept = account.finished and self._run.sweeps
-        tidy = set(self._scope) - self._named(account.faulted) if swept else unchanged
+            self._doubt_changes(changed, unchanged.union(spared))
+        tidy = self._scope if account.finished and self._run.sweeps else unchanged
         if account.only is not None and account.unchanged:
             tidy = changed | unchanged  # it named all that it looked at
+        elif tidy is self._scope and account.faulted:
+            tidy = tidy - self._named(account.faulted)
         for tool in (self._run.tool, *INCLUDES.get(self._run.tool, ())):
-            self._mark(self._marks_of(tool), tidy, tidy=True)
-        if not self._run.fixes:
-            self._mark(self._marks, changed, tidy=False)
+            self._mark(tool, tidy, tidy=True)
+        if changed and not self._run.fixes:
+            self._mark(self._run.tool, changed, tidy=False)
 
     def _doubt_changes(self, named: set[str], spared: set[str]) -> None:
         account, context = self._account, self._context
-        scope = [path for path in self._scope if path not in spared or path in named]
+        scope = self._scope - (spared - named)
         if account.only is not None:
-            only = self._named(account.only)
-            scope = [path for path in scope if path in only]
+            scope &= self._named(account.only)
         contents = {mark.content for mark in self._marks.values() if mark.tidy and mark.sure}
-        tidiness = {path: self._is_tidy(path, contents) for path in scope}
-        sure = named | {path for path in scope if tidiness[path] is False}
-        suspects = [path for path in scope if path not in sure and not tidiness[path]]
-        rest = [path for path in scope if path not in sure and tidiness[path]]
+        tidiness = {path: self._is_tidy(path, contents) for path in sorted(scope - self._current)}
+        sure = named | {path for path, tidy in tidiness.items() if tidy is False}
+        suspects = [path for path, tidy in tidiness.items() if path not in sure and not tidy]
         if account.most is not None:
             if account.most == 0:
                 return
             if account.most == len(sure):
                 suspects = []
             elif (unexplained := account.most - len(sure) - len(suspects)) > 0:
-                self._spread(rest, unexplained)
+                self._spread(sorted(scope.difference(sure, suspects)), unexplained)
         for path in sorted(sure):
             message = f"`{self._run.tool}` says that it changed the file, and was not run again"
             context.ledger.doubt(
@@ -143,7 +139,7 @@ class _Run:
 
     def _is_tidy(self, path: str, contents: Container[str]) -> bool | None:
         """Whether the true file was formatted just before this run; None if that is not known."""
-        mark, now = self._marks.get(path), _stamp(self._context, self._doubt.event, path)
+        mark, now = self._marks.get(path), _stamp(self._context, path)
         if mark and (mark.content, mark.ended) == (now.content, now.ended):
             return mark.tidy
         if now.sure and now.content in contents:
@@ -153,36 +149,47 @@ class _Run:
     def _was_only_shown(self, path: str, mark: Mark) -> bool:
         """Whether the change since is just the replay catching up with the formatter's work."""
         record, heads = self._context.ledger.records.get(path), self._context.timeline.heads
-        if mark.sure or record is None or record.event <= mark.event:
+        marked = self._known.events[path]
+        if mark.sure or record is None or record.event <= marked:
             return False
-        between = (heads[index] for index in range(mark.event + 1, record.event + 1))
+        between = (heads[index] for index in range(marked + 1, record.event + 1))
         return heads[record.event].kind is View and not any(
             head.kind is Prompt or (head.path == path and head.kind is not View) for head in between
         )
 
-    def _mark(self, marks: dict[str, Mark], paths: Iterable[str], *, tidy: bool) -> None:
-        index, records = self._doubt.event, self._context.ledger.records
-        for path in paths:
-            record = records.get(path)
+    def _mark(self, tool: str, paths: set[str], *, tidy: bool) -> None:
+        context, index = self._context, self._doubt.event
+        known, current = self._marks_of(tool)
+        known.events.update(dict.fromkeys(paths, index))
+        if not tidy:
+            current -= paths
+        for path in paths - current:
+            record = context.ledger.records.get(path)
+            doubts = record.doubts if record else ()
             # The same command may have changed it afterwards.
             if record and (
                 (record.event == index and record.by_command)
-                or any(d.event == index and not d.program for d in record.doubts)
+                or (doubts and any(d.event == index and not d.program for d in doubts))
             ):
-                marks.pop(path, None)
-            else:
-                marks[path] = replace(_stamp(self._context, index, path), tidy=tidy)
+                known.marks.pop(path, None)
+                continue
+            known.marks[path] = _stamp(context, path, tidy=tidy)
+            if tidy and not (doubts and any(d.event > index for d in doubts)):
+                current.add(path)
 
-    def _marks_of(self, tool: str) -> dict[str, Mark]:
+    def _marks_of(self, tool: str) -> tuple[Formatted, set[str]]:
+        """With the files that are marked as tidy, and that another run would mark just so."""
         formatted = self._context.state.standins.formatted
         key = " ".join((tool, *self._run.style))
+        current = self._context.known_files().unchanged(key)
         if key not in formatted or formatted[key].settings != self._settings:
             formatted[key] = Formatted(self._settings)
-        return formatted[key].marks
+            current.clear()
+        return formatted[key], current
 
-    def _named(self, names: Iterable[str]) -> set[str]:
+    def _named(self, names: Collection[str]) -> set[str]:
         """Tools print paths from their own folder, and the logs may spell the root otherwise."""
-        scope, found = set(self._scope), set()
+        scope, found = self._scope, set()
         for name in names:
             path = posixpath.normpath(posixpath.join(self._run.cwd, name))
             if path in scope:

@@ -13,12 +13,12 @@ from replaybox.logs.events import Bash, View
 from replaybox.replay.bash import formatting, printed_writes
 from replaybox.replay.bash.printed_writes import Logged
 from replaybox.replay.files.ledger import conversation
-from replaybox.replay.files.record import Aspect, Doubt, NotHeld, Unverified
+from replaybox.replay.files.record import Aspect, Doubt, NotHeld
 from replaybox.replay.state.attempt import BashStep
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.fetchable import runs_whole
 from replaybox.shell.footprint import Footprint, footprint, script_footprints
-from replaybox.shell.places import FileIndex, Formatting, Site
+from replaybox.shell.places import Formatting, Site
 from replaybox.shell.programs import FORMAT_WORDS, INTERPRETERS, SCRIPT_SUFFIXES, WRITE_WORDS
 from replaybox.shell.source_code import made_by_code, written_by_cmdlets, written_by_code
 from replaybox.shell.tasks import Task, announced_task, find_task
@@ -188,16 +188,6 @@ def unnoticed(context: ReplayContext, index: int, event: Bash) -> set[str]:
     return set()
 
 
-def _known_files(context: ReplayContext) -> list[str]:
-    return list(dict.fromkeys([*context.space.files(context.state.root), *context.ledger.records]))
-
-
-def unverify(context: ReplayContext) -> None:
-    """A program did not run. It is unlikely to have changed a file, and could have changed any."""
-    for path in [path for path, record in context.ledger.records.items() if record.exact]:
-        context.ledger.tell(path, Unverified())
-
-
 def flag(
     context: ReplayContext,
     prints: Iterable[Footprint],
@@ -221,9 +211,9 @@ def flag_formatters(
     """Take all of a command's formatters at once, since they share its output."""
     if runs:
         index = runs[0][1].event
-        event = context.timeline[index]
+        event = context.event(index)
         unchanged = unnoticed(context, index, event) if isinstance(event, Bash) else set()
-        formatting.enter(context, runs, event, _known_files(context), {*spared, *unchanged})
+        formatting.enter(context, runs, event, {*spared, *unchanged})
 
 
 def flag_writes(
@@ -236,22 +226,18 @@ def flag_writes(
     spared: Container[str] = (),
 ) -> None:
     """`flag`, without the files that formatters rewrite."""
-    ledger, unverified = context.ledger, False
-    files: FileIndex | None = None
+    ledger = context.ledger
     for one in prints:
         if not one.known and one.program and not one.paths and context.inside(cwd):
             events = context.state.standins.assumed.setdefault(one.program, [])
             events += [] if doubt.event in events[-1:] else [doubt.event]
-            if not unverified:
-                unverify(context)
-                unverified = True
+            ledger.unverify()
         about = replace(doubt, about=_ABOUT[one.about])
         if run := one.formats:
             own = set(run.paths if run.fixes else ())
             one = replace(one, paths=tuple(path for path in one.paths if path not in own))
         if one.paths:
-            files = files or FileIndex(_known_files(context))
-            for path in files.covered(one):
+            for path in context.known_files().covered(one):
                 if path not in spared:
                     ledger.doubt(path, about)
                     formatting.unmark(context, path)
@@ -261,8 +247,6 @@ def flag_writes(
             if context.space.kind(path) in (None, "dir") and context.inside(path):
                 if not context.is_disposable(path):
                     ledger.tell(path, NotHeld(about))
-                    if files and path in ledger.records:
-                        files.add(path)
                     folder = "." not in posixpath.basename(path)
                     context.state.files.predates_logs |= folder or not doubt.program
         if one.scaffold and any(map(context.inside, one.paths)):

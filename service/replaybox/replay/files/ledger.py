@@ -51,6 +51,9 @@ class Ledger:
         self._state, self._entry_of = state, entry_of
         self.records: Mapping[str, FileRecord] = state.records
         self.touched: set[str] = set()  # paths whose doubts changed since the journal last looked
+        self.told: set[str] = set()  # paths whose records changed since `KnownFiles` last looked
+        # Among these are all that are exact.
+        self._exact = {path for path, record in state.records.items() if record.exact}
 
     def tell(self, path: str, fact: Fact) -> None:
         records = self._state.records
@@ -60,6 +63,10 @@ class Ledger:
             records.pop(path, None)
         else:
             records[path] = new
+            if new.exact:
+                self._exact.add(path)
+        if not isinstance(fact, rules.Seen):
+            self.told.add(path)
         before, after = old.doubts if old else (), new.doubts if new else ()
         if before != after:
             self.touched.add(path)
@@ -86,7 +93,17 @@ class Ledger:
 
     def move(self, old: str, new: str) -> None:
         for path in self.under(old):
-            self._state.records[new + path[len(old) :]] = self._state.records.pop(path)
+            moved = new + path[len(old) :]
+            self._state.records[moved] = self._state.records.pop(path)
+            self._exact.add(moved)
+            self.told.update((path, moved))
+
+    def unverify(self) -> None:
+        """A program did not run. It is unlikely to have changed a file, and could change any."""
+        for path in sorted(self._exact):
+            if (record := self.records.get(path)) and record.exact:
+                self.tell(path, rules.Unverified())
+        self._exact.clear()
 
     def doubts(self, path: str, about: Aspect = rules.BYTES) -> list[Doubt]:
         record = self.records.get(path)

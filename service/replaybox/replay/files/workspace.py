@@ -1,5 +1,6 @@
 """The replayed filesystem. It lives here, and reaches a container only when a command needs it."""
 
+import hashlib
 import posixpath
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -61,6 +62,12 @@ class Workspace:
     def draft(self, path: str) -> tuple[Entry | None, bytes]:
         """The entry, and the content if it has no digest yet."""
         return self._tree.get(path), self._drafts.get(path, b"")
+
+    def digest(self, path: str) -> str | None:
+        """That of the path's entry. A draft is not stored for it."""
+        if (data := self._drafts.get(path)) is not None:
+            return hashlib.sha256(data).hexdigest()
+        return entry.digest if (entry := self._tree.get(path)) else None
 
     def kind(self, path: str) -> str | None:
         entry = self._tree.get(path)

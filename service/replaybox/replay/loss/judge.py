@@ -59,13 +59,16 @@ def judge_all(turns: Turns, points: list[RestorePoint]) -> list[Judged]:
         mild = one.point.has(Sign.EDIT) and not one.point.has(Sign.GUTTED)
         return 0 if one.accident else 1 + sum(map(one.point.has, signs)) + mild
 
+    best: dict[int, int] = {}  # the lowest rank in effect, by turn; 0 is an accident
+    for one in plain:
+        if one.in_effect:
+            turn = turns.number(one.point.event)
+            best[turn] = min(rank(one), best.get(turn, rank(one)))
+
     def is_outranked(one: Judged) -> bool:
-        turn = turns.number(one.point.event)
-        return any(
-            rank(other) < rank(one) and (gap == 0 or (other.accident and 0 < gap <= NEAR))
-            for other in plain
-            if other.in_effect and (gap := turn - turns.number(other.point.event)) >= 0
-        )
+        turn, own = turns.number(one.point.event), rank(one)
+        after_accident = any(best.get(turn - gap) == 0 for gap in range(1, NEAR + 1))
+        return best.get(turn, own) < own or (own > 0 and after_accident)
 
     return [
         one if is_outranked(one) else judge(one.point, read_reaction(turns, one.point))

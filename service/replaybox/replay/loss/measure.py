@@ -11,10 +11,9 @@ from replaybox.core.tree import Entry, Tree
 from replaybox.logs import events
 from replaybox.replay.files.record import Cause, FileRecord
 from replaybox.replay.files.workspace import difference, same
-from replaybox.replay.loss import words
 from replaybox.replay.loss.judge import LARGE, Judged, judge, judge_all
 from replaybox.replay.loss.reaction import read_reaction
-from replaybox.replay.loss.signs import Step, measure_step, spoils
+from replaybox.replay.loss.signs import Step, measure_step, signs_of_edit, spoils
 from replaybox.replay.loss.turns import Turns
 from replaybox.replay.loss.upgrade import complete
 from replaybox.replay.loss.work import NO_LINES, Work, is_working_file, kept_tips, reachable
@@ -28,6 +27,10 @@ _DESTROYS = re.compile(
 _STANDS_ALONE = Sign.EDIT | Sign.NAMED | Sign.ASKED | Sign.FRESH | Sign.SCRATCH
 
 
+def _waits(point: RestorePoint) -> bool:
+    return bool(point.absent or point.tips) and not point.has(Sign.MOVED)
+
+
 class RestorePoints:
     def __init__(self, context: ReplayContext) -> None:
         self._context, self._points = context, context.state.restore_points
@@ -35,6 +38,9 @@ class RestorePoints:
         context.alternatives.on_flip = self._rewound
         for point in self._points:
             complete(self.work, point)
+        # These two may hold more than is still so.
+        self._repairs = {point.repairs_from for point in self._points}
+        self._absent = set[int]().union(*(n for one in self._points for n in one.absent.values()))
 
     @cached_property
     def turns(self) -> Turns:
@@ -50,20 +56,24 @@ class RestorePoints:
             return
         if self._context.timeline.heads[index].kind is events.Prompt:
             self.review(index)
+        if index not in self._repairs:
+            return
         if waiting := [point for point in self._points if point.repairs_from == index]:
             moment = self.work.keep(self._context.space.snapshot())
             for point in waiting:
                 point.before_repairs = moment
 
-    def watches_edit(self, index: int, old: bytes, new: bytes) -> bool:
+    def watches_edit(self, index: int, path: str, old: bytes, new: bytes) -> bool:
         """A quick test, which spares nearly every edit from being measured."""
         options = self._context.options
         if options.list_edits or index in (options.undo or ()) or index in (options.keep or ()):
             return True
         if (len(new) * 3 < len(old) and old.count(b"\n") >= LARGE) or spoils(old, new):
             return True
-        later = self.turns.all[self.turns.number(index) + 1 :][:1]
-        return any(words.regrets(turn.said) or not turn.written for turn in later)
+        turns, later = self.turns.all, self.turns.number(index) + 1
+        if later == len(turns) or (turns[later].written and not turns[later].regrets):
+            return False
+        return "/.git/" in path or bool(signs_of_edit(old, new))
 
     def watches_heal(self, index: int, path: str, old: bytes, new: bytes) -> Sign | None:
         """How to measure a change that only evidence shows; None if that is not worth it."""
@@ -76,7 +86,7 @@ class RestorePoints:
         committed = repository.lookup(repository.head(), path) if repository else None
         if committed and committed[1] == object_id(b"blob", new):
             return Sign.RESET
-        regretted = words.regrets(self.turns.all[self.turns.number(index)].said)
+        regretted = self.turns.all[self.turns.number(index)].regrets
         return Sign.EDIT if regretted or len(new) < 0.7 * len(old) else None
 
     def measure(
@@ -139,35 +149,47 @@ class RestorePoints:
         needless = point.has(Sign.EDIT) and not (judged.accident or self._is_chosen(point))
         point.moment = point.moment or ("" if needless else self.work.keep(step.before))
         self._points[:] = [*(one for one in self._points if one.is_loss), point]
+        self._repairs.add(point.repairs_from)
+        self._absent.update(*point.absent.values())
 
     def review(self, index: int, tree: Mapping[str, Entry] | None = None) -> None:
         """Strike off the lines and commits that the turn before event `index` brought back."""
         context = self._context
-        waiting = [p for p in self._points if (p.absent or p.tips) and not p.has(Sign.MOVED)]
-        if not waiting:
+        if not any(map(_waits, self._points)):
             return
-        tree = context.space.tree if tree is None else tree
         since = self.turns.all[self.turns.number(max(index - 1, 0))].span.start
-        changed = (
+        changed = [
             path
             for path, record in context.ledger.records.items()
             if record.event >= since and context.inside(path)
             if self.work.counts(path, record, generated=True)
-        )
-        self.strike_off(waiting, tree, changed)
+        ]
+        self.strike_off(filter(_waits, self._points), tree, changed)
 
     def strike_off(
-        self, points: list[RestorePoint], tree: Mapping[str, Entry], paths: Iterable[str]
+        self,
+        waiting: Iterable[RestorePoint],
+        tree: Mapping[str, Entry] | None,
+        paths: Iterable[str],
     ) -> None:
-        present = NO_LINES.union(*(self.work.lines(tree.get(path)) for path in paths))
+        """`tree` is None for the project as it is now."""
+        work, present = self.work, set[int]()
+        for path in paths:
+            lines = work.held_lines(path) if tree is None else work.lines(tree.get(path))
+            present |= self._absent.intersection(lines)
+        if not present and not any(point.tips for point in self._points):
+            return
+        points = list(waiting)
+        tree = self._context.space.tree if tree is None else tree
         repository = self.work.repository(tree) if any(point.tips for point in points) else None
         kept = reachable(repository)
         for point in points:
             back = kept.intersection(point.tips.values())
             point.tips = {ref: tip for ref, tip in point.tips.items() if tip not in back}
             for name, lines in list(point.absent.items()):
-                held = self.work.in_commits(repository, back, name) if repository else NO_LINES
-                point.absent[name] = [n for n in lines if n not in present and n not in held]
+                held = work.in_commits(repository, back, name) if repository and back else NO_LINES
+                if held or not present.isdisjoint(lines):
+                    point.absent[name] = [n for n in lines if n not in present and n not in held]
                 if not point.absent[name]:
                     del point.absent[name]
 

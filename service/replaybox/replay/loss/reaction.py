@@ -1,7 +1,9 @@
 """Reads what follows a restore point: does it go looking for what went, or get on?"""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from replaybox.logs.events import Write
 from replaybox.replay.loss import words
@@ -31,11 +33,12 @@ def read_reaction(turns: Turns, point: RestorePoint, *, vague: bool = True) -> R
     # What only evidence shows happened before the prompt of the turn that shows it.
     noticed = point.has(Sign.UNSEEN) and point.event == point.last and not point.command
     gone = _with_folders(point.lost)
-    for distance, turn in enumerate(turns.all[own:]):
+    for number in _telling(turns, point, own):
+        distance, turn = number - own, turns.all[number]
         since = turn.span.start if distance or noticed else point.event + 1
         since = point.event if point.has(Sign.DATED) and not distance else since
         seen = _Stretch(point, gone, turn, since, vague=vague)
-        idle_after = distance == 1 and not any(later.written for later in turns.all[own + 1 :])
+        idle_after = distance == 1 and own >= max(turns.writing[-1:], default=own)
         why = seen.looks(max(distance, noticed), idle_after=idle_after)
         for one in seen.written if why else seen.rewrites:
             if one.name in point.after:
@@ -47,6 +50,32 @@ def read_reaction(turns: Turns, point: RestorePoint, *, vague: bool = True) -> R
             found.works_after, found.last_work = True, turn.span.start
             found.looking.clear()
     return found
+
+
+def _telling(turns: Turns, point: RestorePoint, own: int) -> list[int]:
+    """The turns from `own` on that can change the reaction, so that its cost is not the log's.
+
+    Past `NEAR`, only one that regrets can look for anything. Of the others, the first to write
+    each file anew counts, and the last with other work.
+    """
+    far = min(own + NEAR + 1, len(turns.all))
+    found = {*range(own, far), *turns.regretting[bisect_left(turns.regretting, far) :]}
+    replaced = {name for name in point.after if _is_replaced(point, name)}
+    for name in replaced:
+        numbers = turns.writing_whole.get(name, [])
+        first = bisect_left(numbers, far)
+        found.update(numbers[first : first + 1])
+    for number in takewhile(lambda number: number >= far, reversed(turns.writing)):
+        turn = turns.all[number]
+        if not (turn.regrets or all(one.whole and one.name in replaced for one in turn.written)):
+            found.add(number)
+            break
+    return sorted(found)
+
+
+def _is_replaced(point: RestorePoint, name: str) -> bool:
+    """Writing a file that was only set back is work on it, and no repair."""
+    return name in point.after and (point.after[name] is None or not point.has(Sign.RESET))
 
 
 def _with_folders(names: Iterable[str]) -> set[str]:
@@ -68,7 +97,7 @@ class _Stretch:
         self._point, self._gone, self._turn, self._vague = point, gone, turn, vague
         self._said = turn.said if since <= turn.span.start else ""
         self.written = [one for one in turn.written if one.event >= since]
-        self.rewrites = [one for one in self.written if one.whole and self._is_replaced(one.name)]
+        self.rewrites = [one for one in self.written if one.whole and _is_replaced(point, one.name)]
         self._searches = [index for index in turn.searches if index >= since]
         self._misses = [i for i, name in turn.misses if i >= since and self._went(name)]
         sought = [*self._searches, *self._misses]
@@ -85,7 +114,7 @@ class _Stretch:
         if point.has(Sign.EDIT) and not point.has(Sign.GUTTED):
             if not point.has(Sign.CUT) or any(self._went(one.name) for one in self.written):
                 return ""  # edits are changed back all the time
-        regrets = words.regrets(said)
+        regrets = bool(said) and self._turn.regrets
         names = (near or regrets) and any(words.mentions(said, label) for label in point.labels)
         if names and regrets and (not others or self.rewrites or self._misses or self._searches):
             return "a prompt asks after it"
@@ -122,11 +151,6 @@ class _Stretch:
 
     def _went(self, name: str) -> bool:
         return name in self._gone
-
-    def _is_replaced(self, name: str) -> bool:
-        """Writing a file that was only set back is work on it, and no repair."""
-        point = self._point
-        return name in point.after and (point.after[name] is None or not point.has(Sign.RESET))
 
     def _commits(self) -> bool:
         return any(index in self._turn.context.plan.commits for index in self._turn.commands)

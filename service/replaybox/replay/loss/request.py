@@ -41,7 +41,7 @@ class Labels:
     """The words by which people would name a file that went, and no file that stayed."""
 
     def __init__(self, survivors: Iterable[str]) -> None:
-        self._taken = {part for name in survivors for part in _PART.findall(name.lower())}
+        self._taken = set(_PART.findall("/".join(survivors).lower()))
 
     def of_file(self, name: str, *, exact: bool = False) -> set[str]:
         base = posixpath.basename(name).lower()

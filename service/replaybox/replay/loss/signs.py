@@ -19,7 +19,6 @@ from replaybox.replay.loss.work import (
     Work,
     files_of_tip,
     fork_point,
-    is_gutted,
     is_working_file,
     kept_tips,
     lines_of,
@@ -61,6 +60,18 @@ class Step:
 def spoils(old: bytes, new: bytes) -> bool:
     """Whether text was read in the wrong encoding and written back."""
     return _REPLACEMENT in new and new.count(_REPLACEMENT) > old.count(_REPLACEMENT)
+
+
+def signs_of_edit(old: bytes, new: bytes) -> Sign:
+    """Whether it gutted the file or cut it. An edit that did neither is never an accident."""
+    gutted = len(new) * 3 < len(old) or spoils(old, new) or _words_left(old, new) < 0.3
+    cut = old.count(b"\n") - new.count(b"\n") >= _CUT
+    return (Sign.GUTTED if gutted else NO_SIGN) | (Sign.CUT if cut else NO_SIGN)
+
+
+def _words_left(old: bytes, new: bytes) -> float:
+    had = words_of(old)
+    return len(had & words_of(new)) / len(had) if had else 1
 
 
 def _endings(words: Iterable[str]) -> set[str]:
@@ -127,19 +138,15 @@ class _Measure:
         if new is None or (step.signs & Sign.RESET and self._came_from_git(new)):
             return False
         was, now = read(old) or b"", read(new) or b""
-        old_words, new_words = words_of(was), words_of(now)
-        left = len(old_words & new_words) / len(old_words) if old_words else 1
-        if is_gutted(old, new) or left < 0.3 or spoils(was, now):
-            self._signs |= Sign.GUTTED
-        if was.count(b"\n") - now.count(b"\n") >= _CUT:
-            self._signs |= Sign.CUT
-        if left >= 0.2 or step.signs & Sign.EDIT:
+        self._signs |= signs_of_edit(was, now)
+        if step.signs & Sign.EDIT or _words_left(was, now) >= 0.2:
             return True
         if posixpath.basename(path) in self._fed_on:
             return False
         named = request.spells_file(step.command, path)
         if not now.strip():
             return named and posixpath.basename(path) not in self._worked_on
+        old_words, new_words = words_of(was), words_of(now)
         if old_words - new_words <= words_of(step.command.encode()):
             return True  # a substitution, in a file of few words
         mangled = len(new_words) * 5 < len(old_words) and new.size * 2 > old.size
@@ -245,7 +252,7 @@ class _Measure:
         named = {label for name in victims for label in labels.of_file(name)}
         named.update(label for ref in step.tips for label in labels.of_ref(ref))
         point.labels = sorted(named, key=lambda label: (len(label), label))[:_MAX_LABELS]
-        unknown = sum(one.missing and context.inside(path) for path, one in step.records.items())
+        unknown = sum(context.inside(path) for path, one in step.records.items() if one.missing)
         if len(taken) > 1 and len(taken) >= 9 * (len(survivors) + unknown * bool(survivors)):
             signs |= Sign.EMPTIED
         in_place = any(point.after.get(name) is not None for name in victims)
@@ -292,10 +299,11 @@ class _Measure:
             return
         first = turns.number(own[0].span.start)
         earlier = next((n for n in range(first - 1, -1, -1) if turns.all[n].written), first)
-        recent = self._dates_from(turns.all[earlier : turns.number(step.event) + 1], lost)
+        lately = turns.all[earlier : turns.number(step.event) + 1]
+        recent = not point.has(Sign.EDIT) and self._dates_from(lately, lost)
         # An experiment is made in a project. If nothing is left, it was the project.
         whole = point.has(Sign.EMPTIED) or not any(self._work.files(context.space.tree))
-        if recent and not whole and not point.has(Sign.EDIT) and self._dates_from(own, lost):
+        if recent and not whole and self._dates_from(own, lost):
             point.signs |= Sign.FRESH
         if request.singles_out(context, turns, point, labels, removed, recent=recent):
             point.signs |= Sign.ASKED
@@ -380,7 +388,7 @@ class _Measure:
         outside = {
             entry.digest
             for path, entry in context.space.tree.items()
-            if not context.inside(path) and "Trash" not in path and entry != step.before.get(path)
+            if entry != step.before.get(path) and not context.inside(path) and "Trash" not in path
         }
         entries = [step.before.get(self._work.path(name)) for name in point.lost]
         return bool(entries) and all(entry and entry.digest in outside for entry in entries)

@@ -4,7 +4,7 @@ import bisect
 import posixpath
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from replaybox.logs import events
 from replaybox.logs.events import Bash, Prompt, Status
 from replaybox.replay.files.workspace import within
+from replaybox.replay.loss import words
 from replaybox.replay.state.attempt import place_of
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.syntax import parse
@@ -42,6 +43,10 @@ class Turn:
     @cached_property
     def said(self) -> str:
         return self.prompt.text[:_MAX_PROMPT].lower() if self.prompt else ""
+
+    @cached_property
+    def regrets(self) -> bool:
+        return words.regrets(self.said)
 
     @cached_property
     def commands(self) -> dict[int, Bash]:
@@ -87,9 +92,13 @@ class Turn:
 
     def _name(self, path: str) -> str:
         """Empty outside the project, which may have had several roots."""
-        roots = (root for root in self.context.timeline.roots if within(path, root))
-        root = self.context.state.root if self.context.inside(path) else next(roots, None)
-        return posixpath.relpath(path, root) if root else ""
+        return _name_among(path, self.context.state.root, self.context.timeline.roots)
+
+
+@lru_cache(maxsize=4096)
+def _name_among(path: str, first: str, others: tuple[str, ...]) -> str:
+    root = next((root for root in (first, *others) if within(path, root)), None)
+    return posixpath.relpath(path, root) if root else ""
 
 
 class Turns:
@@ -99,6 +108,24 @@ class Turns:
         ends = [*self._starts[1:], stop]
         self.all = [Turn(context, range(*pair)) for pair in zip(self._starts, ends, strict=True)]
         self._timeline = context.timeline
+
+    @cached_property
+    def regretting(self) -> list[int]:
+        return [number for number, turn in enumerate(self.all) if turn.regrets]
+
+    @cached_property
+    def writing(self) -> list[int]:
+        return [number for number, turn in enumerate(self.all) if turn.written]
+
+    @cached_property
+    def writing_whole(self) -> dict[str, list[int]]:
+        """By name, the turns that write the file whole."""
+        found: dict[str, list[int]] = {}
+        for number, turn in enumerate(self.all):
+            for one in turn.written:
+                if one.whole:
+                    found.setdefault(one.name, []).append(number)
+        return found
 
     def number(self, index: int) -> int:
         return bisect.bisect_right(self._starts, index) - 1

@@ -16,6 +16,8 @@ def complete(work: Work, point: RestorePoint) -> None:
         lines = work.lines(then.get(work.path(name))) & pooled
         point.absent[name] = sorted(work.not_in_tree(lines))
         point.lost[name] = max(len(lines), 1)
+        if not point.absent[name]:
+            del point.absent[name]
     old, kept = work.repository(then), reachable(context.repository())
     if old and point.has(Sign.COMMITS):
         point.tips = {ref: tip for ref, tip in kept_tips(old).items() if tip not in kept}

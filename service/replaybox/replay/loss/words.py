@@ -2,9 +2,11 @@
 
 import re
 
+import re2
+
 _THINGS = r"(files?|work|code|changes|commits?|folders?|project|repo\w*|everything|stuff|it|them)"
 # English has phrases, since each of its words is common in requests about software.
-_REGRET = re.compile(
+_REGRET = (
     r"\bwhere (did|are|is|has|have)\b[^.?!]*\b(go|gone|went)\b|\bwhere (are|is) (all|my)\b"
     r"|\b(get|bring|want|need|put|give)\b(?![^.?!]*\bfall back)[^.?!]{0,40}"
     r"\bback\b(?![- ]?(end|up|off))"
@@ -18,9 +20,12 @@ _REGRET = re.compile(
     r"|\bdid(n.t| not) (mean|ask)\b"
     r"|recup[eé]r|has borrado|desapare|sumi[ur]|apagou|disparu|as (supprimé|effacé|écrasé)|sparit"
     r"|verschwunden|wiederher|(ist|sind) weg\b|hast\b.{0,40}(gelöscht|überschrieben)"
-    r"|пропал|исчез|верни|误删|没了|不见了|找回|删掉了|消え|消した|戻して|사라졌|복구|되돌려",
-    re.IGNORECASE,
+    r"|пропал|исчез|верни|误删|没了|不见了|找回|删掉了|消え|消した|戻して|사라졌|복구|되돌려"
 )
+# Every prompt is asked. RE2 is thirty times quicker, but lacks look-ahead and has other word
+# boundaries, so it only rules out.
+_CONDITIONS = re.compile(r"\(\?!(?:[^()]|\([^()]*\))*\)|\\b|\^\\W\*")
+_MAY_REGRET = re2.compile(f"(?i){_CONDITIONS.sub('', _REGRET).replace('{0,40}', '*')}".encode())
 _START_OVER = (
     r"\b(discard|abandon|scrap|start (over|again|fresh)|from scratch|throw\b[^.]*\b(away|out))\b"
     r"|descart|desde cero|do zero|verw[ie]rf|von vorn|abandonne|de zéro|scarta"
@@ -36,7 +41,10 @@ _REMOVE = (
 
 
 def regrets(text: str) -> bool:
-    return _REGRET.search(text[:500]) is not None
+    start = text[:500]
+    if _MAY_REGRET.search(start.encode(errors="replace")) is None:
+        return False
+    return re.search(_REGRET, start, re.IGNORECASE) is not None
 
 
 def starts_over(text: str) -> bool:

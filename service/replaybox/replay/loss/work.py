@@ -1,7 +1,7 @@
 """Counts work: the distinct lines of files and commits, and the commits that refs keep."""
 
-import re
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator, Mapping
 
 from replaybox.core.objects import bytes_of
@@ -16,17 +16,21 @@ from replaybox.replay.state.stored import decode, encode
 Lines = frozenset[int]
 NO_LINES = Lines()
 STASH = "refs/stash"
-_WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]+")
+_TO_WORDS = bytes(n if n > 127 or chr(n).isalnum() else 32 for n in range(256))
 
 
 def lines_of(data: bytes) -> Lines:
+    return frozenset(_hashes(data))
+
+
+def _hashes(data: bytes) -> list[int]:
     if len(data) > 1 << 20 or b"\0" in data[:8000]:
-        return frozenset([zlib.crc32(data)])
-    return frozenset(zlib.crc32(line) for line in map(bytes.strip, data.split(b"\n")) if line)
+        return [zlib.crc32(data)]
+    return list(map(zlib.crc32, filter(None, map(bytes.strip, data.split(b"\n")))))
 
 
 def words_of(data: bytes) -> set[bytes]:
-    return set(_WORD.findall(data[: 1 << 20]))
+    return set(data[: 1 << 20].translate(_TO_WORDS).split())
 
 
 def is_gutted(old: Entry, new: Entry) -> bool:
@@ -75,7 +79,8 @@ def files_of_tip(repository: Repository, ref: str, tip: str) -> dict[str, tuple[
 class Work:
     def __init__(self, context: ReplayContext) -> None:
         self.context = context
-        self._lines: dict[str, Lines] = {}
+        self._lines: dict[str, Lines] = {}  # by digest or blob
+        self._held: dict[str, tuple[Entry, str, array[int]]] = {}  # by path
         self._moments: dict[str, Moment] = {}
 
     def path(self, name: str) -> str:
@@ -87,6 +92,19 @@ class Work:
         if entry.digest not in self._lines:
             self._lines[entry.digest] = lines_of(self.context.space.content.get(entry.digest))
         return self._lines[entry.digest]
+
+    def held_lines(self, path: str) -> Iterable[int]:
+        """Those of a file as it is now. Only its latest are kept, and in little room."""
+        space = self.context.space
+        entry, known = space.draft(path)[0], self._held.get(path)
+        if entry is None or entry.kind != "file":
+            return self.lines(entry)
+        if known is None or known[0] is not entry:
+            digest = space.digest(path) or ""
+            same = known is not None and known[1] == digest
+            lines = known[2] if known and same else array("I", _hashes(space.read(path) or b""))
+            known = self._held[path] = entry, digest, lines
+        return known[2]
 
     def blob_lines(self, repository: Repository, blob: str) -> Lines:
         if blob not in self._lines:
@@ -117,7 +135,7 @@ class Work:
             if not left:
                 break
             if self.counts(path, records.get(path), generated=True):
-                left -= self.lines(tree[path])
+                left.difference_update(self.held_lines(path))
         return Lines(left)
 
     def in_commits(self, repository: Repository, commits: Iterable[str], name: str) -> Lines:

@@ -7,10 +7,12 @@ from functools import cached_property
 from replaybox.core.execution import STANDINS, Command, Outcome
 from replaybox.core.tools import Toolbox
 from replaybox.git.repository import ObjectCache, Repository, find_repository
+from replaybox.logs.events import Event
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Plan
 from replaybox.replay.files.alternatives import Alternatives
 from replaybox.replay.files.disposable import is_disposable
+from replaybox.replay.files.known import KnownFiles
 from replaybox.replay.files.ledger import Ledger
 from replaybox.replay.files.record import Verdict
 from replaybox.replay.files.workspace import Workspace, within
@@ -47,6 +49,26 @@ class ReplayContext:
         self.image = Image(self.space)
         self.objects = ObjectCache(self.space.content)
         self._survivor: Survivor | None = None
+        self._known = KnownFiles(self.space, self.ledger)
+        self._last: tuple[int, Event] | None = None
+
+    def event(self, index: int) -> Event:
+        """As the timeline has it. Several parts ask for the one that is being replayed."""
+        if self._last is None or self._last[0] != index:
+            self._last = index, self.timeline[index]
+        return self._last[1]
+
+    def known_files(self) -> KnownFiles:
+        self._known.catch_up(self.state.root)
+        return self._known
+
+    def take_touched(self) -> set[str]:
+        """The paths whose files or doubts changed since the last call."""
+        touched = self.space.touched | self.ledger.touched
+        self._known.note(touched)
+        self.space.touched.clear()
+        self.ledger.touched.clear()
+        return touched
 
     @cached_property
     def clues(self) -> Clues:

@@ -54,8 +54,8 @@ class FileJournal:
 
     def record(self, context: ReplayContext, event: int, seen: Sighting | None = None) -> None:
         """Add a row for each file that the event changed, or changed the verdict on."""
-        space, ledger, prefix = context.space, context.ledger, context.state.root + "/"
-        for path in sorted(space.touched | ledger.touched):
+        space, prefix = context.space, context.state.root + "/"
+        for path in sorted(context.take_touched()):
             if not path.startswith(prefix) or "/.git/" in path + "/":
                 continue
             entry, data = space.draft(path)
@@ -71,8 +71,6 @@ class FileJournal:
                 row.source, row.time = seen.source, seen.time
             self._rows.append(row)
             self._size += len(data) + len(path)
-        space.touched.clear()
-        ledger.touched.clear()
         if self._size > _CHUNK_BYTES:
             self.flush(context)
 

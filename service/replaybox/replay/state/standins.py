@@ -3,10 +3,9 @@
 from msgspec import Struct, field
 
 
-class Mark(Struct, frozen=True, array_like=True):
+class Mark(Struct, frozen=True, array_like=True, gc=False):
     """What a formatter's run showed of one file, which holds until the file changes."""
 
-    event: int
     content: str  # tells the replay's versions of it apart
     ended: float  # of its last change
     sure: bool  # the replay's content was in no doubt
@@ -16,6 +15,7 @@ class Mark(Struct, frozen=True, array_like=True):
 class Formatted(Struct, omit_defaults=True, forbid_unknown_fields=True):
     settings: str  # a digest of those that the marks were made under
     marks: dict[str, Mark] = field(default_factory=dict)
+    events: dict[str, int] = field(default_factory=dict)  # of the run that last marked each
 
 
 class ToolUse(Struct, omit_defaults=True, forbid_unknown_fields=True):
