@@ -1,19 +1,19 @@
 """Searches for the seconds, zone and identity under which a commit has its logged id."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from replaybox.core.objects import object_id
-from replaybox.git.repository import Commit, Repository, Signature
+from replaybox.git.repository import Commit, Repository
 from replaybox.replay.commits import trailers
+from replaybox.replay.commits.variants import Dates, Open, Settled, Variant
 from replaybox.replay.state.commits import ReplayedCommit, Span
 
 MAX_RISK = 1e-3  # of one false proof in a job
 MAX_VARIANTS = 20_000  # of one commit, under one identity and zone
 NEAR = 11  # seconds: commits fall this close to the start or the end of their call
 _LIKELY_ROUNDS = 4
+_NONE = Settled()
 
 # Every offset in civil use, in minutes east of UTC.
 ZONES = (
@@ -24,26 +24,6 @@ ZONES = (
 
 def zone_text(minutes: int) -> str:
     return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
-
-
-@dataclass(frozen=True, slots=True)
-class Variant:
-    """One way that a replayed commit could have been."""
-
-    replaces: str
-    id: str
-    commit: Commit | None = None  # None when it is settled already
-    parents: tuple["Variant", ...] = ()
-    borrowed: bool = False  # it rests on an original id whose commit is not here
-
-    def chain(self) -> dict[str, "Variant"]:
-        found, todo = {}, [self]
-        while todo:
-            variant = todo.pop()
-            if variant.commit and variant.replaces not in found:
-                found[variant.replaces] = variant
-                todo += variant.parents
-        return found
 
 
 @dataclass(frozen=True)
@@ -87,7 +67,8 @@ class Search:
         tried: set[str] = set()
         for number, (identity, zone, wide) in enumerate(rounds):
             self._far_trailers = number < _LIKELY_ROUNDS
-            for variant in self._variants(record, identity, zone_text(zone), wide, {}, subject):
+            variants = self._variants(record, identity, zone_text(zone), wide, {}, subject)
+            for variant in variants or ():
                 if variant.id in tried:
                     continue
                 if self.spent + chance > self._allowance:
@@ -102,17 +83,17 @@ class Search:
         return None
 
     def _ancestor(
-        self, name: str, identity: str, zone: str, known: dict[str, list[Variant]]
-    ) -> list[Variant]:
+        self, name: str, identity: str, zone: str, known: dict[str, Open | Settled]
+    ) -> Open | Settled:
         record = self._made.get(name)
         if record is None or record.proven:
-            return [Variant(name, name)]
+            return Settled(Variant(name, name))
         if record.true_id:
-            return [Variant(name, record.true_id, borrowed=True)]
+            return Settled(Variant(name, record.true_id, borrowed=True))
         if name not in known:
-            known[name] = []
+            known[name] = _NONE
             if not record.refuted and len(known) < 200:
-                known[name] = list(self._variants(record, identity, zone, False, known, ""))
+                known[name] = self._variants(record, identity, zone, False, known, "") or _NONE
         return known[name]
 
     def _variants(
@@ -121,49 +102,37 @@ class Search:
         identity: str,
         zone: str,
         wide: bool,
-        known: dict[str, list[Variant]],
+        known: dict[str, Open | Settled],
         subject: str,
-    ) -> Iterator[Variant]:
+    ) -> Open | None:
         commit = self._repository.commit(record.id)
         assert commit is not None
         choices = [self._ancestor(parent, identity, zone, known) for parent in commit.parents]
+        if not (ways := math.prod(choice.count for choice in choices)):
+            return None
         dates = list(_dates(record, commit, wide))
         messages = [commit.rest]
         if subject and subject != commit.subject:  # git words its own messages by version
             messages.append(commit.rest.replace(commit.subject, subject, 1))
         span = record.committed or (commit.committer.time, commit.committer.time)
-        room = MAX_VARIANTS // max(math.prod(map(len, choices)) * len(dates), 1)
+        room = MAX_VARIANTS // max(ways * len(dates), 1)
         if not room:
             self.exhausted = True
-            return
+            return None
         far = self._far_trailers and len(known) <= 1  # each open ancestor multiplies the variants
         messages = [
             text
             for rest in messages
             for text in trailers.messages(self._checkpoints, rest, span, far=far)[:room]
         ]
-
-        def sign(old: Signature, second: int | None) -> Signature:
-            who = identity if old.identity == record.identity else old.identity
-            return replace(old, identity=who) if second is None else Signature(who, second, zone)
-
-        for parents, (authored, committed), rest in itertools.product(
-            itertools.product(*choices), dates, messages
-        ):
-            if any(p.commit and committed and p.commit.committer.time > committed for p in parents):
-                continue
-            for parent in parents:  # a revert names its parent
-                rest = rest.replace(parent.replaces, parent.id)
-            author, committer = sign(commit.author, authored), sign(commit.committer, committed)
-            new = Commit(commit.tree, tuple(p.id for p in parents), author, committer, rest)
-            borrowed = any(parent.borrowed for parent in parents)
-            yield Variant(record.id, object_id(b"commit", new.encode()), new, parents, borrowed)
+        author, committer = (
+            identity if old.identity == record.identity else old.identity
+            for old in (commit.author, commit.committer)
+        )
+        return Open(record.id, commit, (author, committer), zone, choices, dates, messages)
 
 
-def _dates(
-    record: ReplayedCommit, commit: Commit, wide: bool
-) -> Iterator[tuple[int | None, int | None]]:
-    """Pairs of author and committer second. None leaves a date as it is."""
+def _dates(record: ReplayedCommit, commit: Commit, wide: bool) -> Iterator[Dates]:
     for committed in _seconds(record.committed, wide):
         if record.authored is None:
             yield committed if record.tied else None, committed
