@@ -16,7 +16,7 @@ COMMANDS = frozenset({"Bash", "shell", "Monitor", "PowerShell", "PowerShell prog
 CALLED, STARTED, ANSWERED = range(3)
 
 
-class Result(msgspec.Struct, gc=False):
+class Result(msgspec.Struct, array_like=True, gc=False):
     time: float
     cwd: str
     text: Span  # what the model was shown
@@ -26,7 +26,7 @@ class Result(msgspec.Struct, gc=False):
     shown: Span = EMPTY  # `text` even where the details repeat it, if every call is wanted
 
 
-class LogEntry(msgspec.Struct, gc=False):
+class LogEntry(msgspec.Struct, array_like=True, gc=False):
     """A tool call, or another record that may become an event."""
 
     kind: str  # a tool's name, or a lower-case word

@@ -56,9 +56,14 @@ def file_call(entry: LogEntry, given: object, details: object, text: str, base: 
         path=entry.path,
         replacements=_replacements(entry, given, details),
         # An empty original of an edit that matched text is one that the client left out.
-        before=before.replace("\r\n", "\n") if before else None,
+        before=_with_lf(before),
         hunks=hunks_of(items(details, "structuredPatch")),
     )
+
+
+def _with_lf(text: str | None) -> str | None:
+    # A search for one character is many times quicker than for two.
+    return text.replace("\r\n", "\n") if text and "\r" in text else text or None
 
 
 def status_of(entry: LogEntry) -> Status:
@@ -92,7 +97,7 @@ def _write(
         path=entry.path,
         content=content,
         created=created,
-        before=before.replace("\r\n", "\n") if before else None,
+        before=_with_lf(before),
     )
 
 

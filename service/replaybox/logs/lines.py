@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
 
+import msgspec
+
 from replaybox.logs.limits import PastLimitError
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?([ \t]*)\{\s*$")
@@ -15,11 +17,32 @@ _BRACKET = re.compile(rb"(?:\xef\xbb\xbf)?[\[\]]\s*$")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def numbered_lines(stream: BinaryIO, longest: int) -> Iterator[tuple[int, bytes]]:
-    """An indented record comes as one line, with the number of its first."""
+class Position(msgspec.Struct, gc=False):
+    """How far a log has been read."""
+
+    lines: int = 0
+    between_records: bool = True  # so what is appended cannot change what was read
+
+
+def numbered_lines(
+    stream: BinaryIO, longest: int, position: Position | None = None
+) -> Iterator[tuple[int, bytes]]:
+    """An indented record comes as one line, with the number of its first.
+
+    The stream stands at `position`, which is moved once all has been read.
+    """
+    position = position or Position()
+    number, line = position.lines, b"\n"
+    wide = None if number else _wide_encoding(stream)
+    lines: Iterator[bytes]
+    if wide:
+        text = io.TextIOWrapper(stream, wide, "replace")
+        lines = map(str.encode, iter(partial(text.readline, longest + 1), ""))
+    else:
+        lines = iter(partial(stream.readline, longest + 1), b"")
     held: list[bytes] = []
     first, size, closing = 0, 0, b""
-    for number, line in enumerate(_utf8_lines(stream, longest + 1), 1):
+    for number, line in enumerate(lines, position.lines + 1):
         if len(line) > longest:
             raise _too_long(number, longest)
         if held:
@@ -44,18 +67,17 @@ def numbered_lines(stream: BinaryIO, longest: int) -> Iterator[tuple[int, bytes]
             yield number, line
     if held:
         yield first, b"".join(held)
+    position.lines = number
+    position.between_records = line.endswith(b"\n") and not (held or wide)
 
 
 def _too_long(number: int, longest: int) -> PastLimitError:
     return PastLimitError(number, f"a record is longer than {longest:,} bytes", "max_line_bytes")
 
 
-def _utf8_lines(stream: BinaryIO, most: int) -> Iterator[bytes]:
-    """No more than `most` characters are read at a time, however long a line is."""
+def _wide_encoding(stream: BinaryIO) -> str | None:
     head = stream.read(4)
     stream.seek(0)
     # NUL runs, which a crash leaves, would pass for UTF-16 or UTF-32.
-    if head.startswith((*_WIDE_MARKS, b'{\0"\0', b'\0{\0"')):
-        text = io.TextIOWrapper(stream, json.detect_encoding(head), "replace")
-        return map(str.encode, iter(partial(text.readline, most), ""))
-    return iter(partial(stream.readline, most), b"")
+    wide = head.startswith((*_WIDE_MARKS, b'{\0"\0', b'\0{\0"'))
+    return json.detect_encoding(head) if wide else None

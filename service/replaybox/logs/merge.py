@@ -87,7 +87,7 @@ def _answer(call: LogEntry, result: Result, *, own: bool) -> None:
         call.result = result
         return
     best, other = (result, call.result) if own else (call.result, result)
-    if not best.details[1]:
+    if not best.details:
         best.details = other.details
     call.result = best
 

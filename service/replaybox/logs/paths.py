@@ -1,5 +1,6 @@
 """One spelling for each logged path, and whether a path or command concerns a project."""
 
+import copy
 import posixpath
 import re
 import shlex
@@ -91,20 +92,29 @@ class Roots:
         self.aliases, self.former = dict(aliases or {}), dict(former or {})
         paths = map(sandbox_path, [*self.given, *self.former])
         self._given = {_fold(path): path for path in paths}
-        self._logged: dict[str, str] = {}
-        self._resolved: dict[tuple[str, str], str] = {}
+        self.logged: dict[str, str] = {}  # the spelling that each root has taken
+        self._placed: dict[tuple[str, str], tuple[str, str, str]] = {}
         self._patterns: dict[str, re.Pattern[str]] = {}
 
     @property
     def spellings(self) -> Sequence[str]:
-        return [self._logged.get(key, given) for key, given in self._given.items()]
+        return [self.logged.get(key, given) for key, given in self._given.items()]
 
     def resolve(self, path: str, cwd: str = "") -> str:
         """`sandbox_path`, with the root in its one spelling."""
-        known = self._resolved.get((path, cwd))
-        if known is None:
-            known = self._resolved[path, cwd] = self._respell(self._follow(sandbox_path(path, cwd)))
-        return known
+        placed = self._placed.get((path, cwd))
+        if placed is None:
+            placed = self._placed[path, cwd] = self._place(self._follow(sandbox_path(path, cwd)))
+        whole, key, spelt = placed
+        if not key or self.logged.setdefault(key, spelt) == spelt:
+            return whole
+        return self.logged[key] + whole[len(spelt) :]
+
+    def branch(self, logged: Mapping[str, str]) -> "Roots":
+        """The same roots, which have taken only these spellings so far."""
+        other = copy.copy(self)
+        other.logged = dict(logged)
+        return other
 
     def _follow(self, path: str) -> str:
         for alias, root in self.aliases.items():
@@ -128,13 +138,13 @@ class Roots:
         folded = _fold(path) + "/"
         return next((key for key in self._given if folded.startswith(key.rstrip("/") + "/")), None)
 
-    def _respell(self, path: str) -> str:
+    def _place(self, path: str) -> tuple[str, str, str]:
+        """The path, the root that holds it if any, and how it spells that root."""
         key = self._root_of(path)
         if key is None or key == "/":
-            return path
-        parts = path.split("/")
+            return path, "", ""
         depth = key.count("/") + 1 + bool(_PRIVATE.match(path))
-        return "/".join([self._logged.setdefault(key, "/".join(parts[:depth])), *parts[depth:]])
+        return path, key, "/".join(path.split("/")[:depth])
 
 
 def _forms(root: str, cwd: str) -> Iterator[str]:

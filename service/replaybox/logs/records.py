@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from replaybox.logs.fields import get
 from replaybox.logs.limits import UNLIMITED, LogLimits, PastLimitError, nests_deeper
-from replaybox.logs.lines import numbered_lines
+from replaybox.logs.lines import Position, numbered_lines
 
 NOTHING = Raw(b"")
 
@@ -110,33 +110,32 @@ _WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Bash", "PowerShell", 
 
 
 def read_records(
-    stream: BinaryIO, limits: LogLimits = UNLIMITED
+    stream: BinaryIO, limits: LogLimits = UNLIMITED, position: Position | None = None
 ) -> Iterator[tuple[int, Record | Flaw]]:
     """Each record and flaw with its line number."""
-    shortest_too_deep = 2 * limits.nesting
-    for number, line in numbered_lines(stream, limits.line_bytes):
+    nesting, shortest_too_deep = limits.nesting, 2 * limits.nesting
+    for number, line in numbered_lines(stream, limits.line_bytes, position):
         try:
             record = _decode_record(line)
             if not line.isascii():
                 line.decode()  # the decoder does not look inside fields that it leaves raw
         except UNREADABLE as error:
             # In any other broken line, what is inside a string cannot be told from what is not.
-            if isinstance(error, RecursionError):
-                _check_nesting(number, line, limits.nesting)
+            if isinstance(error, RecursionError) and nests_deeper(line, nesting):
+                raise _too_deep(number, nesting) from None
             for found in _salvage(line):
                 yield number, found
         else:
-            if len(line) > shortest_too_deep:
-                _check_nesting(number, line, limits.nesting)
+            if len(line) > shortest_too_deep and nests_deeper(line, nesting):
+                raise _too_deep(number, nesting)
             yield number, record
-            if _is_unknown(record) and b'"tool_' in line:
+            if record.type not in _CARRIERS and _is_unknown(record) and b'"tool_' in line:
                 for flaw in _stranded(loads(line)):
                     yield number, flaw
 
 
-def _check_nesting(number: int, line: bytes, limit: int) -> None:
-    if len(line) > limit and nests_deeper(line, limit):
-        raise PastLimitError(number, f"JSON is nested more than {limit:,} deep", "max_nesting")
+def _too_deep(number: int, limit: int) -> PastLimitError:
+    return PastLimitError(number, f"JSON is nested more than {limit:,} deep", "max_nesting")
 
 
 def _is_unknown(record: Record) -> bool:

@@ -209,7 +209,7 @@ class Timeline:
 
     def _input(self, entry: LogEntry) -> Any:
         given = loads(self._spool.get(entry.payload))
-        swapped = loads(self._spool.get(entry.swap))
+        swapped = entry.swap and loads(self._spool.get(entry.swap))
         return given | swapped if swapped and isinstance(given, dict) else given
 
     def _arrange(
@@ -307,7 +307,7 @@ class Timeline:
             return tools.file_call(entry, given, text, base)
         if kind not in COMMANDS:
             return tools.change(entry, given, details, text, base, self._roots)
-        asked = loads(read(entry.payload)) if entry.swap[1] else given
+        asked = loads(read(entry.payload)) if entry.swap else given
         event = commands.bash(entry, asked, details, text, base, self._roots, self._saved_output)
         event = commands.swap(event, get(given, "command", ""))
         return (

@@ -1,17 +1,18 @@
 """The tree of one log's records: who wrote each, and which prompt it answers."""
 
+import msgspec
+
 from replaybox.logs.records import Record
 
 
-class Turns:
+class Turns(msgspec.Struct, gc=False):
     """Parallel calls and retries also fork the tree, but only a rewind leaves a prompt behind."""
 
-    def __init__(self) -> None:
-        self.current = ""
-        self._turn: dict[str, str] = {}
-        self._agent: dict[str, str] = {}
-        self._before: dict[str, str] = {}
-        self._base = ""
+    current: str = ""
+    _turn: dict[str, str] = {}
+    _agent: dict[str, str] = {}
+    _before: dict[str, str] = {}
+    _base: str = ""
 
     def new_session(self) -> None:
         self.current = ""

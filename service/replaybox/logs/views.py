@@ -87,6 +87,8 @@ def listing(
 
 def _hits(given: object, printed: str, place: str, cwd: str, roots: Roots) -> tuple[Hit, ...]:
     """`place` is the file or folder that was searched."""
+    if ":" not in printed and "-" not in printed:  # one of them follows each name and number
+        return ()
     printed = printed.partition("\n\n")[0]  # the client's remarks follow an empty line
     printed = _TIDIED.sub("", printed) if "/" in printed else printed
     numbered = get(given, "-n", True)
@@ -202,4 +204,5 @@ def _view(
 
 
 def _is_lossy(text: str) -> bool:
-    return "\ufffd" in text or ("truncated" in text and _CUT_LINE.search(text) is not None)
+    marked = "]" in text and "truncated" in text
+    return "\ufffd" in text or (marked and _CUT_LINE.search(text) is not None)
