@@ -93,7 +93,7 @@ def test_a_recovery_shows_its_progress_and_then_its_report(url, page, client, tm
     expect(page.locator("#live")).to_contain_text("No recoveries yet")
     log = Log(ROOT).write("a.txt", "1").bash("timeout 4 tail -f /dev/null; echo > b", seconds=4)
     log.save(tmp_path)
-    client.start(source_roots=[ROOT], claude_dir=tmp_path)
+    client.start(source_roots=[ROOT], claude_dir=tmp_path, archived=False)
     expect(page.locator("#live .news")).to_contain_text("replaying")
     expect(page.locator("#live progress")).to_have_attribute("max", "2")
     page.get_by_role("link", name="Report").click()

@@ -124,11 +124,12 @@ def test_a_callers_limits_count_across_servers_and_spare_others(callers, project
     assert one.wait(last).state == "complete"
 
 
-def test_either_server_answers_for_the_archive(callers, project, outcome, unbroken):
+def test_either_server_answers_for_the_archive(callers, project, outcome, unbroken, tmp_path):
     one, two = callers()
     one.sync(claude_dir=project["claude_dir"])
     assert two.search("waited") == one.search("waited") != []
-    job = two.start(**project | {"claude_dir": "absent"}, archived=True).id
+    (tmp_path / "projects").mkdir()
+    job = two.start(**project | {"claude_dir": tmp_path}, archived=True).id
     assert one.prune("all").sessions == 1
     assert two.search("waited") == []
     assert outcome(two, job) == unbroken
@@ -139,9 +140,9 @@ def test_one_command_copies_an_embedded_store(cluster, cli, project, outcome, un
         embedded.sync(claude_dir=project["claude_dir"])
         embedded.update_session("latest", add_tags=["kept"])
         finished = embedded.wait(embedded.start(**project).id).id
+        assert "Stop it" in cli("store", "copy", env=cluster.env, expect=2).stderr
         unfinished = embedded.start(**project).id
         rig.until(lambda: embedded.get(unfinished).checkpoints, pause=0.02)
-        assert "Stop it" in cli("store", "copy", env=cluster.env, expect=2).stderr
     copy = ("store", "copy", "--owner", "zoe")
     assert "New jobs: 2," in cli(*copy, env=cluster.env).stdout
     token = cli("token", "create", "zoe", env=cluster.env).stdout.strip()
