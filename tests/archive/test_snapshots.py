@@ -80,7 +80,7 @@ def trees(client, store, app):
 
 def lapse_claims(server):
     with closing(open_store(server.home)) as store, store.database.write() as connection:
-        connection.exec_driver_sql("UPDATE uploads SET claimed = 0")
+        connection.run("UPDATE uploads SET claimed = 0")
 
 
 def held(server):

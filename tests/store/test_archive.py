@@ -1,7 +1,5 @@
 from contextlib import closing
 
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -9,7 +7,6 @@ from replaybox.archive.archive import Archive, tidy_indexes
 from replaybox.archive.files import Files
 from replaybox.archive.queries import Filter
 from replaybox.settings import Settings
-from replaybox.store import migrate, schema
 from replaybox.store.archive import Edition
 from replaybox.store.check import check
 from replaybox.store.garbage import collect
@@ -55,13 +52,3 @@ def test_an_index_forgets_what_another_server_pruned(store, folder):
     tidy_indexes(store, Settings(), lambda: True)
     assert (len(list(folder.glob("index/*.db"))), rows.tags()) == (1, {})
     assert archive.session("latest").outline.note == "kim"
-
-
-def test_a_store_from_before_the_archive_gains_its_tables(store, reopen, monkeypatch):
-    with store.database.write() as connection:
-        schema.metadata.drop_all(connection)
-        with monkeypatch.context() as patch:
-            patch.setattr(schema, "REVISION", "0002")
-            migrate.upgrade(connection, None, "here")
-    with reopen() as newer, newer.database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []

@@ -2,10 +2,8 @@ import hashlib
 import random
 
 import pytest
-from sqlalchemy import delete, update
 
 from replaybox.core.errors import BadInputError
-from replaybox.store import schema
 from replaybox.store.check import check
 from replaybox.store.garbage import collect
 from replaybox.store.snapshots import Head, Item, SnapshotRows
@@ -83,15 +81,15 @@ def test_a_base_must_be_the_callers_own_and_of_the_same_project(local):
 @pytest.mark.parametrize(
     ("harm", "fault"),
     [
-        (delete(schema.snapshots).filter_by(key="1"), "counts from 1, which is not stored"),
-        (delete(schema.snapshot_needs), "does not hold the uploads"),
-        (delete(schema.uploads), "is not stored"),
-        (update(schema.snapshots).values(changes=b"x"), "cannot be decoded"),
+        ("DELETE FROM snapshots WHERE key = '1'", "counts from 1, which is not stored"),
+        ("DELETE FROM snapshot_needs", "does not hold the uploads"),
+        ("DELETE FROM uploads", "is not stored"),
+        ("UPDATE snapshots SET changes = x'78'", "cannot be decoded"),
     ],
 )
 def test_check_finds_damage(local, harm, fault):
     add(local, 1, {b"a": b"one"})
     add(local, 2, {b"a": b"two"}, 1)
     with local.database.write() as connection:
-        connection.execute(harm)
+        connection.run(harm)
     assert fault in faults(local)[0]

@@ -125,7 +125,7 @@ def test_a_holder_is_alive_until_it_closes(local, folder):
 
 def test_a_newer_store_is_refused(store, reopen):
     with store.database.write() as connection:
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        connection.run("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StoreError, match="Upgrade replaybox"):
         reopen()
 

@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from obstore.store import LocalStore
 from sqlalchemy import inspect
 
@@ -176,11 +174,34 @@ def test_the_check_finds_a_dangling_reference(store):
     assert "0" * 64 in faults(store)[0]
 
 
-def test_the_migrations_lead_to_the_schema(store):
-    with store.database.write() as connection:
-        schema.metadata.drop_all(connection)
+def shape(store):
+    """Each table's columns, keys and indexes, as the server has them."""
+    with store.database.altering() as connection:
+        seen = inspect(connection)
+        return {
+            table: [
+                [(c["name"], str(c["type"]), c["nullable"], bool(c["default"])) for c in columns],
+                seen.get_pk_constraint(table)["constrained_columns"],
+                seen.get_indexes(table),
+                seen.get_unique_constraints(table),
+                seen.get_foreign_keys(table),
+            ]
+            for (_, table), columns in seen.get_multi_columns().items()
+            if table != "alembic_version"
+        }
+
+
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003"])
+def test_the_migrations_lead_to_the_schema(store, reopen, monkeypatch, revision):
+    fresh = shape(store)
+    assert set(fresh) == set(schema.TABLES) - {"alembic_version"}
+    with store.database.altering() as connection, monkeypatch.context() as patch:
+        for table in reversed(schema.TABLES):
+            connection.exec_driver_sql(f"DROP TABLE {table}")
+        patch.setattr(schema, "REVISION", revision)
         migrate.upgrade(connection, None, "here")
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+    with reopen() as newer:
+        assert shape(newer) == fresh
 
 
 NEXT = """
@@ -197,7 +218,7 @@ def upgrade():
 
 def test_an_older_store_is_migrated_wholly_or_not_at_all(store, reopen, tmp_path, monkeypatch):
     def columns():
-        with store.database.read() as connection:
+        with store.database.altering() as connection:
             return {column["name"] for column in inspect(connection).get_columns("jobs")}
 
     checkpointed(store)

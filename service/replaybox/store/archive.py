@@ -3,17 +3,14 @@
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
 from replaybox.store.database import Database
-from replaybox.store.schema import archived, archived_needs, notes, tags
+from replaybox.store.sql import Transaction, few
 from replaybox.store.uploads import spend_claims, uploads_lock
-
-_KEYS_PER_QUERY = 900
 
 
 class Edition(NamedTuple):
@@ -45,31 +42,29 @@ class Edition(NamedTuple):
 class ArchiveRows:
     def __init__(self, database: Database, owner: str) -> None:
         self._database, self._owner = database, owner
-        self._own = archived.c.owner == owner
 
     def editions(self) -> list[Edition]:
         """Oldest first, like the next two."""
-        return self._select()
+        return self._select("TRUE")
 
     def at(self, paths: Collection[bytes]) -> list[Edition]:
-        found = (self._select(archived.c.path.in_(some)) for some in few(list(paths)))
+        found = (self._select("path IN ?", some) for some in few(paths))
         return [edition for some in found for edition in some]
 
     def logs_of(self, session: str) -> list[Edition]:
-        return self._select(archived.c.is_log, archived.c.session == session)
+        return self._select("is_log = ? AND session = ?", True, session)
 
     def stamp(self) -> int:
         """A number that changes whenever the logs do."""
-        query = select(func.sum(archived.c.mark)).where(self._own, archived.c.is_log)
+        query = "SELECT sum(mark) FROM archived WHERE owner = ? AND is_log = ?"
         with self._database.read() as connection:
-            return int(connection.scalar(query) or 0)
+            return int(connection.value(query, self._owner, True) or 0)
 
     def stamps(self) -> dict[str, int]:
         """The same for each session. They add up to `stamp`."""
-        query = select(archived.c.session, func.sum(archived.c.mark))
-        query = query.where(self._own, archived.c.is_log).group_by(archived.c.session)
+        query = "SELECT session, sum(mark) FROM archived WHERE owner = ? AND is_log = ? GROUP BY 1"
         with self._database.read() as connection:
-            return {session: int(total) for session, total in connection.execute(query)}
+            return {name: int(total) for name, total in connection.each(query, self._owner, True)}
 
     def save(self, editions: Sequence[Edition], replaced: Collection[str], sent: set[str]) -> None:
         """In one transaction. `sent` has the uploads whose claims end with it."""
@@ -82,43 +77,38 @@ class ArchiveRows:
         ]
         with self._database.write(uploads_lock(owner)) as connection:
             spend_claims(connection, owner, sent.union(*hashes.values()))
-            for some in few([*replaced, *hashes]):
-                connection.execute(delete(archived).where(self._own, archived.c.id.in_(some)))
-            if rows:
-                connection.execute(insert(archived), rows)
+            self._delete(connection, [*replaced, *hashes])
+            connection.insert("archived", *rows)
             needs = [
                 {"owner": owner, "edition": id, "hash": h} for id in hashes for h in hashes[id]
             ]
-            if needs:
-                connection.execute(insert(archived_needs), needs)
+            connection.insert("archived_needs", *needs)
 
     def delete(self, editions: Sequence[Edition]) -> None:
         """What has been archived since these were listed stays, and so do its tags and note."""
         with self._database.write(uploads_lock(self._owner)) as connection:
-            for some in few([each.id for each in editions]):
-                connection.execute(delete(archived).where(self._own, archived.c.id.in_(some)))
-            kept = select(archived.c.session).where(self._own)
-            for table in (tags, notes):
-                gone = table.c.session.not_in(kept)
-                connection.execute(delete(table).where(table.c.owner == self._owner, gone))
+            self._delete(connection, [each.id for each in editions])
+            gone = "owner = ? AND session NOT IN (SELECT session FROM archived WHERE owner = ?)"
+            for table in ("tags", "notes"):
+                connection.run(f"DELETE FROM {table} WHERE {gone}", self._owner, self._owner)
 
     def tags(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        query = select(tags.c.session, tags.c.tag).where(tags.c.owner == self._owner)
+        query = "SELECT session, tag FROM tags WHERE owner = ?"
         with self._database.read() as connection:
-            for session, tag in sorted(connection.execute(query)):
+            for session, tag in sorted(map(tuple, connection.each(query, self._owner))):
                 found[session].append(tag)
         return found
 
     def note(self, session: str) -> str:
-        query = select(notes.c.text).filter_by(owner=self._owner, session=session)
+        query = "SELECT text FROM notes WHERE owner = ? AND session = ?"
         with self._database.read() as connection:
-            return connection.scalar(query) or ""
+            return connection.value(query, self._owner, session) or ""
 
     def names(self) -> dict[str, str]:
-        query = select(notes.c.session, notes.c.name).filter_by(owner=self._owner)
+        query = "SELECT session, name FROM notes WHERE owner = ?"
         with self._database.read() as connection:
-            return {session: name for session, name in connection.execute(query) if name}
+            return {session: name for session, name in connection.each(query, self._owner) if name}
 
     def mark(
         self,
@@ -130,30 +120,35 @@ class ArchiveRows:
     ) -> None:
         """A `remove` of None takes every tag away. A note or a name of None stays as it is."""
         key = {"owner": self._owner, "session": session}
-        gone = [] if remove is None else [tags.c.tag.in_(remove)]
+        its = "owner = ? AND session = ?"
         texts = {k: text for k, text in (("text", note), ("name", name)) if text is not None}
         with self._database.write(uploads_lock(self._owner)) as connection:
-            connection.execute(delete(tags).filter_by(**key).where(*gone))
-            for tag in add:
-                connection.execute(self._database.insert_new(tags), key | {"tag": tag})
+            if remove is None:
+                connection.run(f"DELETE FROM tags WHERE {its}", *key.values())
+            for some in few(remove or ()):
+                connection.run(f"DELETE FROM tags WHERE {its} AND tag IN ?", *key.values(), some)
+            connection.insert("tags", *(key | {"tag": tag} for tag in add), if_new=True)
             if texts:
-                connection.execute(self._database.insert_new(notes), key | {"text": ""})
-                connection.execute(update(notes).filter_by(**key).values(texts))
+                connection.insert("notes", key | {"text": ""}, if_new=True)
+                connection.update("notes", texts, its, *key.values())
 
-    def _select(self, *where: ColumnElement[bool]) -> list[Edition]:
-        query = select(*(archived.c[name] for name in Edition._fields)).where(self._own, *where)
+    def _delete(self, connection: Transaction, ids: Iterable[str]) -> None:
+        for some in few(ids):
+            connection.run("DELETE FROM archived WHERE owner = ? AND id IN ?", self._owner, some)
+
+    def _select(self, where: str, *values: object) -> list[Edition]:
+        query = f"SELECT {', '.join(Edition._fields)} FROM archived WHERE owner = ? AND {where}"
         with self._database.read() as connection:
-            rows = connection.execute(query.order_by(archived.c.created, archived.c.id)).all()
-        return [Edition(*row)._replace(chunks=_decode_chunks(row.chunks)) for row in rows]
+            rows = connection.rows(f"{query} ORDER BY created, id", self._owner, *values)
+        return [
+            Edition(id, path, session, bool(is_log), size, _decode_chunks(chunks), *rest)
+            for id, path, session, is_log, size, chunks, *rest in rows
+        ]
 
 
 def archive_owners(database: Database) -> list[str]:
     with database.read() as connection:
-        return list(connection.scalars(select(archived.c.owner).distinct()))
+        return connection.column("SELECT DISTINCT owner FROM archived")
 
 
 _decode_chunks = msgspec.msgpack.Decoder(list[tuple[str, int]]).decode
-
-
-def few(keys: Sequence[str | bytes]) -> Iterator[Sequence[str | bytes]]:
-    return (keys[at : at + _KEYS_PER_QUERY] for at in range(0, len(keys), _KEYS_PER_QUERY))

@@ -5,12 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import msgspec
-from sqlalchemy import exists, select
 
 from replaybox.store.errors import StoreError
 from replaybox.store.manifests import Manifests
 from replaybox.store.records import Job
-from replaybox.store.schema import archived_needs, jobs, needs, snapshot_needs, uploads
 from replaybox.store.snapshots import SnapshotRows, snapshot_owners
 from replaybox.store.store import Store
 
@@ -36,7 +34,7 @@ def check(store: Store, roots: Roots) -> Findings:
                 faults = SnapshotRows(store.database, owner).faults()
                 found.faults += (f"{subject}: {fault}" for fault in faults)
         with store.database.read() as connection:
-            names = list(connection.scalars(select(jobs.c.id)))
+            names = connection.column("SELECT id FROM jobs")
         for name in names:
             if job := store.records.get(name):
                 before = len(found.faults)
@@ -61,15 +59,17 @@ def _noting(found: Findings, subject: str) -> Iterator[None]:
 
 def _check_uploads(store: Store, found: Findings) -> None:
     with store.database.read() as connection:
-        packs = list(connection.scalars(select(uploads.c.pack).distinct()))
-        for kind, name in (
-            ("Job", needs.c.job),
-            ("The archive of", archived_needs.c.owner),
-            ("Snapshot", snapshot_needs.c.snapshot),
+        packs = connection.column("SELECT DISTINCT pack FROM uploads")
+        for kind, table, name in (
+            ("Job", "needs", "job"),
+            ("The archive of", "archived_needs", "owner"),
+            ("Snapshot", "snapshot_needs", "snapshot"),
         ):
-            owner, digest = name.table.c.owner, name.table.c.hash
-            held = exists().where(uploads.c.owner == owner, uploads.c.hash == digest)
-            for whose, which in connection.execute(select(name, digest).where(~held)):
+            query = (
+                f"SELECT {name}, hash FROM {table} need WHERE NOT EXISTS "
+                "(SELECT 1 FROM uploads WHERE owner = need.owner AND hash = need.hash)"
+            )
+            for whose, which in connection.each(query):
                 found.faults.append(f"{kind} {whose}: its upload {which} is not stored")
     for pack in packs:
         for blob in store.uploads.within(pack):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
-
-from sqlalchemy import Connection, Table, select
 
 from replaybox.core.errors import BadInputError
 from replaybox.store import schema
 from replaybox.store.s3 import S3Packs
+from replaybox.store.sql import Transaction
 from replaybox.store.states import ACTIVE
 from replaybox.store.store import Store
 from replaybox.store.tokens import LOCAL_CALLER
@@ -33,25 +33,25 @@ def copy_store(source: Store, folder: Path, target: Store, owner: str = LOCAL_CA
             reason="STORE_IN_USE",
         )
     with source.database.read() as old:
-        names = select(schema.upload_packs.c.name).union(select(schema.packs.c.name))
+        names = old.column("SELECT name FROM upload_packs UNION SELECT name FROM packs")
         held = {pack.name for pack in target.packs.listing()}
-        packs = sorted(set(old.scalars(names)) - held)
+        packs = sorted(set(names) - held)
         # As everywhere, packs are durable before any row names them.
         for name in packs:
             target.packs.put(name, folder / "packs" / name)
-        owners = {owner, *old.scalars(select(schema.uploads.c.owner).distinct())}
+        owners = {owner, *old.column("SELECT DISTINCT owner FROM uploads")}
         with target.database.write(*map(uploads_lock, owners)) as new:
-            known = set(new.scalars(select(schema.jobs.c.id)))
-            requests = {*new.execute(select(schema.jobs.c.owner, schema.jobs.c.request_id))}
+            known = set(new.column("SELECT id FROM jobs"))
+            requests = set(map(tuple, new.each("SELECT owner, request_id FROM jobs")))
             jobs = 0
-            for table in schema.metadata.sorted_tables:
-                if table in (schema.version, schema.identity):
+            for table in schema.TABLES:
+                if table in ("alembic_version", "identity"):
                     continue
                 for rows in _rows(old, table, owner, known):
-                    if table is schema.jobs:
+                    if table == "jobs":
                         rows = [_adopted(row, requests) for row in rows]
                         jobs += len(rows)
-                    new.execute(target.database.insert_new(table), rows)
+                    new.insert(table, *rows, if_new=True)
     return Copied(jobs, len(packs))
 
 
@@ -60,12 +60,17 @@ def _other_holders(source: Store, folder: Path) -> set[str]:
 
 
 def _rows(
-    old: Connection, table: Table, owner: str, known: set[str]
+    old: Transaction, table: str, owner: str, known: set[str]
 ) -> Iterator[list[dict[str, Any]]]:
     """A job that the target has already may have moved on there, so its rows are left out."""
-    job = "id" if table is schema.jobs else "job" if table.foreign_keys else ""
-    for part in old.execute(select(table)).mappings().partitions(_ROWS_AT_ONCE):
-        rows = [dict(row) for row in part if row.get(job) not in known]
+    job = {"jobs": "id", "answers": ""}.get(table, "job")
+    columns = old.rows("SELECT name, type = 'BOOLEAN' FROM pragma_table_info(?)", table)
+    named = (
+        {name: bool(v) if flag else v for (name, flag), v in zip(columns, row, strict=True)}
+        for row in old.each(f"SELECT * FROM {table}")
+    )
+    while part := list(islice(named, _ROWS_AT_ONCE)):
+        rows = [row for row in part if row.get(job) not in known]
         for row in rows:
             if row.get("owner") == LOCAL_CALLER:
                 row["owner"] = owner

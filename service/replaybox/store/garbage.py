@@ -3,12 +3,9 @@
 import time
 from contextlib import suppress
 
-from sqlalchemy import bindparam, delete, exists, func, or_, select, update
-
 from replaybox.store import schema
 from replaybox.store.answers import expire_answers
 from replaybox.store.errors import LeaseLostError, StoreError
-from replaybox.store.schema import needs, upload_packs, uploads
 from replaybox.store.store import Store
 from replaybox.store.uploads import Location, claims_lapse_before, uploads_lock
 
@@ -46,27 +43,25 @@ def collect(store: Store) -> None:
 
 
 def _forget_uploads(store: Store) -> None:
-    needed = or_(
-        *(
-            exists().where(table.c.owner == uploads.c.owner, table.c.hash == uploads.c.hash)
-            for table in (needs, schema.archived_needs, schema.snapshot_needs)
-        )
+    unneeded = " AND ".join(
+        f"NOT EXISTS (SELECT 1 FROM {table} WHERE owner = uploads.owner AND hash = uploads.hash)"
+        for table in schema.NEEDS
     )
-    unclaimed = (uploads.c.claims == 0) | (uploads.c.claimed < claims_lapse_before())
+    unwanted = f"FROM uploads WHERE (claims = 0 OR claimed < ?) AND {unneeded}"
+    lapsed = claims_lapse_before()
     with store.database.read() as connection:
-        owners = set(connection.scalars(select(uploads.c.owner).where(unclaimed, ~needed)))
+        owners = connection.column(f"SELECT DISTINCT owner {unwanted}", lapsed)
     for owner in owners:
         with store.database.write(uploads_lock(owner)) as connection:
-            connection.execute(delete(uploads).where(uploads.c.owner == owner, unclaimed, ~needed))
+            connection.run(f"DELETE {unwanted} AND owner = ?", lapsed, owner)
 
 
 def _wasteful(store: Store) -> list[str]:
     """The packs that hold anything unwanted, those that are cheapest to rewrite first."""
-    total = func.coalesce(func.sum(uploads.c.length), -1)
-    wanted = select(total).where(uploads.c.pack == upload_packs.c.name).scalar_subquery()
-    query = select(upload_packs.c.name).where(wanted < upload_packs.c.length).order_by(wanted)
+    wanted = "(SELECT coalesce(sum(length), -1) FROM uploads WHERE pack = upload_packs.name)"
+    query = f"SELECT name FROM upload_packs WHERE {wanted} < length ORDER BY {wanted}"
     with store.database.read() as connection:
-        return list(connection.scalars(query))
+        return connection.column(query)
 
 
 def _compact(store: Store, pack: str) -> None:
@@ -75,28 +70,24 @@ def _compact(store: Store, pack: str) -> None:
         _copy(store, pack, wanted)
     store.packs.delete(pack)
     with store.database.write() as connection:
-        connection.execute(delete(upload_packs).where(upload_packs.c.name == pack))
+        connection.run("DELETE FROM upload_packs WHERE name = ?", pack)
 
 
 def _copy(store: Store, pack: str, wanted: list[Location]) -> None:
     copy = store.packs.create("uploads")
     try:
-        moves = [
-            {
-                "whose": blob.owner,
-                "which": blob.hash,
-                "at": copy.append(store.packs.read(pack, blob.start, blob.length)),
-            }
-            for blob in wanted
-        ]
+        starts = [copy.append(store.packs.read(pack, blob.start, blob.length)) for blob in wanted]
     except BaseException:
         copy.discard()
         raise
-    same = (uploads.c.owner == bindparam("whose")) & (uploads.c.hash == bindparam("which"))
-    move = update(uploads).where(same, uploads.c.pack == pack)
+    move = "UPDATE uploads SET pack = ?, start = ? WHERE owner = ? AND hash = ? AND pack = ?"
     owner = wanted[0].owner  # a pack has only one
+    rows = [
+        (copy.name, at, blob.owner, blob.hash, pack)
+        for at, blob in zip(starts, wanted, strict=True)
+    ]
     with store.uploads.recording(owner, copy, verified=False) as connection:
-        connection.execute(move.values(pack=copy.name, start=bindparam("at")), moves)
+        connection.run_each(move, rows)
 
 
 def _drop_unrecorded(store: Store) -> None:
@@ -105,8 +96,8 @@ def _drop_unrecorded(store: Store) -> None:
     dead = {name for name in {pack.writer for pack in listing} if not store.presence.alive(name)}
     stale = time.time() - _ABANDONED_SECONDS
     with store.database.read() as connection:
-        names = select(upload_packs.c.name).union_all(select(schema.packs.c.name))
-        recorded = set(connection.scalars(names))
+        names = "SELECT name FROM upload_packs UNION ALL SELECT name FROM packs"
+        recorded = set(connection.column(names))
     for pack in listing:
         if pack.name not in recorded and (pack.writer in dead or pack.modified < stale):
             store.packs.delete(pack.name)

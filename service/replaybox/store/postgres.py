@@ -1,16 +1,16 @@
 """PostgreSQL behind the `Database` seam."""
 
 import zlib
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from sqlalchemy import Connection, Engine, Insert, Table, create_engine, func, make_url, select
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Connection, Engine, create_engine, make_url
 from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from replaybox.store.database import prepare
+from replaybox.store.database import bring_up_to_date, create
 from replaybox.store.errors import StoreError, disk_full, unavailable
+from replaybox.store.sql import Cursor, Row, Transaction
 
 _WRITE_LOCKS = 0x72627831  # the first key of an advisory lock; a second names what it guards
 _DISK_FULL = "53100"
@@ -18,6 +18,17 @@ _DISK_FULL = "53100"
 
 def lock_key(name: str) -> int:
     return zlib.crc32(name.encode()) >> 1
+
+
+class _Driver:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def execute(self, sql: str, values: Row) -> Cursor:
+        return self._connection.exec_driver_sql(sql.replace("?", "%s"), values)
+
+    def executemany(self, sql: str, rows: Sequence[Row]) -> Cursor:
+        return self._connection.exec_driver_sql(sql.replace("?", "%s"), list(rows))
 
 
 class Postgres:
@@ -42,32 +53,37 @@ class Postgres:
         )
         self._reader = self._engine.execution_options(isolation_level="AUTOCOMMIT")
         try:
-            with self.write("schema") as connection:
-                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-                prepare(connection, self.place)
+            with self.altering() as altering:
+                connection = Transaction(_Driver(altering))
+                if not connection.value("SELECT to_regclass('alembic_version')"):
+                    create(connection, sqlite=False)
+            bring_up_to_date(self)
         except BaseException:
             self.close()
             raise
 
-    def read(self) -> AbstractContextManager[Connection]:
-        return self._transaction(self._reader)
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with self._transaction(self._reader) as connection:
+            yield Transaction(_Driver(connection))
 
     @contextmanager
-    def write(self, *locks: str) -> Iterator[Connection]:
-        with self._transaction(self._engine) as connection:
-            for key in sorted(map(lock_key, locks)):
-                connection.execute(select(func.pg_advisory_xact_lock(_WRITE_LOCKS, key)))
+    def write(self, *locks: str) -> Iterator[Transaction]:
+        with self._transaction(self._engine, *locks) as connection:
+            yield Transaction(_Driver(connection))
+
+    @contextmanager
+    def altering(self) -> Iterator[Connection]:
+        with self._transaction(self._engine, "schema") as connection:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield connection
 
     @contextmanager
-    def session(self) -> Iterator[Connection]:
+    def session(self) -> Iterator[Transaction]:
         """A connection outside the pool, whose session locks end with the block or the process."""
         with self._explained(), self._reader.connect() as connection:
             connection.detach()
-            yield connection
-
-    def insert_new(self, table: Table) -> Insert:
-        return insert(table).on_conflict_do_nothing()
+            yield Transaction(_Driver(connection))
 
     def keep_reserve(self) -> None:
         """The server's disk is its operator's to watch."""
@@ -79,8 +95,10 @@ class Postgres:
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self, engine: Engine) -> Iterator[Connection]:
+    def _transaction(self, engine: Engine, *locks: str) -> Iterator[Connection]:
         with self._explained(), engine.begin() as connection:
+            for key in sorted(map(lock_key, locks)):
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCKS}, {key})")
             yield connection
 
     @contextmanager

@@ -1,17 +1,15 @@
 """How much one caller may keep on a server."""
 
-from sqlalchemy import Select, func, select
-
 from replaybox.core.errors import LimitError
 from replaybox.store.database import Database
-from replaybox.store.schema import jobs, packs, snapshots, upload_packs
 
 REASON = "QUOTA_EXCEEDED"
-
-
-def snapshot_rows_weight(owner: str) -> Select[tuple[int]]:
-    length = func.length(snapshots.c.changes) + func.length(snapshots.c.record)
-    return select(func.sum(length)).where(snapshots.c.owner == owner)
+SNAPSHOT_ROWS_WEIGHT = "SELECT sum(length(changes) + length(record)) FROM snapshots WHERE owner = ?"
+_WEIGHTS = (
+    "SELECT sum(length) FROM upload_packs WHERE owner = ?",
+    "SELECT sum(length) FROM packs JOIN jobs ON jobs.id = packs.job WHERE owner = ?",
+    SNAPSHOT_ROWS_WEIGHT,
+)
 
 
 class Quota:
@@ -23,11 +21,8 @@ class Quota:
     def room(self, owner: str) -> float:
         if not self._most:
             return float("inf")
-        sent = select(func.sum(upload_packs.c.length)).where(upload_packs.c.owner == owner)
-        made = select(func.sum(packs.c.length)).join(jobs).where(jobs.c.owner == owner)
-        parts = sent, made, snapshot_rows_weight(owner)
         with self._database.read() as connection:
-            return self._most - sum(int(connection.scalar(each) or 0) for each in parts)
+            return self._most - sum(int(connection.value(each, owner) or 0) for each in _WEIGHTS)
 
     def require_room(self, owner: str) -> None:
         if self.room(owner) <= 0:

@@ -7,13 +7,11 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, case, delete, func, insert, select, tuple_, update
 
-from replaybox.store import schema
 from replaybox.store.contents import Pack
 from replaybox.store.database import Database
 from replaybox.store.errors import LeaseLostError
-from replaybox.store.schema import jobs
+from replaybox.store.sql import Transaction
 from replaybox.store.states import ACTIVE, Move, State
 from replaybox.store.uploads import attach, uploads_lock
 
@@ -104,55 +102,57 @@ class Records:
             )
             with self._database.write(uploads_lock(owner)) as connection:
                 row = msgspec.structs.asdict(job)
-                if connection.execute(self._database.insert_new(jobs), row).rowcount:
-                    connection.execute(insert(schema.inputs), {"job": job.id, "data": inputs})
-                    attach(self._database, connection, owner, job.id, needs)
+                if connection.insert("jobs", row, if_new=True):
+                    connection.insert("inputs", {"job": job.id, "data": inputs})
+                    attach(connection, owner, job.id, needs)
                     return job, True
             if earlier := self.requested(owner, request_id):
                 return earlier, False
 
     def requested(self, owner: str, request_id: str) -> Job | None:
-        found = self._select(jobs.c.owner == owner, jobs.c.request_id == request_id)
+        found = self._select("owner = ? AND request_id = ?", owner, request_id)
         return next(iter(found), None)
 
     def get(self, job: str) -> Job | None:
-        return next(iter(self._select(jobs.c.id == job)), None)
+        return next(iter(self._select("id = ?", job)), None)
 
     def matching(self, owner: str, kind: str, prefix: str, limit: int) -> list[Job]:
-        starts = jobs.c.id.startswith(prefix, autoescape=True)
-        return self._select(jobs.c.owner == owner, jobs.c.kind == kind, starts, limit=limit)
+        where = "owner = ? AND kind = ? AND substr(id, 1, ?) = ?"
+        return self._select(where, owner, kind, len(prefix), prefix.lower(), limit=limit)
 
     def page(self, owner: str, kind: str, after: tuple[int, str] | None, limit: int) -> list[Job]:
         """Newest first, from past the job with this creation time and id."""
-        older = [tuple_(jobs.c.created, jobs.c.id) < after] if after else []
-        return self._select(jobs.c.owner == owner, jobs.c.kind == kind, *older, limit=limit)
+        where = "owner = ? AND kind = ?" + (" AND (created, id) < (?, ?)" if after else "")
+        return self._select(where, owner, kind, *after or (), limit=limit)
 
     def held_by(self, holder: str) -> list[Job]:
-        return self._select(jobs.c.holder == holder, jobs.c.state.in_(ACTIVE))
+        return self._select("holder = ? AND state IN ?", holder, ACTIVE)
 
     def unfinished(self, kind: str) -> list[Job]:
         """Oldest first: the active jobs, and those that lost their server."""
-        stranded = (jobs.c.state == State.INTERRUPTED) & jobs.c.served
-        return self._select(jobs.c.kind == kind, jobs.c.state.in_(ACTIVE) | stranded)[::-1]
+        where = "kind = ? AND (state IN ? OR state = ? AND served)"
+        return self._select(where, kind, ACTIVE, State.INTERRUPTED)[::-1]
 
     def stopped_before(self, when: int, *, working: int) -> list[Job]:
         """A working job counts too if it was last used before `working`."""
-        old = (jobs.c.updated < when) | (jobs.c.working & (jobs.c.updated < working))
-        return self._select(jobs.c.state.in_(set(State) - ACTIVE), old)
+        where = "state IN ? AND (updated < ? OR working AND updated < ?)"
+        return self._select(where, set(State) - ACTIVE, when, working)
 
     def renew(self, job: Job, *, working: bool) -> Job | None:
         """Note that a working job was asked for again. None if it has just expired."""
         # A new fence stops an expiry that has listed it. A running job's is its runner's lease.
-        fence = case((jobs.c.state.in_(ACTIVE), jobs.c.fence), else_=jobs.c.fence + 1)
-        change = update(jobs).where(jobs.c.id == job.id, jobs.c.working)
+        change = (
+            "UPDATE jobs SET working = ?, updated = ?, "
+            "fence = CASE WHEN state IN ? THEN fence ELSE fence + 1 END WHERE id = ? AND working"
+        )
         with self._database.write() as connection:
-            connection.execute(change.values(working=working, updated=time.time_ns(), fence=fence))
+            connection.run(change, working, time.time_ns(), ACTIVE, job.id)
         return self.get(job.id)
 
     def retire(self, job: Job) -> None:
         """Free the job's request id for a new job."""
         with self._database.write() as connection:
-            connection.execute(update(jobs).where(jobs.c.id == job.id).values(request_id=None))
+            connection.run("UPDATE jobs SET request_id = NULL WHERE id = ?", job.id)
 
     def write(
         self,
@@ -170,14 +170,14 @@ class Records:
             columns |= {"state": move.target, "fence": job.fence + 1}
         if checkpoint:
             columns |= {"checkpoints": checkpoint.number, "attempts": 0}
-        allowed = jobs.c.state.in_(move.sources if move else [State.RUNNING])
-        change = update(jobs).where(jobs.c.id == job.id, jobs.c.fence == job.fence, allowed)
+        allowed = move.sources if move else [State.RUNNING]
+        leased = "id = ? AND fence = ? AND state IN ?"
         with self._database.write() as connection:
-            if not connection.execute(change.values(columns)).rowcount:
+            if not connection.update("jobs", columns, leased, job.id, job.fence, allowed):
                 raise LeaseLostError(job.id)
-            for table, row in ((schema.packs, pack), (schema.checkpoints, checkpoint)):
+            for table, row in (("packs", pack), ("checkpoints", checkpoint)):
                 if row:
-                    connection.execute(insert(table), {"job": job.id, **row._asdict()})
+                    connection.insert(table, {"job": job.id, **row._asdict()})
             if messages:
                 _append(connection, job, messages)
         self._announce()
@@ -185,28 +185,27 @@ class Records:
 
     def delete(self, job: Job) -> None:
         with self._database.write() as connection:
-            removal = delete(jobs).where(jobs.c.id == job.id, jobs.c.fence == job.fence)
-            if not connection.execute(removal).rowcount:
+            if not connection.run("DELETE FROM jobs WHERE id = ? AND fence = ?", job.id, job.fence):
                 raise LeaseLostError(job.id)
         self._announce()
 
     def inputs(self, job: str) -> bytes:
-        query = select(schema.inputs.c.data).where(schema.inputs.c.job == job)
         with self._database.read() as connection:
-            return bytes(connection.execute(query).scalar_one())
+            [data] = connection.column("SELECT data FROM inputs WHERE job = ?", job)
+        return bytes(data)
 
     def packs(self, job: str) -> list[Pack]:
-        table = schema.packs
-        query = select(*(table.c[name] for name in Pack._fields)).where(table.c.job == job)
+        query = f"SELECT {', '.join(Pack._fields)} FROM packs WHERE job = ?"
         with self._database.read() as connection:
-            return [Pack(*row) for row in connection.execute(query)]
+            return [Pack(*row) for row in connection.each(query, job)]
 
     def checkpoints(self, job: str, after: int, limit: int) -> list[Checkpoint]:
-        table = schema.checkpoints
-        query = select(*(table.c[name] for name in Checkpoint._fields)).order_by(table.c.number)
-        query = query.where(table.c.job == job, table.c.number > after).limit(limit)
+        query = (
+            f"SELECT {', '.join(Checkpoint._fields)} FROM checkpoints "
+            "WHERE job = ? AND number > ? ORDER BY number LIMIT ?"
+        )
         with self._database.read() as connection:
-            return [Checkpoint(*row) for row in connection.execute(query)]
+            return [Checkpoint(*row) for row in connection.each(query, job, after, limit)]
 
     def checkpoint(self, job: str, number: int) -> Checkpoint | None:
         found = self.checkpoints(job, number - 1, 1)
@@ -214,15 +213,15 @@ class Records:
 
     def messages_before(self, job: Job) -> int:
         """The number of the last batch of messages from earlier runs."""
+        query = "SELECT max(number) FROM messages WHERE job = ? AND run < ?"
         with self._database.read() as connection:
-            return _last_message(connection, job, schema.messages.c.run < job.run)
+            return int(connection.value(query, job.id, job.run) or 0)
 
     def message(self, job: str, number: int) -> bytes | None:
         """One batch of messages. Batches count from 1, without gaps."""
-        table = schema.messages
-        query = select(table.c.lines).where(table.c.job == job, table.c.number == number)
+        query = "SELECT lines FROM messages WHERE job = ? AND number = ?"
         with self._database.read() as connection:
-            lines: bytes | None = connection.scalar(query)
+            lines: bytes | None = connection.value(query, job, number)
         return lines
 
     def wait(self, version: int, seconds: float) -> None:
@@ -235,22 +234,20 @@ class Records:
             self.version += 1
             self._changed.notify_all()
 
-    def _select(self, *where: ColumnElement[bool], limit: int | None = None) -> list[Job]:
-        query = select(jobs).where(*where).order_by(jobs.c.created.desc(), jobs.c.id.desc())
+    def _select(self, where: str, *values: object, limit: int | None = None) -> list[Job]:
+        names = Job.__struct_fields__
+        query = f"SELECT {', '.join(names)} FROM jobs WHERE {where} ORDER BY created DESC, id DESC"
+        if limit is not None:
+            query, values = f"{query} LIMIT ?", (*values, limit)
         with self._database.read() as connection:
-            rows = connection.execute(query.limit(limit)).mappings().all()
-        return [msgspec.convert(row, Job) for row in rows]
+            rows = [dict(zip(names, row, strict=True)) for row in connection.each(query, *values)]
+        return msgspec.convert(rows, list[Job], strict=False)
 
 
-def _last_message(connection: Connection, job: Job, *where: ColumnElement[bool]) -> int:
-    table = schema.messages
-    query = select(func.max(table.c.number)).where(table.c.job == job.id, *where)
-    return int(connection.scalar(query) or 0)
-
-
-def _append(connection: Connection, job: Job, batches: Sequence[bytes]) -> None:
+def _append(connection: Transaction, job: Job, batches: Sequence[bytes]) -> None:
+    last = connection.value("SELECT max(number) FROM messages WHERE job = ?", job.id) or 0
     rows = [
         {"job": job.id, "number": number, "run": job.run, "lines": lines}
-        for number, lines in enumerate(batches, _last_message(connection, job) + 1)
+        for number, lines in enumerate(batches, last + 1)
     ]
-    connection.execute(insert(schema.messages), rows)
+    connection.insert("messages", *rows)

@@ -2,10 +2,7 @@
 
 import time
 
-from sqlalchemy import select, update
-
 from replaybox.store.archive import ArchiveRows, Edition
-from replaybox.store.schema import upload_packs, uploads
 from replaybox.store.store import Store
 
 _TRUSTED_NS = 7 * 86_400 * 10**9  # well within the 30 days that Claude Code keeps a log
@@ -23,10 +20,10 @@ def checked_editions(store: Store, owner: str) -> list[Edition]:
 
 def scrub(store: Store, owner: str) -> set[str]:
     """Verify the packs that were touched or are due. Returns all the owner's damaged uploads."""
-    now, columns = time.time_ns(), upload_packs.c
-    query = select(columns.name, columns.length, columns.checked).where(columns.owner == owner)
+    now = time.time_ns()
+    query = "SELECT name, length, checked FROM upload_packs WHERE owner = ? ORDER BY checked"
     with store.database.read() as connection:
-        packs = connection.execute(query.order_by(columns.checked)).all()
+        packs = connection.rows(query, owner)
     changed = {pack.name: pack.changed * 1e9 for pack in store.packs.listing("uploads")}
     budget = _ROUTINE_BYTES
     for name, length, checked in packs:
@@ -36,7 +33,6 @@ def scrub(store: Store, owner: str) -> set[str]:
             budget -= length
         store.uploads.verify(store.uploads.within(name))
         with store.database.write() as connection:
-            connection.execute(update(upload_packs).filter_by(name=name).values(checked=now))
-    bad = select(uploads.c.hash).where(uploads.c.owner == owner, uploads.c.damaged)
+            connection.run("UPDATE upload_packs SET checked = ? WHERE name = ?", now, name)
     with store.database.read() as connection:
-        return set(connection.scalars(bad))
+        return set(connection.column("SELECT hash FROM uploads WHERE owner = ? AND damaged", owner))

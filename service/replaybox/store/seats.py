@@ -8,19 +8,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import ColumnElement, Connection, func, select, text, update
-
 from replaybox.store.postgres import Postgres, lock_key
-from replaybox.store.schema import jobs
+from replaybox.store.sql import Transaction
 from replaybox.store.states import ACTIVE
 
 UNSEATED, SEATED = "", "temporal"  # holders, until a worker gives its own name
 
 _BORROWED = 0x72627832  # the first key of a borrowed seat's lock
-_COUNT_BORROWED = text(
+_WAITING = f"owner = ? AND state IN ? AND holder = '{UNSEATED}'"
+_COUNT_SEATED = "SELECT count(*) FROM jobs WHERE owner = ? AND state IN ? AND holder <> ?"
+_COUNT_BORROWED = (
     "SELECT count(*) FROM pg_locks JOIN pg_database ON database = pg_database.oid "
     "WHERE datname = current_database() AND locktype = 'advisory' AND objsubid = 2 "
-    "AND classid = :first AND objid = :second"
+    "AND classid = ? AND objid = ?"
 )
 
 
@@ -35,18 +35,18 @@ class Seats:
         No other server counts until the block ends.
         """
         with self._database.write(f"queue {owner}") as connection:
-            waiting = _count(connection, owner, jobs.c.holder == UNSEATED)
+            waiting = connection.value(f"SELECT count(*) FROM jobs WHERE {_WAITING}", owner, ACTIVE)
             yield waiting - self._free(connection, owner)
 
     def fill(self, owner: str) -> list[tuple[str, int]]:
         """Seat the jobs that have waited longest, and return the id and the run of each."""
-        waiting = (jobs.c.owner == owner, jobs.c.state.in_(ACTIVE), jobs.c.holder == UNSEATED)
+        change = (
+            f"UPDATE jobs SET holder = ?, updated = ? WHERE {_WAITING} AND id IN "
+            f"(SELECT id FROM jobs WHERE {_WAITING} ORDER BY updated LIMIT ?) RETURNING id, run"
+        )
         with self._database.write(f"seats {owner}") as connection:
-            first = select(jobs.c.id).where(*waiting).order_by(jobs.c.updated)
-            chosen = jobs.c.id.in_(first.limit(self._free(connection, owner)))
-            change = update(jobs).where(chosen, *waiting)
-            change = change.values(holder=SEATED, updated=time.time_ns())
-            seated = connection.execute(change.returning(jobs.c.id, jobs.c.run))
+            whose, free = (owner, ACTIVE), self._free(connection, owner)
+            seated = connection.each(change, SEATED, time.time_ns(), *whose, *whose, free)
             return [(job, run) for job, run in seated]
 
     @contextmanager
@@ -60,19 +60,13 @@ class Seats:
                 with self._database.session() as session:
                     with self._database.write(f"seats {owner}") as connection:
                         if free := self._free(connection, owner):
-                            session.execute(select(func.pg_advisory_lock_shared(*key)))
+                            session.run("SELECT pg_advisory_lock_shared(?, ?)", *key)
                     if free:
                         yield
                         return
             wait()
 
-    def _free(self, connection: Connection, owner: str) -> int:
-        key = {"first": _BORROWED, "second": lock_key(owner)}
-        borrowed: int = connection.scalar(_COUNT_BORROWED, key)
-        seated = _count(connection, owner, jobs.c.holder != UNSEATED)
+    def _free(self, connection: Transaction, owner: str) -> int:
+        borrowed: int = connection.value(_COUNT_BORROWED, _BORROWED, lock_key(owner))
+        seated: int = connection.value(_COUNT_SEATED, owner, ACTIVE, UNSEATED)
         return max(0, self._per_caller - borrowed - seated)
-
-
-def _count(connection: Connection, owner: str, which: ColumnElement[bool]) -> int:
-    query = select(func.count()).where(jobs.c.owner == owner, jobs.c.state.in_(ACTIVE), which)
-    return connection.scalar(query) or 0

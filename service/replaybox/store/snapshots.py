@@ -5,20 +5,20 @@ deleted first hands its changes on to those that count from it.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from replaybox.core.compression import zstd
 from replaybox.core.errors import BadInputError
-from replaybox.store.archive import few
 from replaybox.store.database import Database
 from replaybox.store.errors import damaged, despite_full_disk
-from replaybox.store.quota import snapshot_rows_weight
-from replaybox.store.schema import snapshot_needs, snapshots, uploads
+from replaybox.store.quota import SNAPSHOT_ROWS_WEIGHT
+from replaybox.store.sql import Transaction, few
 from replaybox.store.uploads import spend_claims, uploads_lock
 
+_ONE = "owner = ? AND key = ?"
+_SOME = "owner = ? AND key IN ?"
 _TRIES = 5
 _THINNED_TO = 0.8  # of the limit, so that thinning is not due again at once
 
@@ -50,7 +50,6 @@ class Head(NamedTuple):
 class SnapshotRows:
     def __init__(self, database: Database, owner: str) -> None:
         self._database, self._owner = database, owner
-        self._own = snapshots.c.owner == owner
 
     def heads(self, roots: Sequence[bytes] = ()) -> list[Head]:
         """Oldest first."""
@@ -62,14 +61,12 @@ class SnapshotRows:
 
     def damaged_files(self) -> dict[str, set[str]]:
         """By snapshot, the digests of its files that have a chunk noted as damaged."""
-        query = select(snapshot_needs.c.snapshot, uploads.c.hash).where(
-            uploads.c.owner == self._owner,
-            uploads.c.damaged,
-            snapshot_needs.c.owner == uploads.c.owner,
-            snapshot_needs.c.hash == uploads.c.hash,
+        query = (
+            "SELECT snapshot, hash FROM uploads JOIN snapshot_needs USING (owner, hash) "
+            "WHERE owner = ? AND damaged"
         )
         with self._database.read() as connection:
-            pairs = connection.execute(query).all()
+            pairs = connection.rows(query, self._owner)
             bad = {name for _, name in pairs}
             return {
                 key: {
@@ -83,21 +80,18 @@ class SnapshotRows:
     def add(self, head: Head, changes: Changes, protect: Collection[str]) -> None:
         with self._database.write(uploads_lock(self._owner)) as connection:
             spend_claims(connection, self._owner, _hashes(changes))
-            held = select(snapshots.c.protected).filter_by(owner=self._owner, key=head.key)
-            if (protected := connection.scalar(held)) is not None:
+            if (protected := self._field(connection, "protected", head.key)) is not None:
                 self._delete(connection, {head.key})
-            base = select(snapshots.c.root).filter_by(owner=self._owner, key=head.base)
-            if head.base and connection.scalar(base) != head.root:
+            if head.base and self._field(connection, "root", head.base) != head.root:
                 raise BadInputError(
                     "The snapshot that this one counts from is not stored. Sync again.",
                     reason="BLOBS_MISSING",
                 )
             row = {"owner": self._owner, "changes": _encode(changes), "protected": bool(protected)}
-            connection.execute(insert(snapshots), head._asdict() | row)
+            connection.insert("snapshots", head._asdict() | row)
             self._need(connection, head.key, changes)
-            for some in few(list(protect)):
-                named = update(snapshots).where(self._own, snapshots.c.key.in_(some))
-                connection.execute(named.values(protected=True))
+            for some in few(protect):
+                connection.update("snapshots", {"protected": True}, _SOME, self._owner, some)
 
     def delete(self, keys: Collection[str]) -> int:
         def attempt() -> None:
@@ -129,13 +123,13 @@ class SnapshotRows:
 
     def weight(self) -> int:
         """In bytes as they are stored."""
-        needed = exists().where(
-            snapshot_needs.c.owner == uploads.c.owner, snapshot_needs.c.hash == uploads.c.hash
+        content = (
+            "SELECT sum(length) FROM uploads WHERE owner = ? AND EXISTS "
+            "(SELECT 1 FROM snapshot_needs WHERE owner = uploads.owner AND hash = uploads.hash)"
         )
-        content = select(func.sum(uploads.c.length)).where(uploads.c.owner == self._owner, needed)
-        parts = content, snapshot_rows_weight(self._owner)
+        parts = content, SNAPSHOT_ROWS_WEIGHT
         with self._database.read() as connection:
-            return sum(int(connection.scalar(each) or 0) for each in parts)
+            return sum(int(connection.value(each, self._owner) or 0) for each in parts)
 
     def faults(self) -> Iterator[str]:
         """Whether its uploads are stored is for the caller to check."""
@@ -151,22 +145,24 @@ class SnapshotRows:
         for head, data in rows:
             if head.base not in keys:
                 yield f"snapshot {head.key} counts from {head.base}, which is not stored"
-            needs = select(snapshot_needs.c.hash).filter_by(owner=self._owner, snapshot=head.key)
+            needs = "SELECT hash FROM snapshot_needs WHERE owner = ? AND snapshot = ?"
             with self._database.read() as connection:
-                if _hashes(_decode(data)) - set(connection.scalars(needs)):
+                if _hashes(_decode(data)) - set(connection.column(needs, self._owner, head.key)):
                     yield f"snapshot {head.key} does not hold the uploads that it names"
 
-    def _spare(self, connection: Connection) -> list[str]:
+    def _spare(self, connection: Transaction) -> list[str]:
         """Oldest first. One that none counts from is the last that some machine sent."""
-        c = snapshots.c
-        query = select(c.key, c.root, c.base, c.protected).where(self._own).order_by(c.time, c.key)
-        rows = connection.execute(query).all()
-        followed = {row.base for row in rows} - {*{row.root: row.key for row in rows}.values()}
-        return [row.key for row in rows if row.key in followed and not row.protected]
+        query = (
+            "SELECT key, root, base, protected FROM snapshots WHERE owner = ? ORDER BY time, key"
+        )
+        rows = connection.rows(query, self._owner)
+        newest = {root: key for key, root, _, _ in rows}
+        followed = {base for _, _, base, _ in rows} - {*newest.values()}
+        return [key for key, _, _, protected in rows if key in followed and not protected]
 
-    def _delete(self, connection: Connection, keys: set[str]) -> int:
-        query = select(snapshots.c.key, snapshots.c.base).where(self._own)
-        bases = {row.key: row.base for row in connection.execute(query)}
+    def _delete(self, connection: Transaction, keys: set[str]) -> int:
+        query = "SELECT key, base FROM snapshots WHERE owner = ?"
+        bases = {row[0]: row[1] for row in connection.each(query, self._owner)}
         keys = keys & bases.keys()
         for heir in [key for key, base in bases.items() if base in keys and key not in keys]:
             changes, base = self._changes(connection, heir), bases[heir]
@@ -177,37 +173,39 @@ class SnapshotRows:
             if not base:
                 changes = {path: item for path, item in changes.items() if item}
             self._rewrite(connection, heir, changes, base=base)
-        for some in few(list(keys)):
-            connection.execute(delete(snapshots).where(self._own, snapshots.c.key.in_(some)))
+        for some in few(keys):
+            connection.run(f"DELETE FROM snapshots WHERE {_SOME}", self._owner, some)
         return len(keys)
 
-    def _rewrite(self, connection: Connection, key: str, changes: Changes, **more: str) -> None:
-        row = update(snapshots).filter_by(owner=self._owner, key=key)
-        connection.execute(row.values(changes=_encode(changes), **more))
-        connection.execute(delete(snapshot_needs).filter_by(owner=self._owner, snapshot=key))
+    def _rewrite(self, connection: Transaction, key: str, changes: Changes, **more: str) -> None:
+        row = self._owner, key
+        connection.update("snapshots", {"changes": _encode(changes), **more}, _ONE, *row)
+        connection.run("DELETE FROM snapshot_needs WHERE owner = ? AND snapshot = ?", *row)
         self._need(connection, key, changes)
 
-    def _need(self, connection: Connection, key: str, changes: Changes) -> None:
-        if rows := [{"owner": self._owner, "snapshot": key, "hash": h} for h in _hashes(changes)]:
-            connection.execute(insert(snapshot_needs), rows)
+    def _need(self, connection: Transaction, key: str, changes: Changes) -> None:
+        rows = [{"owner": self._owner, "snapshot": key, "hash": h} for h in _hashes(changes)]
+        connection.insert("snapshot_needs", *rows)
 
-    def _changes(self, connection: Connection, key: str) -> Changes:
-        data = connection.scalar(select(snapshots.c.changes).filter_by(owner=self._owner, key=key))
+    def _field(self, connection: Transaction, name: str, key: str) -> Any:
+        return connection.value(f"SELECT {name} FROM snapshots WHERE {_ONE}", self._owner, key)
+
+    def _changes(self, connection: Transaction, key: str) -> Changes:
+        data = self._field(connection, "changes", key)
         return _decode(data) if data is not None else {}
 
     def _select(self, roots: Sequence[bytes], *, with_changes: bool) -> list[tuple[Head, bytes]]:
-        columns = [snapshots.c[name] for name in Head._fields]
-        query = select(*columns, *([snapshots.c.changes] if with_changes else [])).where(self._own)
-        if roots:
-            query = query.where(snapshots.c.root.in_(roots))
+        columns = ", ".join([*Head._fields, "changes" if with_changes else "NULL"])
+        where = "owner = ? AND root IN ?" if roots else "owner = ?"
+        query = f"SELECT {columns} FROM snapshots WHERE {where} ORDER BY time, key"
         with self._database.read() as connection:
-            rows = connection.execute(query.order_by(snapshots.c.time, snapshots.c.key)).all()
-        return [(Head(*row[: len(columns)]), row[-1] if with_changes else b"") for row in rows]
+            rows = connection.rows(query, self._owner, *([list(roots)] if roots else []))
+        return [(Head(*head), changes or b"") for *head, changes in rows]
 
 
 def snapshot_owners(database: Database) -> list[str]:
     with database.read() as connection:
-        return list(connection.scalars(select(snapshots.c.owner).distinct()))
+        return connection.column("SELECT DISTINCT owner FROM snapshots")
 
 
 def _hashes(changes: Changes) -> set[str]:

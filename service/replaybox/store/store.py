@@ -2,11 +2,8 @@
 
 from pathlib import Path
 
-from sqlalchemy import select
-
 from replaybox.core.errors import needs_extra
 from replaybox.settings import Settings
-from replaybox.store import schema
 from replaybox.store.contents import JobContent, job_folder
 from replaybox.store.database import Database, Sqlite
 from replaybox.store.errors import despite_full_disk, explained
@@ -32,7 +29,7 @@ class Store:
     def identity(self) -> str:
         """Tells this store from others, also from one at the same path in another container."""
         with self.database.read() as connection:
-            return str(connection.scalar(select(schema.identity.c.id)))
+            return str(connection.value("SELECT id FROM identity"))
 
     def content(self, job: str) -> JobContent:
         record, packs = self.records.get(job), self.records.packs(job)

@@ -6,16 +6,13 @@ import secrets
 import time
 from typing import NamedTuple
 
-from sqlalchemy import insert, select, update
-
 from replaybox.core.errors import BadInputError
 from replaybox.store.database import Database
-from replaybox.store.schema import tokens
 
 LOCAL_CALLER = "local"  # whoever reaches the embedded socket, or a port before any token exists
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
-_LIVE = tokens.c.revoked.is_(None)
+_LIVE = "revoked IS NULL"
 
 
 class Token(NamedTuple):
@@ -42,38 +39,37 @@ class Tokens:
         checked_name(name)
         secret = f"rbx_{secrets.token_hex(32)}"
         with self._database.write("tokens") as connection:
-            if connection.scalar(select(tokens.c.name).where(tokens.c.name == name, _LIVE)):
+            if connection.value(f"SELECT name FROM tokens WHERE name = ? AND {_LIVE}", name):
                 raise BadInputError(
                     f"{name} has a token already. To replace it, first run "
                     f"`replaybox token revoke {name}`."
                 )
             row = {"name": name, "hash": _hash(secret), "created": time.time_ns()}
-            connection.execute(insert(tokens).values(row))
+            connection.insert("tokens", row)
         return secret
 
     def revoke(self, name: str) -> None:
-        change = update(tokens).where(tokens.c.name == name, _LIVE).values(revoked=time.time_ns())
+        change = f"UPDATE tokens SET revoked = ? WHERE name = ? AND {_LIVE}"
         with self._database.write() as connection:
-            if not connection.execute(change).rowcount:
+            if not connection.run(change, time.time_ns(), name):
                 raise BadInputError(
                     f"{name[:80]!r} has no token in force. See `replaybox token list`."
                 )
 
     def all(self) -> list[Token]:
-        query = select(tokens.c.name, tokens.c.created, tokens.c.revoked)
+        query = "SELECT name, created, revoked FROM tokens ORDER BY name, created"
         with self._database.read() as connection:
-            rows = connection.execute(query.order_by(tokens.c.name, tokens.c.created))
-            return [Token(*row) for row in rows]
+            return [Token(*row) for row in connection.each(query)]
 
     def exist(self) -> bool:
         """Revoked ones count, so that revoking the last does not open the server."""
         with self._database.read() as connection:
-            return connection.scalar(select(tokens.c.name).limit(1)) is not None
+            return connection.value("SELECT name FROM tokens LIMIT 1") is not None
 
     def caller(self, secret: str) -> str | None:
-        query = select(tokens.c.name).where(tokens.c.hash == _hash(secret), _LIVE)
+        query = f"SELECT name FROM tokens WHERE hash = ? AND {_LIVE}"
         with self._database.read() as connection:
-            name: str | None = connection.scalar(query)
+            name: str | None = connection.value(query, _hash(secret))
         return name
 
 

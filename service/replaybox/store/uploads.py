@@ -9,22 +9,20 @@ from contextlib import contextmanager, suppress
 from itertools import accumulate
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, insert, literal, select, update
-
 from replaybox.core.compression import zstd
 from replaybox.core.errors import BadInputError
 from replaybox.store.database import Database
 from replaybox.store.errors import StoreError, damaged
 from replaybox.store.packs import MAGIC, Packs, PackWriter
 from replaybox.store.quota import Quota
-from replaybox.store.schema import jobs, needs, upload_packs, uploads
+from replaybox.store.sql import Transaction, few
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 CLAIM_SECONDS = 6 * 3600  # how long an upload waits for the job that will need it
 _PACK_BYTES = 128 << 20  # the most that a crash of the server makes a client send again
-_HASHES_PER_QUERY = 900
+_AMONG = "owner = ? AND hash IN ?"
 
 
 class Blob(NamedTuple):
@@ -69,7 +67,7 @@ class Uploads:
 
     def within(self, pack: str) -> list[Location]:
         with self._database.read() as connection:
-            return sorted(_where(connection, uploads.c.pack == pack), key=lambda each: each.start)
+            return sorted(_where(connection, "pack = ?", pack), key=lambda each: each.start)
 
     def add(self, owner: str, blobs: Iterable[Blob]) -> tuple[int, int]:
         """Verify and keep blobs, also those before a fault. Returns their count and total size."""
@@ -116,16 +114,15 @@ class Uploads:
         held = self.locate(owner, hashes)
         self.add(owner, (blob for blob in blobs if blob.hash not in held))
         with self._database.write(uploads_lock(owner)) as connection:
-            if connection.scalar(select(jobs.c.id).where(jobs.c.id == job)):
-                attach(self._database, connection, owner, job, hashes)
+            if connection.value("SELECT id FROM jobs WHERE id = ?", job):
+                attach(connection, owner, job, hashes)
             else:  # it was cancelled and deleted meanwhile
                 spend_claims(connection, owner, hashes)
 
     def _drop_claims(self, owner: str) -> None:
         """Whatever of the owner's no job or archive needs becomes garbage now."""
-        claimed = (uploads.c.owner == owner) & (uploads.c.claims > 0)
         with self._database.write(uploads_lock(owner)) as connection:
-            connection.execute(update(uploads).where(claimed).values(claims=0))
+            connection.run("UPDATE uploads SET claims = 0 WHERE owner = ? AND claims > 0", owner)
 
     def read(self, location: Location) -> bytes:
         """The bytes that were sent, or an error. Damage is noted, for the next sync to mend."""
@@ -167,9 +164,9 @@ class Uploads:
 
     def _note(self, location: Location, *, damaged: bool) -> None:
         owner = location.owner
-        row = update(uploads).filter_by(owner=owner, hash=location.hash, pack=location.pack)
+        row = "owner = ? AND hash = ? AND pack = ?", owner, location.hash, location.pack
         with suppress(StoreError), self._database.write(uploads_lock(owner)) as connection:
-            connection.execute(row.values(damaged=damaged))
+            connection.update("uploads", {"damaged": damaged}, *row)
 
     def open(self, chunks: Sequence[Location]) -> BinaryIO:
         """The joined chunks as a seekable file that holds one of them at a time."""
@@ -187,22 +184,22 @@ class Uploads:
             raise
         with self.recording(owner, pack) as connection:
             for name in mended:
-                row = update(uploads).filter_by(owner=owner, hash=name)
-                connection.execute(row.values(held[name]._asdict()))
-            connection.execute(self._database.insert_new(uploads), rows)
+                row = "owner = ? AND hash = ?", owner, name
+                connection.update("uploads", held[name]._asdict(), *row)
+            connection.insert("uploads", *rows, if_new=True)
             _claim(connection, owner, held)
 
     @contextmanager
     def recording(
         self, owner: str, pack: PackWriter, *, verified: bool = True
-    ) -> Iterator[Connection]:
+    ) -> Iterator[Transaction]:
         """Seal the pack, and yield the transaction that records it."""
         try:
             pack.seal()
             with self._database.write(uploads_lock(owner)) as connection:
                 row = {"name": pack.name, "length": pack.size - len(MAGIC), "owner": owner}
                 row["checked"] = time.time_ns() if verified else 0
-                connection.execute(insert(upload_packs), row)
+                connection.insert("upload_packs", row)
                 yield connection
         except StoreError as error:
             if error.reason == "DISK_FULL":  # after any other fault, the rows may have landed
@@ -215,22 +212,22 @@ def uploads_lock(owner: str) -> str:
     return f"uploads {owner}"
 
 
-def attach(
-    database: Database, connection: Connection, owner: str, job: str, hashes: Collection[str]
-) -> None:
+def attach(connection: Transaction, owner: str, job: str, hashes: Collection[str]) -> None:
     """Turn one claim on each of these uploads into a need of the job."""
     spend_claims(connection, owner, hashes)
-    for some in _among(owner, hashes):
-        rows = select(literal(job), uploads.c.owner, uploads.c.hash).where(some)
-        connection.execute(database.insert_new(needs).from_select(["job", "owner", "hash"], rows))
+    change = (
+        f"INSERT INTO needs (job, owner, hash) SELECT ?, owner, hash FROM uploads WHERE {_AMONG} "
+        "ON CONFLICT DO NOTHING"
+    )
+    for some in few(sorted(set(hashes))):
+        connection.run(change, job, owner, some)
 
 
-def spend_claims(connection: Connection, owner: str, hashes: Collection[str]) -> None:
+def spend_claims(connection: Transaction, owner: str, hashes: Collection[str]) -> None:
     """End one claim on each of these uploads, all of which must be there."""
-    count = 0
-    for some in _among(owner, hashes):
-        fewer = case((uploads.c.claims > 0, uploads.c.claims - 1), else_=0)
-        count += connection.execute(update(uploads).where(some).values(claims=fewer)).rowcount
+    fewer = "CASE WHEN claims > 0 THEN claims - 1 ELSE 0 END"
+    change = f"UPDATE uploads SET claims = {fewer} WHERE {_AMONG}"
+    count = sum(connection.run(change, owner, some) for some in few(sorted(set(hashes))))
     if count != len(set(hashes)):
         raise BadInputError(
             "Some of the blobs named have just expired. Upload them and try again.",
@@ -242,26 +239,22 @@ def claims_lapse_before() -> int:
     return time.time_ns() - CLAIM_SECONDS * 10**9
 
 
-def _find(connection: Connection, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
-    return {each.hash: each for some in _among(owner, hashes) for each in _where(connection, some)}
+def _find(connection: Transaction, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
+    found = (_where(connection, _AMONG, owner, some) for some in few(sorted(set(hashes))))
+    return {each.hash: each for some in found for each in some}
 
 
-def _where(connection: Connection, condition: ColumnElement[bool]) -> list[Location]:
-    query = select(*(uploads.c[name] for name in Location._fields)).where(condition)
-    return [Location(*row) for row in connection.execute(query)]
+def _where(connection: Transaction, condition: str, *values: object) -> list[Location]:
+    query = f"SELECT {', '.join(Location._fields)} FROM uploads WHERE {condition}"
+    rows = connection.each(query, *values)
+    return [Location._make([*row, bool(packed), bool(bad)]) for *row, packed, bad in rows]
 
 
-def _claim(connection: Connection, owner: str, hashes: Iterable[str]) -> None:
-    more = case((uploads.c.claimed < claims_lapse_before(), 1), else_=uploads.c.claims + 1)
-    for some in _among(owner, hashes):
-        connection.execute(update(uploads).where(some).values(claims=more, claimed=time.time_ns()))
-
-
-def _among(owner: str, hashes: Iterable[str]) -> Iterator[ColumnElement[bool]]:
-    wanted = sorted(set(hashes))
-    for first in range(0, len(wanted), _HASHES_PER_QUERY):
-        some = uploads.c.hash.in_(wanted[first : first + _HASHES_PER_QUERY])
-        yield (uploads.c.owner == owner) & some
+def _claim(connection: Transaction, owner: str, hashes: Iterable[str]) -> None:
+    more = "CASE WHEN claimed < ? THEN 1 ELSE claims + 1 END"
+    change = f"UPDATE uploads SET claims = {more}, claimed = ? WHERE {_AMONG}"
+    for some in few(sorted(set(hashes))):
+        connection.run(change, claims_lapse_before(), time.time_ns(), owner, some)
 
 
 def _verify(blob: Blob) -> None:
