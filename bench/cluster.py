@@ -11,7 +11,7 @@ from bench.generate import ROOT
 from bench.measure import Row, in_turns
 from bench.server import running_server
 from replaybox.client import Client
-from replaybox.settings import Settings
+from replaybox.settings import load_settings
 from tests.cluster.servers import Cluster, backing, cluster
 
 
@@ -57,7 +57,7 @@ def run(scratch: Path) -> Iterator[Row]:
         ours, single = in_turns(*rivals, rounds=5)
         yield Row("300 events with 30 commits, on a cluster", "one server", ours, single, "s", None)
         took = median(failover(nodes, client, work, next(targets)) for _ in range(3))
-        lease = Settings().lease_seconds
+        lease = load_settings().lease_seconds
         yield Row(
             "From a worker's death to the next checkpoint", "the lease", took, lease, "s", None
         )

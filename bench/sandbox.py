@@ -14,7 +14,7 @@ from replaybox.core.execution import Command, Layout
 from replaybox.core.tree import Tree
 from replaybox.jobs.service import container_label
 from replaybox.sandbox import Docker
-from replaybox.settings import Settings
+from replaybox.settings import load_settings
 from replaybox.store.manifests import Manifests
 from replaybox.store.records import Checkpoint
 from replaybox.store.states import Move
@@ -96,7 +96,7 @@ def _checkpoint(scratch: Path, engine: Docker, image: str) -> Row:
 
 def _exec(scratch: Path, image: str) -> Row:
     """A pause lets the server replace the used container, so that neither side pays for that."""
-    settings = Settings()
+    settings = load_settings()
     with running_server(scratch) as address, Client(address) as client:
         with closing(open_store(settings.home)) as store:
             label = f"label=replaybox.owner={container_label(store, settings)}"

@@ -1,24 +1,23 @@
 """The service's settings: REPLAYBOX_* variables, over a TOML file, over the defaults."""
 
-import difflib
 import os
 import re
-import tomllib
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import ByteSize, Field, ValidationError, ValidationInfo, field_validator
-from pydantic_core import PydanticCustomError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+import msgspec
+from msgspec import Meta
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.sizes import read_size
 from replaybox.core.system import default_home
 
 _PREFIX = "REPLAYBOX_"
 _NOT_SETTINGS = ("CONFIG", "SERVER", "TOKEN", "CA_CERT")  # the file's name, and the client's own
 _MIB, _GIB = 1 << 20, 1 << 30
-_ADDRESSES = {
+_FORMS = {
     "database_url": (
         r"postgres(ql)?(\+psycopg)?://([^@\s]*@)?(\[[^]]+]|[^:/@?\s]*)(:\d+)?(/\S*)?",
         "postgresql://user:password@host/replaybox, with any @ in the password as %40",
@@ -30,110 +29,135 @@ _ADDRESSES = {
         "all, or conda-forge,crates,pypi=https://mirror.example.org/simple",
     ),
     "temporal": (r"[^/\s]+:\d+", "temporal.example.org:7233"),
+    "fetch_volume": (r"[A-Za-z0-9][A-Za-z0-9_.-]+", "replaybox-tools-1"),
+    "waived_limits": (r"(?i)(memory|swap|cpus|processes|[, ])*", "memory,swap,cpus,processes"),
 }
 _CLUSTER = ("database_url", "blobs_url", "temporal")
+_PATHS = ("home", "tls_cert", "tls_key")
+_MAY_HOLD_SECRETS = ("database_url", "fetch_from")
 
-Count = Annotated[int, Field(ge=1)]
-Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Size = Annotated[ByteSize, Field(ge=1)]
+_FINITE = sys.float_info.max
+_BYTES = Meta(title="bytes")
+Count = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(gt=0, le=_FINITE)]
+Span = Annotated[float, Meta(ge=0, le=_FINITE)]
+Size = Annotated[int, Meta(ge=1), _BYTES]
 
 
-class Settings(BaseSettings):
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """docs/operations.md says what each one means."""
 
-    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
-
-    home: Path = Field(default_factory=default_home)
+    home: Path = msgspec.field(default_factory=default_home)
     listen: str = "127.0.0.1:7411"
     tls_cert: Path | None = None
     tls_key: Path | None = None
     metrics_listen: str = ""
 
-    database_url: str = Field(default="", repr=False)
+    database_url: str = ""
     blobs_url: str = ""
     blobs_endpoint: str = ""
     temporal: str = ""
-    lease_seconds: float = Field(default=15, ge=2, le=3600)
+    lease_seconds: Annotated[float, Meta(ge=2, le=3600)] = 15
 
     workers: Count = 2
     running_per_caller: Count = 2
     queued_per_caller: Count = 100
-    quota_per_caller: Annotated[ByteSize, Field(ge=0)] = ByteSize(100 * _GIB)
+    quota_per_caller: Annotated[int, Meta(ge=0), _BYTES] = 100 * _GIB
     max_attempts: Count = 5
-    retention_days: float = Field(default=30, ge=0, allow_inf_nan=False)
-    drain_seconds: float = Field(default=20, ge=0, allow_inf_nan=False)
+    retention_days: Span | None = None  # a server's default is not the embedded service's
+    drain_seconds: Span = 20
 
     model: str = "claude-sonnet-4-6"
-    model_context_tokens: int = Field(default=200_000, ge=50_000)
-    model_retries: int = Field(default=4, ge=0)
+    model_context_tokens: Annotated[int, Meta(ge=50_000)] = 200_000
+    model_retries: Annotated[int, Meta(ge=0)] = 4
 
     images: str = ""
-    fetch_from: str = Field(default="", repr=False)
+    fetch_from: str = ""
     fetch_network: str = ""
-    fetch_volume: str = Field(default="replaybox-tools-1", pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]+$")
+    fetch_volume: str = "replaybox-tools-1"
     runtime: str | None = None
-    waived_limits: str = Field(default="", pattern=r"(?i)^(memory|swap|cpus|processes|[, ])*$")
-    warm_containers: int = Field(default=2, ge=0, le=32)
-    sandbox_memory: Size = ByteSize(4 * _GIB)
-    sandbox_disk: Size = ByteSize(4 * _GIB)
+    waived_limits: str = ""
+    warm_containers: Annotated[int, Meta(ge=0, le=32)] = 2
+    sandbox_memory: Size = 4 * _GIB
+    sandbox_disk: Size = 4 * _GIB
     sandbox_cpus: Amount = 4.0
     sandbox_processes: Count = 1024
     sandbox_seconds: Amount = 900.0
-    sandbox_output: Size = ByteSize(64 * _MIB)
+    sandbox_output: Size = 64 * _MIB
 
-    max_upload_bytes: Size = ByteSize(32 * _GIB)
-    max_line_bytes: Size = ByteSize(256 * _MIB)
+    max_upload_bytes: Size = 32 * _GIB
+    max_line_bytes: Size = 256 * _MIB
     max_nesting: Count = 500
     max_events: Count = 3_000_000
     max_files: Count = 1_000_000
-    max_tree_bytes: Size = ByteSize(4 * _GIB)
+    max_tree_bytes: Size = 4 * _GIB
 
-    @field_validator("home", "tls_cert", "tls_key")
-    @classmethod
-    def _absolute(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser().resolve()
-
-    @field_validator(*_ADDRESSES)
-    @classmethod
-    def _address(cls, given: str, info: ValidationInfo) -> str:
-        pattern, example = _ADDRESSES[info.field_name or ""]
-        if (given := given.strip()) and not re.fullmatch(pattern, given):
-            raise PydanticCustomError("address", f"Write it like {example}")
-        return given
-
-    @field_validator("sandbox_memory", "sandbox_disk", "sandbox_output", "max_tree_bytes")
-    @classmethod
-    def _plain(cls, size: int) -> int:
-        return int(size)  # these reach encoders that refuse a subclass of int
+    def __repr__(self) -> str:
+        shown = (key for key in self.__struct_fields__ if key not in _MAY_HOLD_SECRETS)
+        return f"Settings({', '.join(f'{key}={getattr(self, key)!r}' for key in shown)})"
 
 
 def load_settings(config: Path | None = None) -> Settings:
     """`config` defaults to $REPLAYBOX_CONFIG. A fault is reported by its variable or its key."""
     variables = {
-        name.upper() for name, value in os.environ.items() if value and name.startswith(_PREFIX)
+        name.upper(): value
+        for name, value in os.environ.items()
+        if value and name.startswith(_PREFIX)
     }
-    known = [_PREFIX + name.upper() for name in (*Settings.model_fields, *_NOT_SETTINGS)]
-    _check_names(variables, known, "the environment")
+    keys = {_PREFIX + key.upper(): key for key in Settings.__struct_fields__}
+    _check_names(variables, [*keys, *(_PREFIX + name for name in _NOT_SETTINGS)], "the environment")
     if config is None and (named := os.environ.get(f"{_PREFIX}CONFIG")):
         config = Path(named).expanduser()
     written = _read(config) if config else {}
-    written = {key: each for key, each in written.items() if _PREFIX + key.upper() not in variables}
-    try:
-        settings = Settings(**written)
-    except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            key = str(fault["loc"][0])
-            where = f"{key} in {config}" if key in written else _PREFIX + key.upper()
-            faults.append(f"{where}: {fault['msg']}")
-        raise _bad(f"{'; '.join(faults)}. Correct it, or remove it for the default.") from None
+    given = {key: (f"{key} in {config}", value) for key, value in written.items()}
+    given |= {keys[name]: (name, value) for name, value in variables.items() if name in keys}
+    values, faults = {}, []
+    for key, (where, value) in given.items():
+        try:
+            values[key] = _value(key, value)
+        except ValueError as error:
+            faults.append(f"{where}: {error}")
+    if faults:
+        raise _bad(f"{'; '.join(faults)}. Correct it, or remove it for the default.")
+    settings = Settings(**values)
     absent = [_PREFIX + key.upper() for key in _CLUSTER if not getattr(settings, key)]
     if 0 < len(absent) < len(_CLUSTER):
         raise _bad(f"A cluster also needs {' and '.join(absent)}. See docs/operations.md.")
     return settings
 
 
+def _value(key: str, given: object) -> Any:
+    """No error quotes what was given, which may hold a password."""
+    if key in _PATHS:
+        if not isinstance(given, str | Path):
+            raise ValueError("Write a path, in quotes")
+        return Path(given).expanduser().resolve()
+    kind = Settings.__annotations__[key]
+    if isinstance(given, str):
+        given = text = given.strip()
+        if _BYTES in getattr(kind, "__metadata__", ()):
+            given = read_size(text)
+        elif kind not in (str, str | None):
+            given = _number(text)
+        elif (
+            key in _FORMS
+            and (text or key == "fetch_volume")
+            and not re.fullmatch(_FORMS[key][0], text)
+        ):
+            raise ValueError(f"Write it like {_FORMS[key][1]}")
+    return msgspec.convert(given, kind, strict=False)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text) if set(text) & set(".eE") else int(text)
+    except ValueError:
+        raise ValueError("Write a number, with no unit") from None
+
+
 def _read(config: Path) -> dict[str, Any]:
+    import tomllib  # most runs have no file
+
     try:
         written = tomllib.loads(config.read_text("utf-8-sig"))
     except OSError as error:
@@ -142,8 +166,8 @@ def _read(config: Path) -> dict[str, Any]:
         raise _bad(
             f'{config} is not TOML in UTF-8: {error}. Write lines like sandbox_disk = "8GiB".'
         ) from None
-    _check_names(written, list(Settings.model_fields), str(config))
-    for key in ("home", "tls_cert", "tls_key"):
+    _check_names(written, list(Settings.__struct_fields__), str(config))
+    for key in _PATHS:
         if isinstance(written.get(key), str):
             written[key] = config.parent / Path(written[key]).expanduser()
     return written
@@ -151,6 +175,8 @@ def _read(config: Path) -> dict[str, Any]:
 
 def _check_names(given: Iterable[str], known: list[str], where: str) -> None:
     for name in sorted(set(given).difference(known)):
+        import difflib
+
         close = difflib.get_close_matches(name, known, 1, 0.75)
         advice = f"Did you mean {close[0]}?" if close else "docs/operations.md lists them all."
         raise _bad(f"{name} in {where} is not a setting. {advice}")

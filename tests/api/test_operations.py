@@ -85,6 +85,32 @@ def test_a_fault_in_the_file_is_named(tmp_path, text, fault):
         load_settings(tmp_path / "a.toml")
 
 
+@pytest.mark.parametrize(
+    ("key", "typed", "value"),
+    [
+        ("sandbox_disk", " 1.5 gib", 3 << 29),
+        ("sandbox_disk", "4G", 4 * 10**9),
+        ("quota_per_caller", "0", 0),
+        ("max_events", "1_000 ", 1000),
+        ("retention_days", ".5", 0.5),
+        ("model", "4", "4"),
+        ("sandbox_disk", "1,5GB", None),
+        ("sandbox_disk", "0", None),
+        ("sandbox_cpus", "1e999", None),
+        ("drain_seconds", "nan", None),
+        ("workers", "1.5", None),
+        ("waived_limits", "disk", None),
+    ],
+)
+def test_a_variable_is_read_as_typed_or_refused_by_name(monkeypatch, key, typed, value):
+    monkeypatch.setenv(name := f"REPLAYBOX_{key.upper()}", typed)
+    if value is None:
+        with pytest.raises(BadInputError, match=name):
+            load_settings()
+    else:
+        assert getattr(load_settings(), key) == value
+
+
 def test_a_misspelt_variable_is_named(monkeypatch):
     monkeypatch.setenv("REPLAYBOX_WORKER", "3")
     with pytest.raises(BadInputError, match="Did you mean REPLAYBOX_WORKERS"):
@@ -94,5 +120,5 @@ def test_a_misspelt_variable_is_named(monkeypatch):
 def test_the_manual_lists_every_setting_and_the_sample_loads():
     keys = re.findall(r"^\| ([^|]+)", (CHECKOUT / "docs/operations.md").read_text(), re.M)
     listed = re.findall(r"`(\w+)`", "".join(keys))
-    assert set(Settings.model_fields) <= set(listed)
+    assert set(Settings.__struct_fields__) <= set(listed)
     assert load_settings(CHECKOUT / "deploy/replaybox.toml").tls_cert

@@ -11,9 +11,10 @@ import grpc
 import pytest
 from google.rpc import error_details_pb2
 from grpc_status import rpc_status
+from msgspec.structs import replace
 
 from replaybox.api.server import embedded
-from replaybox.settings import Settings
+from replaybox.settings import load_settings
 from replaybox.v1 import blobs_pb2, blobs_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
 from replaybox.v1 import recovery_pb2 as pb
 
@@ -116,7 +117,10 @@ class Wire:
 
 @contextmanager
 def hosted(home):
-    with embedded(Settings(home=home)) as address, grpc.insecure_channel(address) as channel:
+    with (
+        embedded(replace(load_settings(), home=home)) as address,
+        grpc.insecure_channel(address) as channel,
+    ):
         yield Wire(channel)
 
 

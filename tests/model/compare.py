@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from replaybox.api.server import embedded
 from replaybox.jobs.advice import obstacle
 from replaybox.settings import load_settings
@@ -25,7 +27,7 @@ def main():
     # The scorer hides the environment from the command, so the key stays with this server.
     with (
         tempfile.TemporaryDirectory() as home,
-        embedded(load_settings().model_copy(update={"home": Path(home)})) as address,
+        embedded(replace(load_settings(), home=Path(home))) as address,
     ):
         for case in cases:
             for name, flags in (("rules", []), ("model", ["--enable-llm-classifier"])):

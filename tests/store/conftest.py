@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from replaybox.settings import Settings
+from replaybox.settings import load_settings
 from replaybox.store.store import open_configured, open_store
 
 
@@ -23,7 +23,7 @@ def reopen(request, folder, monkeypatch):
 
         for name, value in variables(request.getfixturevalue("backing").new_cluster()).items():
             monkeypatch.setenv(name, value)
-    return lambda: closing(open_configured(Settings()))
+    return lambda: closing(open_configured(load_settings()))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from replaybox.archive.archive import Archive, tidy_indexes
 from replaybox.archive.files import Files
 from replaybox.archive.queries import Filter
-from replaybox.settings import Settings
+from replaybox.settings import load_settings
 from replaybox.store.archive import Edition
 from replaybox.store.check import check
 from replaybox.store.garbage import collect
@@ -44,11 +44,11 @@ def test_all_that_a_log_ever_held_is_kept_once(store, steps):
 def test_an_index_forgets_what_another_server_pruned(store, folder):
     for owner in ("zoe", "kim"):
         send(store, owner, b"".join(finished().lines()))
-        archive = Archive(store, Settings(), owner, lambda: True)
+        archive = Archive(store, load_settings(), owner, lambda: True)
         assert archive.mark("latest", ["b", "a"], [], owner).tags == ("a", "b")
         assert archive.search("login", Filter(), "", 5, 0)
     rows = Files(store, "zoe").rows
     rows.delete(rows.editions())
-    tidy_indexes(store, Settings(), lambda: True)
+    tidy_indexes(store, load_settings(), lambda: True)
     assert (len(list(folder.glob("index/*.db"))), rows.tags()) == (1, {})
     assert archive.session("latest").outline.note == "kim"

@@ -13,6 +13,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
+from msgspec.structs import replace
 
 from replaybox.api import (
     analysis,
@@ -108,8 +109,8 @@ def embedded(settings: Settings, login: Login | None = None) -> Iterator[str]:
     It runs only the jobs that are made or resumed through it, and leaves those that are
     unfinished at the end interrupted.
     """
-    allowed = {"images": "*", "fetch_from": settings.fetch_from or "all"}
-    settings = settings.model_copy(update=allowed)  # the caller is the operator
+    # The caller is the operator.
+    settings = replace(settings, images="*", fetch_from=settings.fetch_from or "all")
     parent = tempfile.gettempdir()
     if len(os.fsencode(parent)) > _LONGEST_SOCKET_FOLDER:
         parent = "/tmp"

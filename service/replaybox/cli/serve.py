@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from replaybox.api.server import serve
 from replaybox.cli import _flags
@@ -34,5 +35,5 @@ def command(config: Path | None, insecure: bool, **flags: str | Path | None) -> 
     Flags override REPLAYBOX_* variables, which override the settings file.
     """
     given = {name: value for name, value in flags.items() if value is not None}
-    settings = load_settings(config).model_copy(update=given)
+    settings = replace(load_settings(config), **given)
     serve(settings, ready=lambda address: note(f"Listening on {address}"), insecure=insecure)

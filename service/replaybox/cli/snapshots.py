@@ -7,12 +7,12 @@ from datetime import datetime
 from pathlib import Path
 
 import click
-from pydantic import ByteSize, TypeAdapter, ValidationError
 from rich.filesize import decimal
 
 from replaybox.cli import _deleting, _flags, _server
 from replaybox.cli._terminal import note, say, say_json, table
 from replaybox.client import BadInputError, Client, Snapshot
+from replaybox.core.sizes import read_size
 from replaybox.core.times import read_exact_age
 from replaybox.display.facts import when
 from replaybox.recorder import snapshots as recorder
@@ -175,10 +175,10 @@ def protect(id: str, remove: bool) -> None:
 
 def _size(typed: str) -> int:
     try:
-        size = int(TypeAdapter(ByteSize).validate_python(typed.strip()))
-    except ValidationError:
+        size = read_size(typed)
+    except ValueError:
         size = 0
-    if size < _LEAST_QUOTA or "," in typed:
+    if size < _LEAST_QUOTA:
         raise ValueError(f"{typed!r} is not a size of 1MB or more, with its unit, such as 5GB.")
     return size
 

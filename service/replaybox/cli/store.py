@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from replaybox.cli import _flags
 from replaybox.cli._terminal import Exit, note, say
@@ -107,7 +108,7 @@ def copy_command(folder: Path | None, owner: str | None, config: Path | None) ->
         )
     owner = checked_name(owner) if owner else LOCAL_CALLER
     folder = (folder or settings.home).expanduser()
-    _require_local(settings.model_copy(update={"home": folder}))
+    _require_local(replace(settings, home=folder))
     with _opened(settings) as target, closing(open_store(folder)) as source:
         from replaybox.store.copy import copy_store
 

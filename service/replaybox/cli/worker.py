@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from replaybox.api.working import work
 from replaybox.cli import _flags
@@ -25,4 +26,4 @@ def command(config: Path | None, metrics_listen: str | None) -> None:
     It takes the same settings as the cluster's servers. See docs/operations.md.
     """
     given = {"metrics_listen": metrics_listen} if metrics_listen else {}
-    work(load_settings(config).model_copy(update=given))
+    work(replace(load_settings(config), **given))

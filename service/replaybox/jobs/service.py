@@ -27,6 +27,7 @@ _ADOPT_SECONDS = 2.0
 _SWEEP_SECONDS = 10.0
 _COLLECT_SECONDS = 600.0
 _JOIN_SECONDS = 5.0
+_RETENTION_DAYS = 30
 
 
 def container_label(store: Store, settings: Settings) -> str:
@@ -37,8 +38,9 @@ def container_label(store: Store, settings: Settings) -> str:
 def tidy(store: Store, settings: Settings, *, embedded: bool) -> list[str]:
     """Expire jobs and collect garbage. Returns the ids of the jobs that expired."""
     # What someone recovered on their own machine expires only if they asked for that.
-    asked = embedded and "retention_days" in settings.model_fields_set
-    days = settings.retention_days if asked or not embedded else 0
+    asked = embedded and settings.retention_days is not None
+    usual = 0 if embedded else _RETENTION_DAYS
+    days = usual if settings.retention_days is None else settings.retention_days
     expired = expire(store, days, embedded_too=asked)
     collect(store)
     return expired
