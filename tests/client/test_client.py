@@ -35,13 +35,13 @@ def test_a_recovery_from_start_to_deletion(tmp_path):
 
 
 def test_a_grown_file_sends_only_its_tail(tmp_path, monkeypatch):
-    sent, verify = [], uploads._verify
+    sent, commit = [], uploads.Uploads.commit
 
-    def counting(blob):
-        sent.append(blob.size)
-        verify(blob)
+    def counting(self, owner, packs, held):
+        sent.extend(location.size for location in held.values())
+        commit(self, owner, packs, held)
 
-    monkeypatch.setattr(uploads, "_verify", counting)
+    monkeypatch.setattr(uploads.Uploads, "commit", counting)
     big = tmp_path / "survivor/big"
     big.parent.mkdir()
     big.write_bytes(os.urandom(20 << 20))

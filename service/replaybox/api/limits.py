@@ -1,11 +1,12 @@
 """The sizes that requests must stay within."""
 
+from replaybox.core.chunks import CHUNK_BYTES
 from replaybox.core.errors import LimitError
 from replaybox.settings import Settings
 from replaybox.v1 import info_pb2
 
 LIMITS = info_pb2.Limits(
-    chunk_bytes=256 << 10,
+    chunk_bytes=CHUNK_BYTES,
     max_blob_bytes=2 << 20,
     max_message_bytes=4 << 20,
     max_find_digests=20_000,

@@ -32,11 +32,14 @@ from replaybox.api.info import InfoService
 from replaybox.api.limits import LIMITS
 from replaybox.api.recoveries import RecoveryService
 from replaybox.api.streams import StreamGuard
+from replaybox.core.chunks import Intake
 from replaybox.core.errors import needs_extra
 from replaybox.core.login import Login
 from replaybox.jobs.runner import Runner
 from replaybox.jobs.service import Service
 from replaybox.settings import Settings
+from replaybox.store.intake import FileIntake
+from replaybox.store.packs import FilePacks
 from replaybox.store.store import open_configured
 from replaybox.store.tokens import LOCAL_CALLER, Tokens
 from replaybox.v1 import blobs_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
@@ -103,11 +106,13 @@ def serve(
 
 
 @contextmanager
-def embedded(settings: Settings, login: Login | None = None) -> Iterator[str]:
+def embedded(
+    settings: Settings, login: Login | None = None, lend: Callable[[Intake], object] | None = None
+) -> Iterator[str]:
     """Host the service on a private Unix socket and yield its gRPC address.
 
     It runs only the jobs that are made or resumed through it, and leaves those that are
-    unfinished at the end interrupted.
+    unfinished at the end interrupted. `lend` is given a way to upload files without the socket.
     """
     # The caller is the operator.
     settings = replace(settings, images="*", fetch_from=settings.fetch_from or "all")
@@ -122,6 +127,8 @@ def embedded(settings: Settings, login: Login | None = None) -> Iterator[str]:
         service = Service(settings, _ignore, embedded=True, runner=_runner(settings), login=login)
         call = Calls(_ignore, lambda _: LOCAL_CALLER, _ignore)
         publish = stack.enter_context(_running(server, threads, call, service, settings, None))
+        if lend and isinstance(packs := service.store.packs, FilePacks):
+            lend(FileIntake(service.store, packs, LOCAL_CALLER))
         publish(True)
         yield address
 

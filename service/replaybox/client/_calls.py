@@ -6,7 +6,7 @@ import os
 import threading
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
@@ -17,6 +17,7 @@ from replaybox.client._execution import Execution
 from replaybox.client._recorded import Recorded, Recordings
 from replaybox.client._unpack import Unpacked
 from replaybox.client._values import Check, Checkpoint, Progress, Recovery
+from replaybox.core.chunks import Hasher, Intake
 from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.local import user
 from replaybox.local.paths import StrPath, local_path
@@ -81,8 +82,10 @@ class RecoveryCalls:
                 from replaybox.local.claude_chat import ClaudeLogin
                 from replaybox.settings import load_settings
 
-                address = self._resources.enter_context(embedded(load_settings(), ClaudeLogin()))
-                self._hosted = Connection(address, hosted=True)
+                lent: list[Intake] = []
+                service = embedded(load_settings(), ClaudeLogin(), lent.append)
+                address = self._resources.enter_context(service)
+                self._hosted = Connection(address, hosted=True, intake=next(iter(lent), None))
                 self._resources.callback(self._hosted.channel.close)
             return self._hosted
 
@@ -189,6 +192,9 @@ class RecoveryCalls:
         classifier = pb.ModelClassifier(
             intents=intents, refresh_cache=refresh_classifier_cache, cached_only=skip_uncached_tail
         )
+        hasher = self._resources.enter_context(closing(Hasher()))
+        if not self._address:  # while the service loads
+            hasher.begin(_inputs.likely_logs(source_roots, claude_dir))
         archive = self.archived_files() if archived else []
         narrow = self.archived_files if archive and self._address else None
         private = send_ignored or not self._address
@@ -244,7 +250,7 @@ class RecoveryCalls:
             info = server.call(server.info.GetServerInfo, info_pb2.GetServerInfoRequest())
             if info.model_classifier_problem:
                 raise BadInputError(info.model_classifier_problem, reason="CLASSIFIER_UNAVAILABLE")
-        _inputs.upload(server, inputs, spec, on_progress)
+        _inputs.upload(server, inputs, spec, on_progress, hasher)
         # Should equal specs ever serialize differently, that only costs another recovery.
         # The service knows a request for reuse by this id being a SHA-256.
         fingerprint = hashlib.sha256(spec.SerializeToString(deterministic=True)).hexdigest()

@@ -14,6 +14,7 @@ from grpc import StatusCode
 from grpc_status import rpc_status
 
 from replaybox.client._channel import bearer, open_channel, uses_tls
+from replaybox.core.chunks import Intake
 from replaybox.core.errors import BadInputError, ReplayboxError
 from replaybox.v1 import blobs_pb2_grpc, execution_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
 
@@ -44,8 +45,10 @@ class Connection:
         insecure: bool = False,
         *,
         hosted: bool = False,
+        intake: Intake | None = None,
     ) -> None:
         self.hosted = hosted  # the server is in this process
+        self.intake = intake
         self._address = address
         self._tls = uses_tls(address, ca_cert)
         self._metadata = bearer(token, address, protected=self._tls or insecure) if token else ()

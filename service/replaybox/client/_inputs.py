@@ -14,13 +14,14 @@ from replaybox.client._connection import Connection
 from replaybox.client._recorded import Recorded, Recordings
 from replaybox.client._upload import Uploader
 from replaybox.client._values import Progress
+from replaybox.core.chunks import Hasher
 from replaybox.core.entire import BRANCH, is_redacted_log
 from replaybox.core.errors import BadInputError
 from replaybox.display.facts import when
 from replaybox.local.entire import Checkpoints, read_checkpoints
 from replaybox.local.errors import reading
 from replaybox.local.logs import log_folders
-from replaybox.local.paths import StrPath, local_path, unquoted
+from replaybox.local.paths import StrPath, claude_folder, local_path, unquoted
 from replaybox.logs.discover import (
     Archived,
     Source,
@@ -29,6 +30,7 @@ from replaybox.logs.discover import (
     find_projects,
     in_logged_homes,
     known_roots,
+    logs_started_in,
     outermost,
     size_only_archived,
     starts_of,
@@ -57,6 +59,11 @@ class LocalInputs:
         )
         gaps = [*self.gaps, *found.gaps][-_MOST_GAPS:]
         return replace(self, sightings=found, gaps=gaps)
+
+
+def likely_logs(source_roots: Sequence[StrPath], claude_dir: StrPath | None) -> list[Path]:
+    """Most of what `gather` will find, going by names alone."""
+    return logs_started_in(claude_folder(claude_dir), [*map(root_of, source_roots or ["."])])
 
 
 def gather(
@@ -160,6 +167,7 @@ def upload(
     inputs: LocalInputs,
     spec: recovery_pb2.RecoverySpec,
     on_progress: Callable[[Progress], None],
+    hasher: Hasher,
 ) -> None:
     """Send the inputs and name them in `spec`."""
     limits = connection.call(connection.info.GetServerInfo, info_pb2.GetServerInfoRequest()).limits
@@ -193,7 +201,7 @@ def upload(
     def on_read(done: int) -> None:
         on_progress(Progress(phase="uploading", done=min(done, total), total=total))
 
-    with Uploader(connection, limits, on_read) as uploader:
+    with Uploader(connection, limits, on_read, hasher=hasher) as uploader:
         spec.logs.CopyFrom(uploader.manifest(logs))
         inputs.sightings.upload(uploader, listed := recovery_pb2.Sightings())
         inputs.recorded.upload(uploader, listed)

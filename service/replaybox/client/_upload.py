@@ -5,12 +5,14 @@ import io
 import os
 import stat
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import IO
 
 from replaybox.client._baseline import LocalEntry
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
+from replaybox.core.chunks import Hasher
 from replaybox.core.compression import zstd
 from replaybox.local.errors import reading
 from replaybox.logs.discover import Source
@@ -32,8 +34,13 @@ class Uploader:
         on_read: Callable[[int], None],
         *,
         compress: bool = False,
+        hasher: Hasher | None = None,
     ) -> None:
-        """With no network to cross, compressing pays only for what is kept long: `compress`."""
+        """With no network to cross, compressing pays only for what is kept long: `compress`.
+
+        `hasher` may have begun on the files.
+        """
+        self._hasher = hasher or Hasher()
         self._compress = compress or not connection.hosted
         self._connection = connection
         self._limits = limits
@@ -54,6 +61,7 @@ class Uploader:
                 for sending in self._sending:
                     sending.result()
         finally:
+            self._hasher.close()
             self._pool.shutdown(wait=False, cancel_futures=True)
 
     def file(self, source: Source | bytes) -> blobs_pb2.File:
@@ -66,7 +74,7 @@ class Uploader:
             return self._chunks(file, size)
 
     def manifest(self, entries: Mapping[str, LocalEntry]) -> blobs_pb2.File:
-        manifest = blobs_pb2.Manifest()
+        manifest, taken = blobs_pb2.Manifest(), self._hand_over(entries.values())
         for name, local in entries.items():
             mode = local.status.st_mode
             entry = manifest.entries.add(
@@ -79,8 +87,26 @@ class Uploader:
                 entry.link_target = os.fsencode(local.link_target)
             else:
                 entry.kind = blobs_pb2.ENTRY_KIND_FILE
-                entry.content.CopyFrom(self.file(local.source))
+                file = taken.get(local.source) if isinstance(local.source, Path) else None
+                entry.content.CopyFrom(self.file(local.source) if file is None else file)
         return self.file(manifest.SerializeToString())
+
+    def _hand_over(self, entries: Iterable[LocalEntry]) -> dict[Path, blobs_pb2.File]:
+        """Let a service in this process copy the files. What it cannot is sent as usual."""
+        if self._compress or not (intake := self._connection.intake):
+            return {}
+        files = (entry.source for entry in entries if stat.S_ISREG(entry.status.st_mode))
+        hashed = self._hasher.results([path for path in files if isinstance(path, Path)])
+        return {
+            file.path: blobs_pb2.File(
+                chunks=[blobs_pb2.Digest(hash=name, size_bytes=size) for name, size in file.chunks]
+            )
+            for file in intake.take(hashed, self._count)
+        }
+
+    def _count(self, size: int) -> None:
+        self._bytes_read += size
+        self._on_read(self._bytes_read)
 
     def _chunks(self, file: IO[bytes], size: int) -> blobs_pb2.File:
         result = blobs_pb2.File()
@@ -99,8 +125,7 @@ class Uploader:
         if len(self._sending) == _IN_FLIGHT:
             self._sending.popleft().result()
         self._sending.append(self._pool.submit(self._send, self._batch))
-        self._bytes_read += self._batch_bytes
-        self._on_read(self._bytes_read)
+        self._count(self._batch_bytes)
         self._batch, self._batch_bytes = {}, 0
 
     def _send(self, batch: dict[str, bytes]) -> None:

@@ -68,7 +68,8 @@ class Recoveries:
             self._runner.admit(spec)
             self._store.quota.require_room(owner)
             needs = require(self._store.uploads, owner, inputs.chunks())
-            screen()
+            if self._runner.served:  # an embedded job's own reading refuses them as soon
+                screen()
             with self._runner.admission(owner):
                 job, new = self._records.create(
                     owner=owner,

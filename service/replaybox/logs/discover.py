@@ -22,7 +22,7 @@ from replaybox.logs.folders import (
     unreadable_logs,
 )
 from replaybox.logs.gaps import describe_unreadable, find_gaps
-from replaybox.logs.paths import Roots, has_drive, home_of, sandbox_path
+from replaybox.logs.paths import Roots, folder_name, has_drive, home_of, sandbox_path
 from replaybox.logs.projects import Project, survey
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "find_unreadable",
     "in_logged_homes",
     "known_roots",
+    "logs_started_in",
     "newest_client",
     "outermost",
     "size_only_archived",
@@ -85,6 +86,12 @@ def find_logs(
         logs = map(opener, logs_of[kept[0].session])
         found[name] = some[truest(kept[0].name, list(map(opener, some)), logs)]
     return found
+
+
+def logs_started_in(claude_dir: Path, roots: Sequence[str]) -> list[Path]:
+    """The logs that Claude Code filed under these very roots. None is opened."""
+    folders = (claude_dir / "projects" / folder_name(root) for root in roots)
+    return [path for folder in folders for path in files_in(folder) if path.suffix == ".jsonl"]
 
 
 def find_everything(claude_dir: Path, logs_dirs: Sequence[Path]) -> dict[str, Path]:

@@ -12,6 +12,7 @@ from replaybox.core.durable import sync, sync_path
 from replaybox.store.errors import damaged, explained
 
 MAGIC = b"replaybox pack 1\n"
+_COPY_BYTES = 1 << 20
 
 
 class Stored(NamedTuple):
@@ -75,8 +76,8 @@ class FilePacks:
         self._root = root
         self._writer = writer
 
-    def create(self, folder: str) -> PackWriter:
-        return _FileWriter(self._root, pack_name(folder, self._writer))
+    def create(self, folder: str) -> "FileWriter":
+        return FileWriter(self._root, pack_name(folder, self._writer))
 
     def read(self, name: str, start: int, length: int) -> bytes:
         with explained(self._root):
@@ -119,7 +120,7 @@ class FilePacks:
             shutil.rmtree(self._root / folder)
 
 
-class _FileWriter:
+class FileWriter:
     """Writes under the final name: no record names a pack until it is sealed."""
 
     def __init__(self, root: Path, name: str) -> None:
@@ -144,7 +145,22 @@ class _FileWriter:
         self.size += len(data)
         return start
 
+    def copy(self, source: int, start: int, length: int) -> bool:
+        """Append part of an open file, and say whether it still had that much."""
+        target, end = self._file.fileno(), start + length
+        with suppress(OSError, AttributeError):  # on macOS, or between two file systems
+            while start < end and (
+                count := os.copy_file_range(source, target, end - start, start, self.size)  # type: ignore[attr-defined, unused-ignore]
+            ):
+                start, self.size = start + count, self.size + count
+        while start < end and (data := os.pread(source, min(end - start, _COPY_BYTES), start)):
+            self.append(data)
+            start += len(data)
+        return start == end
+
     def seal(self) -> None:
+        if self._file.closed:
+            return
         with explained(self._root), self._file:
             sync(self._file.fileno())
             sync_path(self._path.parent)

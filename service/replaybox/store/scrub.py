@@ -1,6 +1,8 @@
 """Finds damaged uploads that nothing reads, while their sender may still have the originals."""
 
+import math
 import time
+from collections.abc import Collection, Iterable
 
 from replaybox.store.archive import ArchiveRows, Edition
 from replaybox.store.store import Store
@@ -18,15 +20,24 @@ def checked_editions(store: Store, owner: str) -> list[Edition]:
     ]
 
 
-def scrub(store: Store, owner: str) -> set[str]:
+def scrub_holding(store: Store, owner: str, hashes: Iterable[str]) -> set[str]:
+    """Those of these uploads that are there and sound, once their packs are scrubbed."""
+    found = store.uploads.find(owner, hashes)
+    packs = {location.pack for location in found.values()}
+    return found.keys() - scrub(store, owner, packs) if found else set()
+
+
+def scrub(store: Store, owner: str, only: Collection[str] | None = None) -> set[str]:
     """Verify the packs that were touched or are due. Returns all the owner's damaged uploads."""
     now = time.time_ns()
     query = "SELECT name, length, checked FROM upload_packs WHERE owner = ? ORDER BY checked"
     with store.database.read() as connection:
         packs = connection.rows(query, owner)
     changed = {pack.name: pack.changed * 1e9 for pack in store.packs.listing("uploads")}
-    budget = _ROUTINE_BYTES
+    budget = _ROUTINE_BYTES if only is None else math.inf
     for name, length, checked in packs:
+        if only is not None and name not in only:
+            continue
         if changed.get(name, now) < checked:
             if checked > now - _TRUSTED_NS or budget <= 0:
                 continue

@@ -55,10 +55,12 @@ class Uploads:
         What is damaged is left out, so that it is sent again.
         """
         wanted = set(hashes)
-        wanted -= self.verify(self.find(owner, wanted).values())
+        return self.claim(owner, wanted - self.verify(self.find(owner, wanted).values()))
+
+    def claim(self, owner: str, hashes: Collection[str]) -> dict[str, Location]:
         with self._database.write(uploads_lock(owner)) as connection:
-            _claim(connection, owner, wanted)
-            return _find(connection, owner, wanted)  # or one that came in between has no claim
+            _claim(connection, owner, hashes)
+            return _find(connection, owner, hashes)  # or one that came in between has no claim
 
     def find(self, owner: str, hashes: Iterable[str]) -> dict[str, Location]:
         """Where each of these blobs is, leaving out those that this owner never sent."""
@@ -91,11 +93,11 @@ class Uploads:
                 )
                 if pack.size >= _PACK_BYTES:
                     full, pack = pack, None
-                    self._commit(owner, full, held)
+                    self.commit(owner, [full], held)
                     held = {}
         finally:
             if pack:
-                self._commit(owner, pack, held)
+                self.commit(owner, [pack], held)
         if room < 0:
             self._drop_claims(owner)  # or the half that fitted would fill the quota for hours
             raise self._quota.refusal()
@@ -172,17 +174,18 @@ class Uploads:
         """The joined chunks as a seekable file that holds one of them at a time."""
         return io.BufferedReader(_Joined(self, chunks), 1 << 18)
 
-    def _commit(self, owner: str, pack: PackWriter, held: dict[str, Location]) -> None:
+    def commit(self, owner: str, packs: Sequence[PackWriter], held: dict[str, Location]) -> None:
+        """Record and claim the blobs that were written to these packs."""
         if not held:
-            pack.discard()
+            _discard(packs)
             return
         rows = [{"claims": 0, "claimed": 0, **location._asdict()} for location in held.values()]
         try:
             mended = self.verify(self.find(owner, held).values())
         except BaseException:
-            pack.discard()
+            _discard(packs)
             raise
-        with self.recording(owner, pack) as connection:
+        with self.recording(owner, *packs) as connection:
             for name in mended:
                 row = "owner = ? AND hash = ?", owner, name
                 connection.update("uploads", held[name]._asdict(), *row)
@@ -191,20 +194,26 @@ class Uploads:
 
     @contextmanager
     def recording(
-        self, owner: str, pack: PackWriter, *, verified: bool = True
+        self, owner: str, *packs: PackWriter, verified: bool = True
     ) -> Iterator[Transaction]:
-        """Seal the pack, and yield the transaction that records it."""
+        """Seal the packs, and yield the transaction that records them."""
         try:
-            pack.seal()
+            for pack in packs:
+                pack.seal()
             with self._database.write(uploads_lock(owner)) as connection:
-                row = {"name": pack.name, "length": pack.size - len(MAGIC), "owner": owner}
-                row["checked"] = time.time_ns() if verified else 0
-                connection.insert("upload_packs", row)
+                same = {"owner": owner, "checked": time.time_ns() if verified else 0}
+                rows = [{"name": p.name, "length": p.size - len(MAGIC), **same} for p in packs]
+                connection.insert("upload_packs", *rows)
                 yield connection
         except StoreError as error:
             if error.reason == "DISK_FULL":  # after any other fault, the rows may have landed
-                pack.discard()
+                _discard(packs)
             raise
+
+
+def _discard(packs: Iterable[PackWriter]) -> None:
+    for pack in packs:
+        pack.discard()
 
 
 def uploads_lock(owner: str) -> str:
