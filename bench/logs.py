@@ -1,4 +1,4 @@
-"""Large logs: beside the fastest peer, at ten times the size, and sent a second time."""
+"""Large logs: beside the fastest peer, at ten times the size, and again after they grew."""
 
 import shutil
 import socket
@@ -6,9 +6,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -19,76 +18,97 @@ PEER = Path(__file__).parents[1] / ".tools/peer/bin/claude-file-recovery"
 _ROUNDS = 3
 _TENFOLD_TALK = 69_000
 
-# A child's peak memory starts at its parent's, so a small process stands between.
+# A child's peak memory starts at its parent's, so a small process stands between. It adds up
+# what the command and all its descendants hold, as often as `ps` can answer. A peak between two
+# looks still counts if one process made it.
 _METER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+import resource, subprocess, sys
+command, peak = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL), 0
+while command.poll() is None:
+    listing = subprocess.check_output(["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "rss="])
+    rows, family = [list(map(int, line.split())) for line in listing.splitlines()], [command.pid]
+    for member in family:
+        family += [pid for pid, parent, _ in rows if parent == member]
+    peak = max(peak, 1024 * sum(size for pid, _, size in rows if pid in family))
+largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(max(peak, largest * (1 if sys.platform == "darwin" else 1024)))
+sys.exit(command.returncode)
 """
 
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    megabytes: float
+Meter = Callable[..., float]  # runs a command, and gives a figure
 
 
 def run(scratch: Path) -> Iterator[Row]:
     yield _help()
     logs = many_sessions(scratch / "usual")
-    size = _size(logs)
-    ours, peers = zip(*((_ours(logs), _peer(logs)) for _ in range(_ROUNDS)), strict=True)
-    usual, peer = _median(ours), _median(peers)
+    size, stores = _size(logs), [scratch / f"store-{number}" for number in range(_ROUNDS)]
+    empty = iter(stores)
+    usual, peer = in_turns(
+        lambda: _ours(logs, _seconds, store=next(empty)),
+        lambda: _peer(logs, _seconds),
+        rounds=_ROUNDS,
+    )
     work = f"{size / 1e6:.0f} MB of logs, `--no-bash`"
-    yield Row(f"{work}: time", PEER.name, usual.seconds, peer.seconds, "s", 0.5)
-    yield Row(f"{work}: peak memory", PEER.name, usual.megabytes, peer.megabytes, "MB", 1)
-    yield _grown(logs)
-    shutil.rmtree(logs.claude)
+    yield Row(f"{work}: time", PEER.name, usual, peer, "s", 0.5)
+    peaks = _ours(logs, _megabytes), _peer(logs, _megabytes)
+    yield Row(f"{work}: peak memory, all processes", PEER.name, *peaks, "MB", 1)
+
+    with _server() as port, _counting(port) as (address, sent):
+        _ours(logs, _seconds, "--server", address)
+        first = sum(sent)
+        _grow(logs)
+        _ours(logs, _seconds, "--server", address)
+    work = f"The same logs, grown by {_size(logs) / size - 1:.1%}"
+    again = median(_ours(logs, _seconds, store=store) for store in stores)
+    yield Row(f"{work}: time", "the first run", again, usual, "s", 0.33)
+    more = sum(sent) - first
+    yield Row(f"{work}: bytes sent", "the first upload", more / 1e6, first / 1e6, "MB", 0.05)
+    for folder in (logs.claude, *stores):
+        shutil.rmtree(folder)
 
     logs = many_sessions(scratch / "tenfold", talk=_TENFOLD_TALK)
-    large, work = _ours(logs), f"{_size(logs) / size:.1f} times the logs"
-    yield Row(f"{work}: time", "the usual size", large.seconds, usual.seconds, "s", 11)
-    yield Row(f"{work}: peak memory", "the limit", large.megabytes, 500, "MB", 1)
+    work = f"{_size(logs) / size:.1f} times the logs"
+    yield Row(f"{work}: time", "the usual size", _ours(logs, _seconds), usual, "s", 11)
+    yield Row(f"{work}: peak memory", "the limit", _ours(logs, _megabytes), 500, "MB", 1)
 
 
 def _help() -> Row:
-    def timed(*words: str) -> float:
-        return seconds(lambda: subprocess.run(words, stdout=subprocess.DEVNULL, check=True))
-
     ours, bare = in_turns(
-        lambda: timed(REPLAYBOX, "--help"), lambda: timed(sys.executable, "-c", "pass"), rounds=21
+        lambda: _seconds(REPLAYBOX, "--help"),
+        lambda: _seconds(sys.executable, "-c", "pass"),
+        rounds=21,
     )
     return Row("`replaybox --help`", "`python -c pass`", ours * 1000, bare * 1000, "ms", 8)
 
 
-def _ours(logs: Generator, *flags: str) -> Cost:
-    """The command hosts its own service on an empty store, unless `flags` name a server."""
+def _ours(logs: Generator, meter: Meter, *flags: str, store: Path | None = None) -> float:
+    """The command hosts its own service, by default on an empty store, unless `flags` name one."""
     with tempfile.TemporaryDirectory(dir=logs.claude.parent) as place:
-        cost = _metered(
-            *("env", f"REPLAYBOX_HOME={place}/store", REPLAYBOX, "recover", "--no-bash", *flags),
+        home = store or Path(place, "store")
+        figure = meter(
+            *("env", f"REPLAYBOX_HOME={home}", REPLAYBOX, "recover", "--no-bash", *flags),
             *("--claude-dir", str(logs.claude), "--source-root", ROOT, "--target", f"{place}/out"),
         )
         _require_truth("replaybox", Path(place, "out"), logs)
-    return cost
+    return figure
 
 
-def _peer(logs: Generator) -> Cost:
+def _peer(logs: Generator, meter: Meter) -> float:
     with tempfile.TemporaryDirectory(dir=logs.claude.parent) as place:
-        cost = _metered(
+        figure = meter(
             str(PEER), "extract-files", "--claude-dir", str(logs.claude), "--output", place
         )
         _require_truth(PEER.name, Path(place + ROOT), logs)
-    return cost
+    return figure
 
 
-def _metered(*words: str) -> Cost:
-    took, peak = subprocess.check_output([sys.executable, "-c", _METER, *words]).split()
-    return Cost(float(took), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6)
+def _seconds(*words: str) -> float:
+    return seconds(lambda: subprocess.run(words, stdout=subprocess.DEVNULL, check=True))
 
 
-def _median(costs: tuple[Cost, ...]) -> Cost:
-    return Cost(median(c.seconds for c in costs), median(c.megabytes for c in costs))
+def _megabytes(*words: str) -> float:
+    """In a run of its own, since looking takes a core."""
+    return int(subprocess.check_output([sys.executable, "-c", _METER, *words])) / 1e6
 
 
 def _require_truth(who: str, folder: Path, logs: Generator) -> None:
@@ -103,18 +123,12 @@ def _size(logs: Generator) -> int:
     return sum(path.stat().st_size for path in logs.claude.rglob("*.jsonl"))
 
 
-def _grown(logs: Generator) -> Row:
-    """Every log grows, which is the worst case: each one's last chunk is sent again."""
-    with _server() as port, _counting(port) as (address, sent):
-        _ours(logs, "--server", address)
-        first, size = sum(sent), _size(logs)
-        while _size(logs) < size * 1.01:
-            for session in logs.sessions:
-                logs.work(session, 1)
-        _ours(logs, "--server", address)
-        again = sum(sent) - first
-    work = f"The same logs, grown by {_size(logs) / size - 1:.1%}: bytes sent"
-    return Row(work, "the first upload", again / 1e6, first / 1e6, "MB", 0.05)
+def _grow(logs: Generator) -> None:
+    """By 1%. Every log grows, which is the worst case: none can be passed over."""
+    size = _size(logs)
+    while _size(logs) < size * 1.01:
+        for session in logs.sessions:
+            logs.work(session, 1)
 
 
 @contextmanager
