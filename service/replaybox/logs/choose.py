@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from typing import BinaryIO
 
+from replaybox.core.chunks import THREADS
 from replaybox.logs import namesakes, relations
 from replaybox.logs.entries import Log
 from replaybox.logs.paths import Roots
@@ -28,15 +31,19 @@ def choose_logs(files: Mapping[str, Opener], roots: Sequence[str]) -> list[Log]:
 
     scanned: set[str] = set()
 
-    def read_those_with(words: Sequence[str], names: set[str], *signs: re.Pattern[bytes]) -> None:
+    def read_those_with(words: Sequence[str], names: set[str], *signs: bytes) -> None:
         needles = [word.lower().encode() for word in words]
-        for name in names - scanned:
-            if needles and mentions(files[name], needles, signs):
-                scanned.add(name)
-                with files[name]() as stream:
-                    logs[name] = scan(name, stream, project, lambda _: EMPTY)
-                logs[name].entries.clear()
-                logs[name].results.clear()
+        if not needles or not (unread := sorted(names - scanned)):
+            return
+        holds = _searcher(needles, signs)
+        with ThreadPoolExecutor(THREADS) as pool:
+            found = list(pool.map(holds, (files[name] for name in unread)))
+        for name in compress(unread, found):
+            scanned.add(name)
+            with files[name]() as stream:
+                logs[name] = scan(name, stream, project, lambda _: EMPTY)
+            logs[name].entries.clear()
+            logs[name].results.clear()
 
     def chosen() -> set[str]:
         return {log.name for log in concerning(list(logs.values()), project)}
@@ -79,11 +86,11 @@ def _latest_apart(logs: Iterable[Log], project: Roots) -> set[str]:
     return {log.name for some in apart for log in some[-_SAMPLE:]}
 
 
-def _signs_of_renaming(folders: Sequence[str]) -> list[re.Pattern[bytes]]:
+def _signs_of_renaming(folders: Sequence[str]) -> list[bytes]:
     """A move or a listed link that ends in one of the folders, or in one above it."""
     names = {re.escape(hint(part).lower()) for folder in folders for part in folder.split("/")}
-    end = rf"(?:{'|'.join(sorted(names - {''}))})/?(?![\w/.-])"
-    return [re.compile(rf"{start} [^\n;&|]{{0,200}}?{end}".encode()) for start in _RENAMES]
+    end = rf"(?:{'|'.join(sorted(names - {''}))})/?(?:[^\w/.-]|$)"
+    return [rf"(?:{'|'.join(_RENAMES)}) [^\n;&|]{{0,200}}?{end}".encode()]
 
 
 def opening(name: str, opener: Opener, project: Roots) -> Log:
@@ -108,14 +115,27 @@ def hint(root: str) -> str:
     return max(re.findall(r"[A-Za-z0-9_.-]+(?![^\x00-\x7f])", name), key=len, default="")
 
 
-def mentions(
-    opener: Opener, needles: Sequence[bytes], signs: Sequence[re.Pattern[bytes]] = ()
-) -> bool:
-    overlap, tail = max(512, *map(len, needles)), b""
-    with opener() as stream:
-        while chunk := stream.read(_CHUNK):
-            text = tail + chunk.lower().replace(b"\0", b"")  # as UTF-16 pads ASCII
-            if any(needle in text for needle in needles) or any(s.search(text) for s in signs):
-                return True
-            tail = text[-overlap:]
-    return False
+def mentions(opener: Opener, needles: Sequence[bytes]) -> bool:
+    return _searcher(needles, ())(opener)
+
+
+def _searcher(needles: Sequence[bytes], patterns: Sequence[bytes]) -> Callable[[Opener], bool]:
+    """Tells if a file holds any of these, in any case. RE2 takes one pass, without the GIL."""
+    import re2  # only where there are other logs to search
+
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    options.case_sensitive, options.never_capture, options.log_errors = False, True, False
+    search = re2.compile(b"|".join([*map(re2.escape, needles), *patterns]), options).search
+    overlap = max(512, *map(len, needles))
+
+    def holds(opener: Opener) -> bool:
+        tail = b""
+        with opener() as stream:
+            while chunk := stream.read(_CHUNK):
+                if search(text := tail + chunk.replace(b"\0", b"")):  # as UTF-16 pads ASCII
+                    return True
+                tail = text[-overlap:]
+        return False
+
+    return holds
