@@ -1,8 +1,8 @@
 import re
 import shlex
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from replaybox.cli._pasting import Rerun
 from replaybox.cli._server import Server

@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from replaybox.replay.bash import shell
 from replaybox.replay.bash.inert import foresee

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from replaybox.api.limits import LIMITS, or_raise, within
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.jobs.inputs import InputReader, require
 from replaybox.jobs.model import (
     Amendment,
@@ -35,7 +36,7 @@ from replaybox.store.uploads import Uploads
 from replaybox.v1 import blobs_pb2, recovery_pb2
 
 _Item = TypeVar("_Item", blobs_pb2.ManifestEntry, recovery_pb2.Sighting)
-_HASH = re.compile(r"[0-9a-f]{64}")
+_HASH = regex(r"[0-9a-f]{64}")
 _ENTRY_TAG = b"\n"  # what precedes each entry of a serialized Manifest
 _KINDS: dict[int, tuple[Literal["file", "dir", "link"], int]] = {
     blobs_pb2.ENTRY_KIND_UNSPECIFIED: ("file", 0o644),

@@ -10,6 +10,7 @@ from replaybox.api import requests
 from replaybox.api.calls import Calls
 from replaybox.api.limits import LIMITS, within
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.jobs.inputs import require
 from replaybox.store.garbage import collect
 from replaybox.store.scrub import scrub
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _BYTES_A_MESSAGE = 128 << 10
 _RECORD_BYTES = 256 << 10
 _MOST_ROOTS = 500
-_KEY = re.compile(r"[0-9a-f]{32}")
+_KEY = regex(r"[0-9a-f]{32}")
 _KINDS = {
     "file": blobs_pb2.ENTRY_KIND_FILE,
     "dir": blobs_pb2.ENTRY_KIND_DIRECTORY,

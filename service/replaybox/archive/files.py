@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
+from replaybox.core.patterns import regex
 from replaybox.logs.choose import choose_logs, opening
 from replaybox.logs.editions import edition_name, truest
 from replaybox.logs.paths import Roots
@@ -17,12 +18,12 @@ from replaybox.store.archive import ArchiveRows, Edition
 from replaybox.store.errors import StoreError
 from replaybox.store.store import Store
 
-_ARCHIVABLE = re.compile(
+_ARCHIVABLE = regex(
     r"projects/(?:.+/)?(?P<saved>[^/]+)/tool-results/[^/]+"
     r"|projects/(?:.+/)?(?P<log>[^/]+)\.jsonl|file-history/(?P<backup>[^/]+)/[^/]+",
     re.DOTALL,
 )
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = regex(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SHOWN = 20
 
 

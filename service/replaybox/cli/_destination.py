@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,8 +33,7 @@ class _ReportShape(msgspec.Struct):
     commits: list[_Judged]
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(msgspec.Struct, frozen=True):
     target: Path | None
     output: Path | None
     report: Path | None

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 import click
 
+from replaybox.core.patterns import regex
 from replaybox.local.paths import local_path, unquoted
 
 F = TypeVar("F", bound=Callable[..., Any])
-EVENT = re.compile(r"(?:event\s*)?#?([0-9]{1,18})", re.IGNORECASE)
+EVENT = regex(r"(?:event\s*)?#?([0-9]{1,18})", re.IGNORECASE)
 
 
 def text(typed: str) -> str:

@@ -6,8 +6,9 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from replaybox.cli._server import Server
 from replaybox.core.objects import bytes_of
@@ -15,8 +16,7 @@ from replaybox.display.facts import folder
 from replaybox.local.paths import claude_folder
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rerun:
+class Rerun(Struct, frozen=True, kw_only=True):
     """How a recovery was run, so that a command can run it again or go on from it."""
 
     server: Server

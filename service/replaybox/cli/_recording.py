@@ -13,6 +13,7 @@ from replaybox import hooks
 from replaybox.cli._claude_settings import ClaudeSettings
 from replaybox.cli._server import Server
 from replaybox.client import BadInputError, Check
+from replaybox.core.patterns import regex
 from replaybox.display.facts import when
 from replaybox.hooks.background import last_sync, plugin_flags, state_of
 from replaybox.hooks.health import troubles
@@ -20,8 +21,8 @@ from replaybox.recorder import snapshots
 
 _SCRIPT = str(Path(hooks.__file__).with_name("hook.sh"))
 _PROGRAM = ["-P", "-m", "replaybox.hooks"]  # -P keeps the project's own modules out
-_CURRENT = re.compile(rf"export REPLAYBOX_HOME=.*/hook\.sh.* {' '.join(_PROGRAM)} .*", re.DOTALL)
-_RELEASED = re.compile(  # by the first release; it archives logs, and no more
+_CURRENT = regex(rf"export REPLAYBOX_HOME=.*/hook\.sh.* {' '.join(_PROGRAM)} .*", re.DOTALL)
+_RELEASED = regex(  # by the first release; it archives logs, and no more
     r"cat >/dev/null; nohup env .* -P -m replaybox hook .* >/dev/null 2>&1 </dev/null &", re.DOTALL
 )
 _LATE_SECONDS = 600

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from replaybox.cli import _summary
 from replaybox.cli._destination import Destination
@@ -16,8 +17,7 @@ from replaybox.client import BadInputError, Client, Progress, Recovery, Replaybo
 Begin = Callable[[Client, Callable[[Progress], None]], Recovery]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Follower:
+class Follower(Struct, frozen=True, kw_only=True):
     destination: Destination
     server: Server
     debug: bool

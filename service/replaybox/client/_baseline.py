@@ -4,11 +4,11 @@ import io
 import os
 import stat
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from dulwich.config import ConfigFile
 from dulwich.index import read_index
+from msgspec import Struct, field
 
 from replaybox.client import _git_formats
 from replaybox.core.errors import BadInputError
@@ -21,15 +21,13 @@ _WORKTREE_STATE = ("worktrees", "index", "logs/HEAD", "ORIG_HEAD", "MERGE_HEAD",
 _WORKTREE_LINKS = ("commondir", "gitdir", "locked", "config.worktree")
 
 
-@dataclass(frozen=True)
-class LocalEntry:
+class LocalEntry(Struct, frozen=True):
     status: os.stat_result
     source: Source | bytes
     link_target: str = ""
 
 
-@dataclass
-class LocalTree:
+class LocalTree(Struct):
     entries: dict[str, LocalEntry] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
 

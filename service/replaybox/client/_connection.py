@@ -16,6 +16,7 @@ from grpc_status import rpc_status
 from replaybox.client._channel import bearer, open_channel, uses_tls
 from replaybox.core.chunks import Intake
 from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.core.patterns import regex
 from replaybox.v1 import blobs_pb2_grpc, execution_pb2_grpc, info_pb2_grpc, recovery_pb2_grpc
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ _CALLERS_FAULT = {
 }
 # What gRPC itself reports of a server that dies or stops under a call.
 _BROKEN = {StatusCode.UNAVAILABLE, StatusCode.CANCELLED, StatusCode.INTERNAL, StatusCode.UNKNOWN}
-_BAD_CERTIFICATE = re.compile(r"CERTIFICATE_VERIFY|peer name|hostname verification", re.IGNORECASE)
+_BAD_CERTIFICATE = regex(r"CERTIFICATE_VERIFY|peer name|hostname verification", re.IGNORECASE)
 
 
 class Connection:

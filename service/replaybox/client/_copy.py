@@ -4,8 +4,9 @@ import io
 import os
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from replaybox.client import _baseline
 from replaybox.client._baseline import LocalEntry
@@ -22,8 +23,7 @@ _KINDS = {
 }
 
 
-@dataclass
-class Copy:
+class Copy(Struct):
     entries: dict[str, LocalEntry] = field(default_factory=dict)
     left_out: list[tuple[str, str]] = field(default_factory=list)  # a path, and why
 

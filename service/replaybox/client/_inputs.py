@@ -17,6 +17,7 @@ from replaybox.client._values import Progress
 from replaybox.core.chunks import Hasher
 from replaybox.core.entire import BRANCH, is_redacted_log
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.display.facts import when
 from replaybox.local.entire import Checkpoints, read_checkpoints
 from replaybox.local.errors import reading
@@ -37,7 +38,7 @@ from replaybox.logs.discover import (
 )
 from replaybox.v1 import info_pb2, recovery_pb2
 
-_WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+_WINDOWS_ROOT = regex(r"[A-Za-z]:[\\/]|\\\\")
 _SHOWN = 20
 _MOST_GAPS = 20
 _MOST_SEARCHED_REMOTELY = 16 << 20  # bytes; beyond that the server searches its archive itself

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from replaybox.client._connection import Connection
 from replaybox.client._sightings import listed_names
@@ -29,8 +30,7 @@ class _Sighted(NamedTuple):
     changes: dict[str, _State]  # by the path from the root
 
 
-@dataclass
-class Recorded:
+class Recorded(Struct):
     sighted: list[_Sighted] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     news: list[str] = field(default_factory=list)

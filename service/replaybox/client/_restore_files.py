@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from replaybox.core.durable import sync
+from replaybox.core.patterns import regex
 
 if TYPE_CHECKING:
     from replaybox.v1.restore_pb2 import RestorableFile
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 BACKUPS = ".replaybox-backups"
 NO_FILE = (0, b"")
 # What some disk would take for `.git`, where a file could make git run something.
-_IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
-_GIT = re.compile(r"(?:\.git|git~1)[. ]*(?:[:\\].*)?", re.IGNORECASE | re.DOTALL)
+_IGNORABLE = regex("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+_GIT = regex(r"(?:\.git|git~1)[. ]*(?:[:\\].*)?", re.IGNORECASE | re.DOTALL)
 
 
 class BlockedError(Exception):

@@ -4,10 +4,10 @@ import os
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from dulwich.ignore import IgnoreFilter
+from msgspec import Struct, field
 
 from replaybox.client._baseline import LocalEntry, LocalTree
 from replaybox.client._upload import Uploader
@@ -20,8 +20,7 @@ from replaybox.v1 import recovery_pb2
 _SHOWN = 5
 
 
-@dataclass(frozen=True)
-class LocalSightings:
+class LocalSightings(Struct, frozen=True):
     saves: list[Save] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
 

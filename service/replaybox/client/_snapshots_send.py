@@ -5,8 +5,9 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from replaybox.client._connection import DEADLINE_SECONDS, Connection
 from replaybox.client._snapshots import KINDS, apply, key_of, listing, local_changes, record_of
@@ -52,8 +53,7 @@ def send(connection: Connection, home: Path, *, with_ignored: bool) -> tuple[int
     return count, faults
 
 
-@dataclass
-class _View:
+class _View(Struct):
     """The part of a tree that may leave this machine."""
 
     entries: dict[str, Entry] = field(default_factory=dict)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 import secrets
 import shutil
 import time
@@ -16,11 +15,12 @@ import msgspec
 
 from replaybox.core.durable import sync, sync_path
 from replaybox.core.errors import BadInputError, ReplayboxError
+from replaybox.core.patterns import regex
 from replaybox.local.errors import reading, writing
 
 VERSION = 1
 KEPT_DAYS = 30
-_ID = re.compile(r"[0-9a-f]{8}")
+_ID = regex(r"[0-9a-f]{8}")
 
 Side = tuple[int, bytes]  # st_mode, which is 0 for no file, and the content or a link's target
 SavedSide = tuple[int, str]  # with the content's SHA-256 in its place

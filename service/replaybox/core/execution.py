@@ -1,8 +1,9 @@
 """The seam between the replay and a container."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
+
+from msgspec import Struct, field
 
 from replaybox.core.tree import Changes, Content
 
@@ -19,8 +20,7 @@ Limit: TypeAlias = Literal["time", "memory", "disk", "processes", "output"]
 MAX_STDIN_BYTES = 64 << 20
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """What one container must offer."""
 
     home: str  # the user's home folder, in passwd and $HOME
@@ -28,8 +28,7 @@ class Layout:
     optional: tuple[str, ...] = ()  # made writable where the image allows it
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     argv: tuple[str, ...]
     cwd: str
     seconds: float  # time limit; the sandbox may cap it
@@ -41,8 +40,7 @@ class Command:
     on_output: Callable[[int, bytes], None] | None = None
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     exit_code: int  # 128 + n after signal n
     output: bytes  # stdout and stderr, interleaved
     changes: Changes  # names every removed path, not only the topmost; contents are stored

@@ -3,8 +3,10 @@
 import hashlib
 import re
 
+from replaybox.core.patterns import regex
+
 # How git announces a commit: the branch, whether it is the first, its id and its subject.
-COMMIT_LINE = re.compile(
+COMMIT_LINE = regex(
     r"^\[(detached HEAD|\S+) (\(root-commit\) )?([0-9a-f]{7,40})\] (.*)$", re.MULTILINE
 )
 

@@ -1,9 +1,9 @@
 """Takes secrets out of text that is to be sent or shown. Best effort: it knows shapes."""
 
-import re
-from dataclasses import dataclass
-
 import re2
+from msgspec import Struct
+
+from replaybox.core.patterns import regex
 
 _NAME = r"[\w.-]*(?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|credential"
 _NAME += r"|private[_-]?key)[\w.-]*"
@@ -12,7 +12,7 @@ _VALUE = r"""(?:"([^"\n]{4,})"|'([^'\n]{4,})'|([^\s"'`$(<;&|,][^\s"'`;&|,]{3,}))
 _PASSWORD = r"(?i)(?:\b(?:passw(?:or)?d|passphrase|passcode|passwort|senha)|contraseña|пароль)"
 _TYPED = rf"""{_PASSWORD}(?: (?:for|of|on) (?:the )?\S+)?"""
 _TOLD = rf"""{_TYPED} (?:is|was|ist|es|é):? +([^\s"'`]{{4,}})"""
-_SAYS_HOW = re.compile(
+_SAYS_HOW = regex(
     rb"(?i)(\w+(ed|ing|ly)|wrong|(in)?(correct|valid)|empty|blank|weak|null|none|still|never|always"
     rb"|optional|sent|shown|hidden|reset|too|only|also|less|more)\W*"
 )
@@ -52,8 +52,7 @@ for _pattern in _PATTERNS:
 _ANY_RULE.Compile()
 
 
-@dataclass(frozen=True)
-class Redacted:
+class Redacted(Struct, frozen=True):
     text: str
     secrets: tuple[tuple[int, int, str], ...]  # where each placeholder is in `text`, and for what
 

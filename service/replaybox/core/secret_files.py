@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import re2
 
+from replaybox.core.patterns import regex
 from replaybox.core.redact import KEY_SHAPES
 from replaybox.core.secret_names import DATA, is_sample, is_secret_file
 
-_SETTINGS = re.compile(rf"\.(?:{DATA}|sh|tfvars)$|(?:^|/)\.?[^./]+$", re.IGNORECASE)
-_TESTS = re.compile(r"(?:^|[/._-])(?:tests?|spec|fixtures?|testdata)[/._-]", re.IGNORECASE)
+_SETTINGS = regex(rf"\.(?:{DATA}|sh|tfvars)$|(?:^|/)\.?[^./]+$", re.IGNORECASE)
+_TESTS = regex(r"(?:^|[/._-])(?:tests?|spec|fixtures?|testdata)[/._-]", re.IGNORECASE)
 
 _NAMED = (
     r"(?i)(?:secret|token|passw(?:or)?d|passphrase|_pass|_pwd"
@@ -20,8 +21,8 @@ _QUOTED = re2.compile(
     rf"""{_NAMED}["']([^\s"']{{6,}})["']|://[^\s/:@]*:([^\s/@]{{6,}})@""".encode()
 )
 _BARE = re2.compile(rf"""{_NAMED}([^\s"',;]{{6,}})""".encode())
-_NO_LITERAL = re.compile(rb"^[$%<{~^/.]|^\d+\.\d|[({\[]|^[A-Z0-9]+(_[A-Z0-9]+)+$|^\w+:[/*^~]")
-_KEY_BODY = re.compile(rb"-----(?:\s|\\[rn])+[\w+/=]{4}|[A-Za-z0-9+/]{40}")
+_NO_LITERAL = regex(rb"^[$%<{~^/.]|^\d+\.\d|[({\[]|^[A-Z0-9]+(_[A-Z0-9]+)+$|^\w+:[/*^~]")
+_KEY_BODY = regex(rb"-----(?:\s|\\[rn])+[\w+/=]{4}|[A-Za-z0-9+/]{40}")
 _SURE_PREFIXES = (
     b"sk-ant-",
     b"sk_live_",
@@ -32,7 +33,7 @@ _SURE_PREFIXES = (
     b"AIza",
     b"eyJ",
 )
-_NO_WORD = re.compile(rb"[0-9!@#%&*]")
+_NO_WORD = regex(rb"[0-9!@#%&*]")
 
 
 def find_secrets(path: str, data: bytes, *, loosely: bool = False) -> set[bytes]:

@@ -2,8 +2,10 @@
 
 import re
 
+from replaybox.core.patterns import regex
+
 DATA = r"json|ya?ml|toml|ini|conf|cfg|properties|txt|xml|csv|env"
-_SECRET_NAME = re.compile(
+_SECRET_NAME = regex(
     rf"""(?:^|/)(?:
         \.env(?:[._-][^/]*)? | [^/]+\.env | \.dev\.vars | id_(?:rsa|dsa|ecdsa|ed25519)(?:_\w+)?
         | [._]netrc | \.pgpass | \.pypirc | \.htpasswd | \.git-credentials | kubeconfig
@@ -14,7 +16,7 @@ _SECRET_NAME = re.compile(
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
-_SAMPLE = re.compile(r"[._/-](?:example|sample|template|dist|defaults?|schema)\b[^/]*$", re.I)
+_SAMPLE = regex(r"[._/-](?:example|sample|template|dist|defaults?|schema)\b[^/]*$", re.I)
 
 
 def is_sample(path: str) -> bool:

@@ -1,13 +1,13 @@
 """Text from logs, made fit to show and to search."""
 
-import re
 import unicodedata
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 
-_TERM = re.compile(r'(?<!\S)["“]([^"“”]+)["”](?!\S)|(\S+)')
+_TERM = regex(r'(?<!\S)["“]([^"“”]+)["”](?!\S)|(\S+)')
 _LONGEST_QUERY = 1000
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = regex(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def visible(text: str) -> str:

@@ -3,10 +3,12 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 
+from replaybox.core.patterns import regex
+
 _SPAN = r"(\d+(?:\.\d+)?|an? ) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?(?![a-z])"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_DAY = re.compile(r"(?:(today|yesterday)|(\d{4})[-/.](\d\d?)[-/.](\d\d?))(?:t|,? (?:at )?|$)")
-_CLOCK = re.compile(r"(\d\d?)(?=:| ?[ap]m)(:\d\d)?(:\d\d(?:\.\d+)?)? ?([ap]m)? ?(.*)")
+_DAY = regex(r"(?:(today|yesterday)|(\d{4})[-/.](\d\d?)[-/.](\d\d?))(?:t|,? (?:at )?|$)")
+_CLOCK = regex(r"(\d\d?)(?=:| ?[ap]m)(:\d\d)?(:\d\d(?:\.\d+)?)? ?([ap]m)? ?(.*)")
 
 
 def read_time(typed: str) -> datetime:

@@ -14,6 +14,7 @@ from typing import Any
 
 from replaybox.client import Ran, Workplace
 from replaybox.core.execution import NOTES
+from replaybox.core.patterns import regex
 from replaybox.core.programs import PACKAGE_OF
 
 FILE_TOOLS = ("Read", "Write", "Edit", "MultiEdit", "NotebookEdit", "Glob", "Grep")
@@ -34,7 +35,7 @@ replaybox_command=$(cat); exec </dev/null
 eval "$replaybox_command"
 """
 # How sh, make, env, xargs, Python and Node say that something is not installed.
-_NOT_INSTALLED = re.compile(
+_NOT_INSTALLED = regex(
     r"(?m): (?:line )?\d+: (\S+): (?:not found|No such file or directory)$"
     r"|^(?:make\S*|\S*env|xargs|timeout):.*? \W?([\w./+-]+)\W?: No such file or directory$"
     r"|No module named '?([\w.]+)|Cannot find (?:module|package) '([^./'][^']*)'"

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.fork.values import Fork
 from replaybox.local.errors import reading
 from replaybox.local.paths import claude_folder
@@ -19,11 +20,11 @@ from replaybox.logs.paths import sandbox_path
 USER = "~/.claude/"
 Reader = Callable[[str], str | None]
 
-_MEMORY = re.compile(r"(.*/)??(\.claude/)?CLAUDE(\.local)?\.md")
-_RULE = re.compile(r"(.*/)?\.claude/rules/.+\.md")
-_SKILL = re.compile(r"(.*/)?\.claude/skills/(?P<name>[^/]+)/SKILL\.md")
-_HEAD = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
-_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_MEMORY = regex(r"(.*/)??(\.claude/)?CLAUDE(\.local)?\.md")
+_RULE = regex(r"(.*/)?\.claude/rules/.+\.md")
+_SKILL = regex(r"(.*/)?\.claude/skills/(?P<name>[^/]+)/SKILL\.md")
+_HEAD = regex(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+_CODE = regex(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _OUTSIDE = ("~", "/", "../")
 _MOST_BYTES = 4 << 20
 _MOST_HOPS = 5

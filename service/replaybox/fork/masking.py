@@ -12,26 +12,27 @@ from typing import Any
 
 import re2
 
+from replaybox.core.patterns import regex
 from replaybox.core.redact import redact
 from replaybox.core.secret_names import is_secret_file
 from replaybox.fork.instructions import USER, skill_name
 from replaybox.fork.values import Action, Fork, Message
 
-PLACEHOLDER = re.compile(r"__SECRET_\d+__")
+PLACEHOLDER = regex(r"__SECRET_\d+__")
 
 _STRUCTURE = ("type", "id", "tool_use_id", "name", "tool_name")
 _THOUGHTS = ("thinking", "redacted_thinking")  # signed, so they cannot be changed
 _MEDIA = ("image", "document")
-_PATH = re.compile(r"""[^\s"'`;&|<>()=,:]+""")
-_LINE = re.compile(r"^(\s*\d+[\t→]|\S+:\d+:)?(.*)$", re.MULTILINE)  # as Read or grep numbers it
-_SETTING = re.compile(r"""\s*(?:[#-] *)?(?:export +)?["']?[\w.-]+["']? *(?:=|: |:(?=")) *(.*)""")
-_WITHIN = re.compile(r'(?i)(password +|": *"|\w=["\']?|>)([^\s"\'<]+)')  # .netrc, JSON, XML
-_ORDINARY = re.compile(
+_PATH = regex(r"""[^\s"'`;&|<>()=,:]+""")
+_LINE = regex(r"^(\s*\d+[\t→]|\S+:\d+:)?(.*)$", re.MULTILINE)  # as Read or grep numbers it
+_SETTING = regex(r"""\s*(?:[#-] *)?(?:export +)?["']?[\w.-]+["']? *(?:=|: |:(?=")) *(.*)""")
+_WITHIN = regex(r'(?i)(password +|": *"|\w=["\']?|>)([^\s"\'<]+)')  # .netrc, JSON, XML
+_ORDINARY = regex(
     r"(?i)[\W_]*|\d{1,5}|[\d.]{1,15}|true|false|null|none|yes|no|on|off|localhost|debug|info"
     r"|dev(elopment)?|prod(uction)?|test|staging|local"
 )
-_CODE = re.compile(r"[A-Za-z_.]+|[\w.]+[(\[].*|[A-Za-z_.]+[)\]}:].*")
-_CODE_NAME = re.compile(r"[a-z] *[=:] *$")
+_CODE = regex(r"[A-Za-z_.]+|[\w.]+[(\[].*|[A-Za-z_.]+[)\]}:].*")
+_CODE_NAME = regex(r"[a-z] *[=:] *$")
 _NO_FILE = ("process.env", "import.meta.env")
 _PUNCTUATION = ".,;:!?)"
 _SHORTEST = 6  # a shorter secret is masked only where it was recognised

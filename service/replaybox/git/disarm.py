@@ -14,13 +14,14 @@ from dulwich.config import ConfigFile
 from msgspec.structs import replace
 
 from replaybox.core.objects import text_of
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Content, Entry, Tree
 
 _ANY = ".*"
 _URL = r"(?!-)(?:(?:https?|ssh|git|file)://(?!-).*|(?!.*(?:::|://)).*)"
 # Harmless settings, as patterns for the key and the value. Everything else is taken out.
 _HARMLESS = [
-    (re.compile(key, re.VERBOSE | re.IGNORECASE), re.compile(value, re.DOTALL))
+    (regex(key, re.VERBOSE | re.IGNORECASE), regex(value, re.DOTALL))
     for key, value in {
         r"""core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks
             |precomposeunicode|autocrlf|eol|safecrlf|quotepath|sparsecheckout(cone)?|abbrev
@@ -45,7 +46,7 @@ _HARMLESS = [
         r"alias\.[^.]+": r"(?!.*--ou)(status|log|diff|show|add|commit|branch|checkout)( .*)?",
     }.items()
 ]
-_EXEC_LINE = re.compile(rb"^[ \t\r]*(?:exec|x)[ \t\r].*\n?", re.MULTILINE)
+_EXEC_LINE = regex(rb"^[ \t\r]*(?:exec|x)[ \t\r].*\n?", re.MULTILINE)
 _STRATEGIES = (b"ort", b"recursive", b"resolve", b"octopus", b"ours", b"subtree")
 _MAX_LINKS = 40  # as many as Linux follows
 

@@ -3,29 +3,30 @@
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from replaybox.core.hunks import Hunk
 from replaybox.core.objects import COMMIT_LINE, text_of
+from replaybox.core.patterns import regex
 
-_STAT = re.compile(
+_STAT = regex(
     r"^ (\d+) files? changed(?:, (\d+) insertions?\(\+\))?(?:, (\d+) deletions?\(-\))?", re.M
 )
-_MODE = re.compile(r"^ (create mode|delete mode|mode change \d+ =>) (\d+) (.+)$", re.M)
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_SHORT = re.compile(r"([ MTADRCU?]{2}|[MTD]) (.+)")
-_LOOSE = re.compile(r'(?:[MTADRC][ MTD]| [MTDA]|\?\?|UU) (?:\S+|".+")(?: -> \S+)?')
-_ROW = re.compile(r"^ ?(\S[^|\n]*?) +\| +(?:(\d+) ?(\+*)-*|Bin\b.*)$", re.M)
-_NUMSTAT = re.compile(r"^(\d+)\t(\d+)\t(.+)$", re.M)
-_NAME_STATUS = re.compile(r"^([AMDT]|R\d{3})\t([^\t\n]+)(?:\t(.+))?$", re.M)
-_RENAME = re.compile(r"^ rename (.+) \((\d+)%\)$", re.M)
-_HEADING = re.compile(r"^(?:commit ([0-9a-f]{7,40})\b.*|([0-9a-f]{7,40}) (?:\(.*?\) )?(.+))$", re.M)
-_LONG = re.compile(r"\t(?:([a-z ]+): {2,})?(.+)")
+_MODE = regex(r"^ (create mode|delete mode|mode change \d+ =>) (\d+) (.+)$", re.M)
+_HUNK = regex(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_SHORT = regex(r"([ MTADRCU?]{2}|[MTD]) (.+)")
+_LOOSE = regex(r'(?:[MTADRC][ MTD]| [MTDA]|\?\?|UU) (?:\S+|".+")(?: -> \S+)?')
+_ROW = regex(r"^ ?(\S[^|\n]*?) +\| +(?:(\d+) ?(\+*)-*|Bin\b.*)$", re.M)
+_NUMSTAT = regex(r"^(\d+)\t(\d+)\t(.+)$", re.M)
+_NAME_STATUS = regex(r"^([AMDT]|R\d{3})\t([^\t\n]+)(?:\t(.+))?$", re.M)
+_RENAME = regex(r"^ rename (.+) \((\d+)%\)$", re.M)
+_HEADING = regex(r"^(?:commit ([0-9a-f]{7,40})\b.*|([0-9a-f]{7,40}) (?:\(.*?\) )?(.+))$", re.M)
+_LONG = regex(r"\t(?:([a-z ]+): {2,})?(.+)")
 
 
-@dataclass(frozen=True)
-class Diff:
+class Diff(Struct, frozen=True):
     name: str
     old_id: str
     new_id: str  # both are empty without an `index` line, and all zeros for no file
@@ -33,8 +34,7 @@ class Diff:
     hunks: tuple[Hunk, ...]
 
 
-@dataclass(frozen=True)
-class Printed:
+class Printed(Struct, frozen=True):
     """The line with which git announces a commit."""
 
     id: str
@@ -43,8 +43,7 @@ class Printed:
     root: bool
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """What a list of changes says of one file."""
 
     name: str
@@ -55,8 +54,7 @@ class Change:
     identical: bool = False  # to the file of the old name
 
 
-@dataclass(frozen=True)
-class Shown:
+class Shown(Struct, frozen=True):
     """A commit as `git log` or `git show` prints it."""
 
     id: str

@@ -6,32 +6,32 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from dulwich.errors import ChecksumMismatch, FileFormatException
 from dulwich.object_format import SHA1
 from dulwich.objects import ObjectID, parse_tree
 from dulwich.pack import OFS_DELTA, Pack, PackData, load_pack_index_file
+from msgspec import Struct
 
 from replaybox.core.entire import is_checkpoint_ref
 from replaybox.core.objects import bytes_of, object_id, text_of
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Content, Entry
 
 MAX_OBJECT = 256 << 20
 FOLDER, SUBMODULE = 0o40000, 0o160000
-LOOSE = re.compile(r"(.*)/objects/([0-9a-f]{2})/([0-9a-f]{38})")
+LOOSE = regex(r"(.*)/objects/([0-9a-f]{2})/([0-9a-f]{38})")
 KINDS = {1: b"commit", 2: b"tree", 3: b"blob", 4: b"tag"}
-_ID = re.compile(r"[0-9a-f]{40}")
-_LOGGED = re.compile(r"(?m)^([0-9a-f]{40}) ([0-9a-f]{40}) [^\t\n]*> (\d+) [+-]\d{4}\t?(.*)$")
-_COMMIT = re.compile(
+_ID = regex(r"[0-9a-f]{40}")
+_LOGGED = regex(r"(?m)^([0-9a-f]{40}) ([0-9a-f]{40}) [^\t\n]*> (\d+) [+-]\d{4}\t?(.*)$")
+_COMMIT = regex(
     rb"tree (\w{40})\n((?:parent \w{40}\n)*)"
     rb"author ([^\n]*) (\d+) ([+-]\d{4})\ncommitter ([^\n]*) (\d+) ([+-]\d{4})\n(.*)",
     re.DOTALL,
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Signature:
+class Signature(Struct, frozen=True):
     identity: str
     time: int
     zone: str  # +HHMM
@@ -40,8 +40,7 @@ class Signature:
         return f"{self.identity} {self.time} {self.zone}"
 
 
-@dataclass(frozen=True, slots=True)
-class Commit:
+class Commit(Struct, frozen=True):
     """Keeps every byte, which is what lets a changed copy be hashed as git would."""
 
     tree: str
@@ -61,8 +60,7 @@ class Commit:
         return bytes_of(f"tree {self.tree}\n{parents}{people}{self.rest}")
 
 
-@dataclass(frozen=True, slots=True)
-class RefChange:
+class RefChange(Struct, frozen=True):
     old: str
     new: str
     time: int

@@ -4,19 +4,18 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from hashlib import sha1
 
 from dulwich.index import read_index
 from dulwich.object_format import SHA1
 from dulwich.pack import OFS_DELTA, REF_DELTA, PackData, apply_delta, write_pack_index_v2
+from msgspec import Struct
 
 from replaybox.core.objects import object_id, text_of
 from replaybox.git.repository import KINDS, MAX_OBJECT, SUBMODULE
 
 
-@dataclass(frozen=True, slots=True)
-class Staged:
+class Staged(Struct, frozen=True):
     mode: int
     id: str
     time: int  # when the file was last written, before git took it in

@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -11,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from replaybox.core.patterns import regex
 from replaybox.logs.calls import ToolCall
 from replaybox.logs.entries import FILE_TOOLS
 from replaybox.logs.events import Status
@@ -20,7 +20,7 @@ _MOST_EDITED = 10
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # Spreadsheets skip leading blanks, and some take the full-width signs too. A cell's own
 # apostrophe gets another, so that removing the first always gives the value back.
-_NEEDS_APOSTROPHE = re.compile(r"['\t\r\n]|[\s\0\ufeff]*[-=+@\uff0d\uff1d\uff0b\uff20]")
+_NEEDS_APOSTROPHE = regex(r"['\t\r\n]|[\s\0\ufeff]*[-=+@\uff0d\uff1d\uff0b\uff20]")
 
 
 def as_jsonl(calls: Iterable[ToolCall]) -> Iterator[bytes]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.history import subjects
 from replaybox.history.chain import Slice, Work
 from replaybox.history.requests import Request, Requests
@@ -15,7 +16,7 @@ from replaybox.history.requests import Request, Requests
 APPROVALS = ("批准", "approve", "lgtm", "ship it")
 GAP_MS = 30 * 60_000
 _NIGHT_MS = 8 * 3_600_000
-_DOC = re.compile(r"docs/.+\.md")
+_DOC = regex(r"docs/.+\.md")
 _FILES_LISTED = 20
 
 

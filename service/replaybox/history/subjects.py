@@ -10,13 +10,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from replaybox.core.patterns import regex
 from replaybox.core.redact import redact
 
 _WIDTH = 72
 _MAX_TEXT = 10_000
 _MAX_COMPARED = 1 << 20
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_TALK_OF_SECRETS = re.compile(
+_ESCAPE = regex(r"\x1b\[[0-9;?]*[A-Za-z]")
+_TALK_OF_SECRETS = regex(
     r"""__SECRET_ | 密[码碼钥] | 口令 | パスワード | 비밀번호 | парол | contraseña | mot\ de\ passe
     | \b(?:pass(?:word|wd|phrase|code|wort)|pwd?|senha|kennwort|wachtwoord|cred(?:ential)?s)\b
       (?![ -](?:reset|field|hash|valid|strength|form|page|input|manager|polic|check|change|rule))
@@ -25,40 +26,38 @@ _TALK_OF_SECRETS = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 # Letters and digits, with a symbol or in both cases, or many of them.
-_LIKE_A_PASSWORD = re.compile(
+_LIKE_A_PASSWORD = regex(
     r"(?=.*\d)(?=.*[a-zA-Z])(?:(?=.*\w[!@#$%^&*]).{6}|(?=.*[a-z])(?=.*[A-Z])[^/.]{8}|.*[^\W_]{16})"
 )
-_CLIENT_NOTE = re.compile(
+_CLIENT_NOTE = regex(
     r"<(ide_\w+|system-reminder)>.*?(?:</\1>|\Z)|\[(?:Image|Pasted text)[^\]\n]{0,200}\]", re.DOTALL
 )
-_FENCE = re.compile(r"^```.*?(?:^```|\Z)", re.MULTILINE | re.DOTALL)
-_HEADING = re.compile(r"^#+[ \t]+(.+)", re.MULTILINE)
-_PLAN_LABEL = re.compile(
+_FENCE = regex(r"^```.*?(?:^```|\Z)", re.MULTILINE | re.DOTALL)
+_HEADING = regex(r"^#+[ \t]+(.+)", re.MULTILINE)
+_PLAN_LABEL = regex(
     r"^(?:(?:implementation )?plan|design(?: doc(?:ument)?)?) ?(?::|[-\u2013\u2014] ) ?"
     r"|(?: ?[-:\u2013\u2014])? implementation plan$| [-\u2013\u2014] plan$",
     re.IGNORECASE,
 )
-_SECTION = re.compile(
+_SECTION = regex(
     r"(?:(?:implementation )?plan|context|overview|summary|background|goals?|problem|steps|changes"
     r"|approach|implementation|verification|files(?: to \w+)?|(?:step |phase )?\d+[.:].*):?",
     re.IGNORECASE,
 )
-_PLAN_FOLLOWS = re.compile(
+_PLAN_FOLLOWS = regex(
     r"\s*(?:please )?(?:implement|execute|follow) (?:the following|this) plan\b[:.]?", re.IGNORECASE
 )
-_OPENING = re.compile(
+_OPENING = regex(
     r"(?:(?:ok(?:ay)?|yes|yeah|no|lgtm|lg|approved?|great|good|nice|perfect|thanks|thank you|hey|hi"
     r"|actually|also|and|but|so|now|next|then|please|pls|just|let'?s|go ahead and|looks good"
     r"|(?:can|could|would|will) (?:you|we)|(?:i|we) (?:want|need|would like)(?: you)? to"
     r"|i'd like(?: you)? to|(?:we|you) (?:should|must))(?:[ ,.!:]+|$))+",
     re.IGNORECASE,
 )
-_CLOSING = re.compile(r"(?:,? (?:please|thanks|for me|as well|too))?[ .!?,。]*$", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) |(?<=[。\uff01\uff1f])")
-_CLAUSE_END = re.compile(
-    r"[,;:] | \(| [-+&\u2013\u2014] | (?:so|because|but|since|which|and then) "
-)
-_RESUMES = re.compile(
+_CLOSING = regex(r"(?:,? (?:please|thanks|for me|as well|too))?[ .!?,。]*$", re.IGNORECASE)
+_SENTENCE_END = regex(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) |(?<=[。\uff01\uff1f])")
+_CLAUSE_END = regex(r"[,;:] | \(| [-+&\u2013\u2014] | (?:so|because|but|since|which|and then) ")
+_RESUMES = regex(
     r"(?:please )?(?:continue|go on|keep going|carry on|resume|(?:re)?try(?: again)?|继续|続けて)"
     r"(?: from where you left off)?(?:,? please)?\W*",
     re.IGNORECASE,
@@ -88,14 +87,14 @@ _TALK = _CHAT | frozenset(
     error traceback failed failing fails broken wrong here read check look see run commit push
     continue proceed start try go propose review""".split()
 )
-_DEFINITION = re.compile(
+_DEFINITION = regex(
     rb"^(?:(?:export|default|pub(?:\(\w+\))?|public|async|abstract|final) ){0,4}"
     rb"(?:def|class|function|fn|func|struct|enum|trait|interface) (?:\([^)\n]{0,80}\) )?"
     rb"([A-Za-z]\w{2,40})\b",
     re.MULTILINE,
 )
-_GENERATED = re.compile(r"[.-]lock(?:b|\.\w+)?$|\.(?:sum|map|snap|svg|min\.\w+)$")
-_SUPPORTING = re.compile(r"(?:^|[/_.])(?:tests?|specs?)[/_.]|\.(?:md|rst|txt)$|(?:^|/)(?:\.|LICEN)")
+_GENERATED = regex(r"[.-]lock(?:b|\.\w+)?$|\.(?:sum|map|snap|svg|min\.\w+)$")
+_SUPPORTING = regex(r"(?:^|[/_.])(?:tests?|specs?)[/_.]|\.(?:md|rst|txt)$|(?:^|/)(?:\.|LICEN)")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from replaybox.core.patterns import regex
 from replaybox.recorder.values import within
 from replaybox.shell.readers import FIND_RUNS, find_commands, read_only
 from replaybox.shell.syntax import Part, parse
@@ -17,16 +18,16 @@ _MAX_DEPTH, _MAX_SCRIPT, _MAX_WORDS = 6, 256 << 10, 20_000
 _SHELLS = names("sh bash zsh dash ksh source .")
 _CD = names("cd pushd")
 _REMOVERS = names("rm unlink shred srm rimraf")
-_RUNNERS = re.compile(
+_RUNNERS = regex(
     r"(?:npx|bunx|uvx|doas|(?:uv|uv tool|poetry|pipx|pdm) run|(?:pnpm|bundle) exec|python[\d.]* -m)"
     r"(?: -\S+)* "
 )
-_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?([-?])([^{}]*))?\}")
-_ASSIGNMENT = re.compile(
+_VARIABLE = regex(r"\$(\w+)|\$\{(\w+)(?::?([-?])([^{}]*))?\}")
+_ASSIGNMENT = regex(
     r"""(?<![\w$-])(\w+)=((?:"[^"]*"|'[^']*'|\$\([^()]*\)|`[^`]*`|[^\s;&|)'"])*+)"""
 )
-_INTERPRETERS = re.compile(r"python[\d.]*|node|bun|deno|ruby|perl")
-_DELETES = re.compile(  # in their languages, a path that is written out
+_INTERPRETERS = regex(r"python[\d.]*|node|bun|deno|ruby|perl")
+_DELETES = regex(  # in their languages, a path that is written out
     r"""\b(?:rmtree|os\.remove|unlink|unlinkSync|rmSync|fs\.rm|rm_rf?)\(\s*\\?["']([^"'\\]+)"""
     r"""\\?["']\s*[,)]"""
 )

@@ -1,17 +1,17 @@
 """What a command did, from the trees before and after it. Repositories are only read, as data."""
 
 import posixpath
-import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Content, Entry, Tree
 from replaybox.git.repository import ObjectCache, Repository, find_repository
 
 _TYPES = {"file": stat.S_IFREG, "dir": stat.S_IFDIR, "link": stat.S_IFLNK}
 # Git's bookkeeping is told as refs and commits instead.
-_BOOKKEEPING = re.compile(r"/\.git/(?!(modules/.+/)?(config$|hooks/|info/(?!refs$)))")
+_BOOKKEEPING = regex(r"/\.git/(?!(modules/.+/)?(config$|hooks/|info/(?!refs$)))")
 
 
 @dataclass(frozen=True)

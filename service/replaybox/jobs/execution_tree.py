@@ -2,17 +2,17 @@
 
 import hashlib
 import os
-import re
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from replaybox.core.errors import BadInputError, LimitError
 from replaybox.core.execution import Layout
 from replaybox.core.objects import text_of
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Content, Entry, Tree, subtree
 from replaybox.jobs.model import Recovery
 from replaybox.jobs.outputs import source_tree
@@ -22,7 +22,7 @@ from replaybox.store.manifests import Manifests
 from replaybox.store.store import Store
 
 COPY_ROOT = "/workspace/project"
-_HOME = re.compile(r"(/[a-z])?/(home|Users)/[^/]+(?=/)|/root(?=/)")
+_HOME = regex(r"(/[a-z])?/(home|Users)/[^/]+(?=/)|/root(?=/)")
 
 
 class Scratch:
@@ -75,16 +75,14 @@ class Scratch:
         self._file.close()
 
 
-@dataclass(frozen=True)
-class CopyLimits:
+class CopyLimits(Struct, frozen=True):
     files: int
     tree_bytes: int
     file_bytes: int
     name_bytes: int  # of paths and link targets, which stay in memory
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     path: str
     entry: Entry | None  # None goes on with the last file
     data: bytes

@@ -3,13 +3,13 @@
 import threading
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from replaybox.core.errors import LimitError
 
 
-@dataclass(eq=False)
-class Ticket:
+class Ticket(Struct, eq=False):
     owner: str
     start: Callable[["Ticket"], object]  # called with the queue locked, so it must not block
     job: str = ""

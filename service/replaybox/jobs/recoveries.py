@@ -1,13 +1,13 @@
 """What a caller can do with recoveries. A caller sees only those that it owns."""
 
 import hashlib
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import msgspec
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.jobs.inputs import require
 from replaybox.jobs.model import (
     KIND,
@@ -29,7 +29,7 @@ from replaybox.store.states import ACTIVE, Move, State
 from replaybox.store.store import Store
 
 _POLL_SECONDS = 0.25  # how soon a watch sees what another process wrote
-_SHA256 = re.compile(r"[0-9a-f]{64}")
+_SHA256 = regex(r"[0-9a-f]{64}")
 
 
 class Recoveries:

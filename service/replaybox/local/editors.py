@@ -5,21 +5,21 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import msgspec
 
+from replaybox.core.patterns import regex
+
 WSL_DRIVES = "/mnt"
 _NAMES = {"code": "VS Code", "code - insiders": "VS Code Insiders", "vscode": "VS Code"}
-_DRIVE = re.compile(r"^(?:/?([a-z]):|/mnt/([a-z]))(?=/|$)", re.IGNORECASE)
+_DRIVE = regex(r"^(?:/?([a-z]):|/mnt/([a-z]))(?=/|$)", re.IGNORECASE)
 _MOVES = ("moved.source", "renamed.source")
 _LAST_MS = 253_402_300_800_000  # the year 10000
 
 
-@dataclass(frozen=True)
-class Save:
+class Save(msgspec.Struct, frozen=True):
     root: str
     name: str  # relative to the root
     time_ms: int
@@ -27,10 +27,9 @@ class Save:
     copy: Path
 
 
-@dataclass
-class History:
-    saves: list[Save] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)  # files whose last save is gone
+class History(msgspec.Struct):
+    saves: list[Save] = msgspec.field(default_factory=list)
+    unreadable: list[str] = msgspec.field(default_factory=list)  # files whose last save is gone
 
 
 class _Entry(msgspec.Struct):

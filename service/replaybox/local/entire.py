@@ -1,13 +1,11 @@
 """Reads the logs in Entire's branch of a repository or bundle, as data. Git is never run."""
 
 import os
-import re
 import shutil
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -15,19 +13,20 @@ from tempfile import TemporaryDirectory
 
 from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID, parse_tree
+from msgspec import Struct, field
 
 from replaybox.core.entire import BRANCH, is_checkpoint_ref
+from replaybox.core.patterns import regex
 from replaybox.local.paths import StrPath, claude_folder, local_path
 from replaybox.logs.discover import Archived, Copies
 
 # A long log is cut at line ends into numbered parts.
-_LOG = re.compile(r"(.*/(?:full\.jsonl|full\.log|agent-[\w-]+\.jsonl))(?:\.(\d{3}))?")
-_REF = re.compile(rb"(?m)^([0-9a-f]{40}) (\S+)\r?$")
+_LOG = regex(r"(.*/(?:full\.jsonl|full\.log|agent-[\w-]+\.jsonl))(?:\.(\d{3}))?")
+_REF = regex(rb"(?m)^([0-9a-f]{40}) (\S+)\r?$")
 _DEPTH = 6  # of ID[:2]/ID[2:]/N/tasks/CALL/agent-ID.jsonl
 
 
-@dataclass
-class Checkpoints:
+class Checkpoints(Struct):
     logs: list[Archived] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
 

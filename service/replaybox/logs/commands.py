@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.logs.entries import LogEntry
 from replaybox.logs.events import Bash, Change, FileDiff, Status
 from replaybox.logs.fields import get, items, maybe, strings
@@ -13,25 +14,25 @@ from replaybox.logs.file_calls import INTERRUPTION, REFUSAL, hunks_of
 from replaybox.logs.paths import Roots
 from replaybox.logs.powershell import read_command
 
-_EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,9})(?:\n|$)")
-_TIMED_OUT = re.compile(r"^Command timed out after ", re.MULTILINE)
-_IN_BACKGROUND = re.compile(
+_EXIT_CODE = regex(r"(?:Error: )?Exit code (\d{1,9})(?:\n|$)")
+_TIMED_OUT = regex(r"^Command timed out after ", re.MULTILINE)
+_IN_BACKGROUND = regex(
     r"Command (?:running in background|was manually backgrounded|did not complete within)"
 )
-_REMARK = re.compile(
+_REMARK = regex(
     r"^(?:Shell cwd was reset to .*|\((?:Bash|PowerShell) completed with no output\)|\(no content\)"
     r"|\[This command modified \d+ files? .*|\[Request interrupted by user.*"
     r"|Command timed out after [\dhms. ]+|<error>Command was aborted.*)$\n?",
     re.MULTILINE,
 )
-_SAVED_AT = re.compile(r"<persisted-output>\n.*saved to: (.+)")
-_CUT = re.compile(r"\.\.\. \[\d+ (?:characters|lines) truncated\]|\[output truncated")
-_STALE = re.compile(r"\[This command modified \d+ files? you've previously read: (.*)\. Call Read")
-_STATUS_1_IS_FINE = re.compile(r"(?:^|[;&|\n])\s*(?:grep|rg|diff|test|find|\[)\s[^;&\n]*\s*$")
-_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
-_HEREDOC = re.compile(r"""<<-?\s*['"\\]?[A-Za-z_]""")
-_PROGRAM = re.compile(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w./-]+)")
-_CMDLET_ERROR = re.compile(r"^\W*(?:\w+-Item ?:|CategoryInfo\b)", re.MULTILINE)
+_SAVED_AT = regex(r"<persisted-output>\n.*saved to: (.+)")
+_CUT = regex(r"\.\.\. \[\d+ (?:characters|lines) truncated\]|\[output truncated")
+_STALE = regex(r"\[This command modified \d+ files? you've previously read: (.*)\. Call Read")
+_STATUS_1_IS_FINE = regex(r"(?:^|[;&|\n])\s*(?:grep|rg|diff|test|find|\[)\s[^;&\n]*\s*$")
+_QUOTED = regex(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
+_HEREDOC = regex(r"""<<-?\s*['"\\]?[A-Za-z_]""")
+_PROGRAM = regex(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w./-]+)")
+_CMDLET_ERROR = regex(r"^\W*(?:\w+-Item ?:|CategoryInfo\b)", re.MULTILINE)
 _OUTPUT_LIMIT = 30_000
 _ALWAYS_NAMES_EXIT_CODE = (2, 0, 50)
 _LAST_TO_ESCAPE_BANGS = (2, 1, 72)

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO, TypeAlias
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.logs.fields import get, items
 from replaybox.logs.limits import UNLIMITED
 from replaybox.logs.lines import numbered_lines
@@ -21,7 +22,7 @@ _SAID_ANEW = {
     *("agent_listing_delta", "deferred_tools_delta", "mcp_instructions_delta"),
     *("model", "remote_session_change"),
 }
-_SKILL = re.compile(r"Base directory for this skill: ([^\n]+)\n")
+_SKILL = regex(r"Base directory for this skill: ([^\n]+)\n")
 _NO_RESULT = "[The log holds no result of this call.]"
 
 

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import msgspec
 
 from replaybox.core.objects import COMMIT_LINE
+from replaybox.core.patterns import regex
 from replaybox.logs.entries import FILE_TOOLS
 from replaybox.logs.fields import get, items, text_of
 from replaybox.logs.file_calls import INTERRUPTION
@@ -20,15 +21,15 @@ Usage = tuple[int, int, int, int]  # input, output, cache read, cache write
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _LONGEST_NAME = 200
 _MOST_TOKENS = 1 << 32  # keeps a damaged count from overflowing a sum
-_OVERFLOW = re.compile(
+_OVERFLOW = regex(
     r"(prompt|conversation|input) (is )?too long|context[ _](window|limit|length)", re.IGNORECASE
 )
-_RATE_LIMIT = re.compile(
+_RATE_LIMIT = regex(
     r"rate[ _]limit|limit reached|(hit|reached) your .{0,30}limit|(Error:|status\":) ?429\b",
     re.IGNORECASE,
 )
-_SLASH = re.compile(r"<command-(?:name|args)>([^<]*)")
-_TASK_NUMBER = re.compile(r"Task #(\w+) created")
+_SLASH = regex(r"<command-(?:name|args)>([^<]*)")
+_TASK_NUMBER = regex(r"Task #(\w+) created")
 _SYNTHETIC = "<synthetic>"  # the "model" of what the client itself says
 _REJECTED = "The user doesn't want to proceed"
 _SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")

@@ -2,26 +2,26 @@
 
 import hashlib
 import io
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
 
 from replaybox.core.compression import zstd
 from replaybox.core.entire import LOGS
+from replaybox.core.patterns import regex
 from replaybox.logs.choose import Opener, mentions
 from replaybox.logs.editions import Archived
 from replaybox.logs.folders import all_logs, opener
 from replaybox.logs.records import Record, read_records
 
-_UUID = re.compile(rb'"uuid": ?"([\w-]+)"')
-_SESSION = re.compile(rb'"sessionId": ?"([\w-]{1,100})"')
+_UUID = regex(rb'"uuid": ?"([\w-]+)"')
+_SESSION = regex(rb'"sessionId": ?"([\w-]{1,100})"')
 _PIECE = 1 << 20
 
 
-@dataclass(frozen=True)
-class _Copy:
+class _Copy(Struct, frozen=True):
     read: Callable[[], bytes]
     session: str
     name: str  # as under a project's folder

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.logs.choose import choose_logs, hint, mentions, opening
 from replaybox.logs.copies import Copies
 from replaybox.logs.editions import Archived, Source, truest
@@ -50,9 +51,9 @@ __all__ = [
 _SHORTEST_PREFIX = 4
 _TAIL = 1 << 16
 _SHOWN = 10
-_TIMESTAMP = re.compile(rb'"timestamp": ?"(\d{4}-[^"]+)"')
-_VERSION = re.compile(rb'"version": ?"(\d{1,9}\.\d{1,9}\.\d{1,9})')
-_SESSION_ID = re.compile(r"[\w-]+")
+_TIMESTAMP = regex(rb'"timestamp": ?"(\d{4}-[^"]+)"')
+_VERSION = regex(rb'"version": ?"(\d{1,9}\.\d{1,9}\.\d{1,9})')
+_SESSION_ID = regex(r"[\w-]+")
 
 
 def find_logs(

@@ -4,12 +4,13 @@ import re
 from typing import Any
 
 from replaybox.core.hunks import Hunk
+from replaybox.core.patterns import regex
 from replaybox.logs.edits import curl_like, is_old, mostly_crlf, to_crlf
 from replaybox.logs.entries import LogEntry
 from replaybox.logs.events import Edit, FileCall, NotebookEdit, Replacement, Status, Write
 from replaybox.logs.fields import get, items, maybe, strings
 
-REFUSAL = re.compile(
+REFUSAL = regex(
     r"(?:Error: |<tool_use_error>)?(?:The user doesn't want to|Permission (?:to use|for this)"
     r"|Claude requested permissions|Cancelled: |Sibling tool call errored|InputValidationError"
     r"|User (?:rejected|denied)|Tool permission request failed|This command requires approval"

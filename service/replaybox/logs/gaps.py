@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.logs import folders
 from replaybox.logs.choose import mentions
 from replaybox.logs.editions import Archived, Source
@@ -15,7 +16,7 @@ from replaybox.logs.fields import get
 from replaybox.logs.paths import Roots, folder_name, sandbox_path
 from replaybox.logs.records import Record, loads, read_records
 
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_UUID = regex(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _SHOWN = 3
 _SLACK_SECONDS = 3600  # between typing a prompt and the first record of its session
 _TAKE_OVER = "If it was made under sudo or in a container, `sudo chown -R $USER` it"

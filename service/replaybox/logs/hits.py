@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Hit
 
-_BARE = re.compile(r"(\d{1,9})[:-](.*)", re.DOTALL)
-_NAMED = re.compile(r"([^:\s]+):(\d{1,9}):")
-_UNNUMBERED = re.compile(r"([^:\s]+):(.*)", re.DOTALL)
-_NUMBER = re.compile(r"([:-])(\d{1,9})(?=\1)")
-_IN_CONTEXT = re.compile(r"\.\w+-\d+-")
-_CUT = re.compile(r"\[Omitted long|\[\.\.\. (omitted|\d+ more)|\[truncated|\ufffd")
+_BARE = regex(r"(\d{1,9})[:-](.*)", re.DOTALL)
+_NAMED = regex(r"([^:\s]+):(\d{1,9}):")
+_UNNUMBERED = regex(r"([^:\s]+):(.*)", re.DOTALL)
+_NUMBER = regex(r"([:-])(\d{1,9})(?=\1)")
+_IN_CONTEXT = regex(r"\.\w+-\d+-")
+_CUT = regex(r"\[Omitted long|\[\.\.\. (omitted|\d+ more)|\[truncated|\ufffd")
 
 
 def numbered_hits(text: str, path: str) -> list[Hit]:

@@ -4,14 +4,13 @@ import posixpath
 import re
 from typing import Any
 
+from replaybox.core.patterns import regex
 from replaybox.logs.fields import get, strings
 from replaybox.logs.records import loads
 
-_BY_THE_CLIENT = re.compile(r"hook modified (.+?) after your edit")
-_REWROTE = re.compile(
-    r"\b(?:(?:re|auto-?)?formatted|modified|rewr[io]t\w+|(?:auto-?)?fixed)\b", re.I
-)
-_LEFT_ALONE = re.compile(r"\b(?:unchanged|already|not?|would|should|must|be|0)\b", re.I)
+_BY_THE_CLIENT = regex(r"hook modified (.+?) after your edit")
+_REWROTE = regex(r"\b(?:(?:re|auto-?)?formatted|modified|rewr[io]t\w+|(?:auto-?)?fixed)\b", re.I)
+_LEFT_ALONE = regex(r"\b(?:unchanged|already|not?|would|should|must|be|0)\b", re.I)
 
 
 def find_swapped_input(attachment: object) -> dict[str, Any]:

@@ -3,17 +3,17 @@
 import codecs
 import io
 import json
-import re
 from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
 
 import msgspec
 
+from replaybox.core.patterns import regex
 from replaybox.logs.limits import PastLimitError
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?([ \t]*)\{\s*$")
-_BRACKET = re.compile(rb"(?:\xef\xbb\xbf)?[\[\]]\s*$")
+_OPENING = regex(rb"(?:\xef\xbb\xbf)?([ \t]*)\{\s*$")
+_BRACKET = regex(rb"(?:\xef\xbb\xbf)?[\[\]]\s*$")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 

@@ -1,16 +1,16 @@
 """Many logs into one order, with each call once and beside its result."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from replaybox.core.entire import is_redacted_log
+from replaybox.core.patterns import regex
 from replaybox.logs.entries import CALLED, COMMANDS, Log, LogEntry, Result
 from replaybox.logs.events import Damage
 
 _MAY_MOVE = COMMANDS | {"worktree"}
-_EDITION = re.compile(r"projects/[^/]*~(\d{1,9})/")
+_EDITION = regex(r"projects/[^/]*~(\d{1,9})/")
 
 
 def originals_first(logs: Iterable[Log]) -> list[Log]:

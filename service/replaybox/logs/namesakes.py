@@ -9,19 +9,20 @@ from typing import BinaryIO
 import msgspec
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.logs.entries import Log
 from replaybox.logs.events import Value
 from replaybox.logs.paths import Roots, home_of, sandbox_path
 
-_COMMON_FOLDER = re.compile(
+_COMMON_FOLDER = regex(
     r"app|src|web|api|frontend|backend|server|client|docs|tests?|project|main|repo|code|work\w*"
 )
-_COMMON_FILE = re.compile(
+_COMMON_FILE = regex(
     r"(?i)(?:.*/)?(?:\..*|[^.]*|(?:readme|claude|agents|changelog|license|package|tsconfig|pyproject"
     r"|requirements|cargo|go|index|main|app|lib|__init__|page|layout|globals|utils|settings"
     r"|docker-compose|\w+\.config)\.[^/]*)"
 )
-_COMMIT = re.compile(r"^([0-9a-f]{7})[0-9a-f]* ", re.MULTILINE)
+_COMMIT = regex(r"^([0-9a-f]{7})[0-9a-f]* ", re.MULTILINE)
 _FEWEST_SHARED = 2
 LISTING = "namesakes.json"  # among the logs: those that the client found, in place of their logs
 

@@ -7,11 +7,13 @@ import shlex
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-_DRIVE = re.compile(r"(?:[\\/]{2}\?[\\/])?([A-Za-z]):(?:[\\/]|$)|/cygdrive/([a-z])(?:/|$)")
-_ON_DRIVE = re.compile(r"/[A-Za-z](?:/|$)")
-_HOME = re.compile(r"(?:/[a-z])?/Users/[^/]+|(?:/var)?/home/[^/]+|/root(?=/|$)")
-_PRIVATE = re.compile(r"^/private(?=/(?:tmp|var|etc)(?:/|$))")
-_WORKTREE_ADD = re.compile(r"\bworktree\s+add\s+([^;&|\n]+)")
+from replaybox.core.patterns import regex
+
+_DRIVE = regex(r"(?:[\\/]{2}\?[\\/])?([A-Za-z]):(?:[\\/]|$)|/cygdrive/([a-z])(?:/|$)")
+_ON_DRIVE = regex(r"/[A-Za-z](?:/|$)")
+_HOME = regex(r"(?:/[a-z])?/Users/[^/]+|(?:/var)?/home/[^/]+|/root(?=/|$)")
+_PRIVATE = regex(r"^/private(?=/(?:tmp|var|etc)(?:/|$))")
+_WORKTREE_ADD = regex(r"\bworktree\s+add\s+([^;&|\n]+)")
 
 
 def sandbox_path(path: str, cwd: str = "") -> str:

@@ -5,11 +5,12 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 
+from replaybox.core.patterns import regex
 from replaybox.logs import events
 from replaybox.logs.events import Effect, Value
 from replaybox.logs.powershell_syntax import Call, Word, split_calls
 
-_SCRIPT_CALL = re.compile(
+_SCRIPT_CALL = regex(
     r"(?is)(?:(?:pwsh|powershell)\0(?:[^\0]*\0){0,6}?-file\0)?([^\0]+\.ps1(?:\0.*)?)$"
 )
 _ALIASES = {
@@ -35,7 +36,7 @@ _ALIASES = {
     }.items()
     for alias in aliases.split()
 }
-_READS = re.compile(
+_READS = regex(
     r"(?:get|test|select|where|sort|measure|format|write|convertto|convertfrom|resolve|split|join"
     r"|compare|group|foreach|wait|stop|import|read|pop)-\w+|out-(?:null|string|host)|start-sleep"
     r"|new-(?:object|guid|timespan)|add-(?:type|member)|set-(?:strictmode|variable|executionpolicy)"
@@ -57,12 +58,12 @@ _SAME = {"literalpath": "path", "filepath": "path", "type": "itemtype", "ea": "e
 _PLAIN = frozenset(
     "path destination newname name itemtype value erroraction force recurse confirm verbose".split()
 )
-_DOTNET_WRITE = re.compile(
+_DOTNET_WRITE = regex(
     r"\[(?:system\.)?io\.(?:file|directory)\]::(?:write|append|delete|move|copy|replace|create)"
     r"|\.(?:save|delete|moveto|copyto)\(|streamwriter",
     re.I,
 )
-_ASSIGNS = re.compile(r"\$[\w:]+(=.*)?", re.DOTALL)
+_ASSIGNS = regex(r"\$[\w:]+(=.*)?", re.DOTALL)
 
 
 class Reading(Value, frozen=True):

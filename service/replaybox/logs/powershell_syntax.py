@@ -2,16 +2,17 @@
 
 import re
 
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Value
 
-_TOKEN = re.compile(
+_TOKEN = regex(
     r"""(?P<skip>[ \t\r]+|`\r?\n|<\#.*?\#>|\#[^\n]*)
     |@'\r?\n(?P<here>.*?)\r?\n'@|@"\r?\n(?P<open_here>.*?)\r?\n"@
     |(?P<mark>&&|\|\||[\d*]?>&\d|[\d*]?>>?|[;\n|,(){}&]|[@$][({])
     |(?P<word>(?:'(?:[^']|'')*+'|"(?:[^"`]|`.|"")*+"|`.|[^\s;|,(){}&>'"`])++)""",
     re.VERBOSE | re.DOTALL,
 )
-_PIECE = re.compile(r"""'((?:[^']|'')*+)'|"((?:[^"`]|`.|"")*+)"|((?:`.|[^'"`])++)""", re.DOTALL)
+_PIECE = regex(r"""'((?:[^']|'')*+)'|"((?:[^"`]|`.|"")*+)"|((?:`.|[^'"`])++)""", re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "0": "\0"}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from replaybox.core.patterns import regex
 from replaybox.logs.editions import Source
 from replaybox.logs.entries import FILE_TOOLS
 from replaybox.logs.fields import get
@@ -19,12 +20,12 @@ _MANIFESTS = frozenset(
     "Gemfile composer.json Package.swift CMakeLists.txt Makefile .gitignore README.md".split()
 )
 _FOLDER = r"""("[^"\n]*"|'[^'\n]*'|(?:\\ |[^\s;&|)])+)"""
-_STEP = re.compile(
+_STEP = regex(
     rf"(?:^|[;&|(])[ \t]*(?:\w+=\S*[ \t]+)*(?:cd[ \t]+{_FOLDER}"
     rf"|git(?:[ \t]+-C[ \t]+{_FOLDER}|[ \t]+-c[ \t]+\S+)*[ \t]+(init|commit)(?![\w-])([^;&|\n]*))",
     re.MULTILINE,
 )
-_SCRATCH = re.compile(r"(?:/private)?/(?:tmp|var/folders|dev|etc)(?:/|$)|.*/\.")
+_SCRATCH = regex(r"(?:/private)?/(?:tmp|var/folders|dev|etc)(?:/|$)|.*/\.")
 
 
 class Project(msgspec.Struct, frozen=True):

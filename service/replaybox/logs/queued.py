@@ -1,14 +1,14 @@
 """Words that the user typed while the agent worked. Up to four records hold each message."""
 
-import re
 from collections.abc import Callable
 
 import msgspec
 
+from replaybox.core.patterns import regex
 from replaybox.logs.entries import LogEntry
 
 # The client queues its own notices and the user's slash commands too.
-NO_MESSAGE = re.compile(r'\s*(?:$|<[a-z][\w-]*[ >]|\{"task_id"|/[\w:-]+(?:\s|$))')
+NO_MESSAGE = regex(r'\s*(?:$|<[a-z][\w-]*[ >]|\{"task_id"|/[\w:-]+(?:\s|$))')
 
 
 class Queue(msgspec.Struct, gc=False):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, BinaryIO
 import msgspec
 from msgspec import Raw
 
+from replaybox.core.patterns import regex
 from replaybox.logs.fields import get
 from replaybox.logs.limits import UNLIMITED, LogLimits, PastLimitError, nests_deeper
 from replaybox.logs.lines import Position, numbered_lines
@@ -88,21 +89,21 @@ class Flaw(msgspec.Struct):
 UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
 _decode_record = msgspec.json.Decoder(Record).decode
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = regex("[\ud800-\udfff]")
 # Quotes inside JSON strings are escaped, so file content never looks like this.
-_RECORD_START = re.compile(r'\{\s*"(?:parentUuid|type|uuid|sessionId|isSidechain|cwd)"\s*:')
+_RECORD_START = regex(r'\{\s*"(?:parentUuid|type|uuid|sessionId|isSidechain|cwd)"\s*:')
 _RECORD_KEYS = {"uuid", "parentUuid", "sessionId", "messageId", "toolUseId", "call", "leafUuid"}
 _USED_TYPES = ("user", "assistant", "attachment", "progress", "call-started", "file-history-")
-_CALL_ID = re.compile(
+_CALL_ID = regex(
     r'"(tool_use_id|toolUseId)":\s*"([^"]+)"|"type":\s*"tool_use",\s*"id":\s*"([^"]+)"'
 )
-_FILE_PATH = re.compile(r'"(?:file_path|notebook_path|filePath)":\s*("(?:[^"\\]|\\.)*")')
-_READ_ONLY = re.compile(r'"name":\s*"(?:Read|Glob|Grep|TodoWrite|WebFetch|WebSearch)"')
-_NO_CALL = re.compile(
+_FILE_PATH = regex(r'"(?:file_path|notebook_path|filePath)":\s*("(?:[^"\\]|\\.)*")')
+_READ_ONLY = regex(r'"name":\s*"(?:Read|Glob|Grep|TodoWrite|WebFetch|WebSearch)"')
+_NO_CALL = regex(
     r'"role":\s*"assistant",\s*"content":\s*\[\{"type":\s*"(?:text|thinking)"'
     r'|^\{"type":"(?:api-request|summary|queue-operation|last-prompt)'
 )
-_DECORATION = re.compile(r'(?:```|# |// )[^"]*|,\s*')  # what pasting and hand edits add
+_DECORATION = regex(r'(?:```|# |// )[^"]*|,\s*')  # what pasting and hand edits add
 _MAX_REPAIRS = 64
 _CARRIERS = ("user", "assistant", "progress")
 _ECHOES = ("api-request", "declined-call")  # they quote calls that need never have run

@@ -5,15 +5,16 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
+from replaybox.core.patterns import regex
 from replaybox.logs.entries import Log, LogEntry, Relation
 from replaybox.logs.events import Transfer
 from replaybox.logs.paths import Roots, home_of, sandbox_path
 from replaybox.logs.powershell import read_command
 
-MAY_RELATE = re.compile(r"\b(?:mv|ln|readlink|realpath|pwd|ls +-\w*l\w*|ll)\b")
-CLIENT_WORKTREE = re.compile(r"(.*)/\.claude/worktrees/([^/]+)")
-_MOVES = re.compile(r"""(?:^|[;&\n])\s*(?:cd|pushd)\s+("[^"]*"|'[^']*'|[^\s;&|]+)""")
-_ARROW = re.compile(r"^l[-rwx]{9}.* (?:\d\d:\d\d|\d{4}) (.+?)@? -> (.+)$", re.MULTILINE)
+MAY_RELATE = regex(r"\b(?:mv|ln|readlink|realpath|pwd|ls +-\w*l\w*|ll)\b")
+CLIENT_WORKTREE = regex(r"(.*)/\.claude/worktrees/([^/]+)")
+_MOVES = regex(r"""(?:^|[;&\n])\s*(?:cd|pushd)\s+("[^"]*"|'[^']*'|[^\s;&|]+)""")
+_ARROW = regex(r"^l[-rwx]{9}.* (?:\d\d:\d\d|\d{4}) (.+?)@? -> (.+)$", re.MULTILINE)
 MAX_ROUNDS = 4  # of names that lead to further names
 _LONGEST = 2000
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from replaybox.core.errors import LimitError
+from replaybox.core.patterns import regex
 from replaybox.logs import hooks, relations, tools
 from replaybox.logs.backups import note_backups
 from replaybox.logs.entries import (
@@ -32,13 +33,13 @@ from replaybox.logs.records import UNREADABLE, Block, Flaw, Record, loads, read_
 from replaybox.logs.spool import EMPTY, Span
 from replaybox.logs.turns import Turns
 
-NOT_TYPED = re.compile(
+NOT_TYPED = regex(
     r"\s*(?:<(?:task-notification|local-command-\w+|system-reminder|bash-\w+)>"
     r"|\[Request interrupted by user|This session is being continued from a previous)"
 )
-EDITOR_CONTEXT = re.compile(r"\s*<(?:ide_\w+|system-reminder)>")
-_MOVES = re.compile(r"\b(?:cd|pushd|popd)\b")
-_SHELL_OUTPUT = re.compile(r"<bash-std(?:out|err)>(.*?)</bash-std(?:out|err)>", re.DOTALL)
+EDITOR_CONTEXT = regex(r"\s*<(?:ide_\w+|system-reminder)>")
+_MOVES = regex(r"\b(?:cd|pushd|popd)\b")
+_SHELL_OUTPUT = regex(r"<bash-std(?:out|err)>(.*?)</bash-std(?:out|err)>", re.DOTALL)
 
 
 class Progress(msgspec.Struct, rename="camel"):

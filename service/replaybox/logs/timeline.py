@@ -1,7 +1,6 @@
 """All the logs of a project as one numbered sequence of events."""
 
 import io
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import islice
@@ -12,6 +11,7 @@ import msgspec
 
 from replaybox.core.entire import is_redacted_log
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.logs import commands, events, relations, tools, views
 from replaybox.logs.backups import Backups
 from replaybox.logs.calls import ToolCall, calls_among, tool_call
@@ -33,9 +33,9 @@ from replaybox.logs.spool import Spool
 
 Files: TypeAlias = Mapping[str, Callable[[], BinaryIO]]
 
-_NO_FILE = re.compile(r"(?:<tool_use_error>|Error: )?(?:File|Notebook file) does not exist")
-_NO_FOLDER = re.compile(r'(?:<tool_use_error>|Error: )?Working directory "(.+?)" no longer exists')
-_TOO_LARGE = re.compile(r"exceeds maximum allowed")
+_NO_FILE = regex(r"(?:<tool_use_error>|Error: )?(?:File|Notebook file) does not exist")
+_NO_FOLDER = regex(r'(?:<tool_use_error>|Error: )?Working directory "(.+?)" no longer exists')
+_TOO_LARGE = regex(r"exceeds maximum allowed")
 _MAX_SAVED_OUTPUT = 16 << 20
 _ROOTS_SHOWN = 20
 _REPLY_WITHIN = 12  # lines

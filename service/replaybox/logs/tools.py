@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from replaybox.core.hunks import Hunk
+from replaybox.core.patterns import regex
 from replaybox.logs import events
 from replaybox.logs.edits import to_crlf
 from replaybox.logs.entries import LogEntry
@@ -30,12 +31,12 @@ _WRITES = frozenset(
     append format reformat fix generate download export refactor put run execute""".split()
 )
 _ONLY_MAKES = frozenset("write create save generate download export copy move rename".split())
-_PATH_KEY = re.compile(r"path|file|dest|target|output|source|dir", re.IGNORECASE)
-_NO_PATH_KEY = re.compile(r"name_path|memory")
-_IN_PATCH = re.compile(r"^(?:\+\+\+ (?:b/)?|--- (?:a/)?|\*\*\* \w+ (?:File|to): )([^\t\n]+)", re.M)
-_HUNK = re.compile(r"^@@ -(\d{1,9})\S* \+(\d{1,9})\S* @@.*\n((?:[-+ \\].*\n)+)", re.MULTILINE)
-_FAILED = re.compile(r"""(?:\{"result": ?")?Error\b""")  # some servers do not mark their errors
-_WORKTREE_AT = re.compile(r"worktree at (.+?)(?: on branch (\S+?))?\.(?: |$)")
+_PATH_KEY = regex(r"path|file|dest|target|output|source|dir", re.IGNORECASE)
+_NO_PATH_KEY = regex(r"name_path|memory")
+_IN_PATCH = regex(r"^(?:\+\+\+ (?:b/)?|--- (?:a/)?|\*\*\* \w+ (?:File|to): )([^\t\n]+)", re.M)
+_HUNK = regex(r"^@@ -(\d{1,9})\S* \+(\d{1,9})\S* @@.*\n((?:[-+ \\].*\n)+)", re.MULTILINE)
+_FAILED = regex(r"""(?:\{"result": ?")?Error\b""")  # some servers do not mark their errors
+_WORKTREE_AT = regex(r"worktree at (.+?)(?: on branch (\S+?))?\.(?: |$)")
 _MAX_NAMES = 200
 
 

@@ -7,7 +7,6 @@ their numbers. Records are built anew from the fields named here: what is not kn
 import io
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import msgspec
@@ -43,15 +42,16 @@ _LOGGED_AS = {one.name: one.encode_name for one in msgspec.structs.fields(Record
 Json = dict[str, Any]
 
 
-@dataclass
-class Choice:
+class Choice(msgspec.Struct):
     """What stays of the logs that are trimmed."""
 
-    entries: list[LogEntry] = field(default_factory=list)
-    said: set[str] = field(default_factory=set)  # the lines of prompts
-    agreed: set[str] = field(default_factory=set)  # prompts that need the reply before them
-    backups: set[tuple[str, str | None]] = field(default_factory=set)  # by path and name
-    statuses: set[str] = field(default_factory=set)  # logs whose git status is the project's
+    entries: list[LogEntry] = msgspec.field(default_factory=list)
+    said: set[str] = msgspec.field(default_factory=set)  # the lines of prompts
+    agreed: set[str] = msgspec.field(default_factory=set)  # prompts that need the reply before them
+    backups: set[tuple[str, str | None]] = msgspec.field(default_factory=set)  # by path and name
+    statuses: set[str] = msgspec.field(
+        default_factory=set
+    )  # logs whose git status is the project's
 
 
 def is_trimmed(opener: Callable[[], BinaryIO]) -> bool:

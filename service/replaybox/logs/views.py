@@ -5,6 +5,7 @@ import posixpath
 import re
 from typing import Any, Literal
 
+from replaybox.core.patterns import regex
 from replaybox.logs.edits import BOM
 from replaybox.logs.entries import SEARCH_TOOLS, LogEntry
 from replaybox.logs.events import Hit, Listing, View, Window
@@ -12,12 +13,12 @@ from replaybox.logs.fields import get, maybe, strings
 from replaybox.logs.hits import named_hits, numbered_hits
 from replaybox.logs.paths import Roots
 
-_NUMBERED = re.compile(r" *(\d{1,9})[→\t](.*)", re.DOTALL)
-_CUT_LINE = re.compile(r"\.\.\. \[(?:line )?truncated[^\]\n]*\]$|… \[truncated\]$", re.MULTILINE)
+_NUMBERED = regex(r" *(\d{1,9})[→\t](.*)", re.DOTALL)
+_CUT_LINE = regex(r"\.\.\. \[(?:line )?truncated[^\]\n]*\]$|… \[truncated\]$", re.MULTILINE)
 _EMPTY_FILE = "<system-reminder>Warning: the file exists but the contents are empty"
-_CUT_NOTE = re.compile(r"truncat|partial|showing lines", re.IGNORECASE)
+_CUT_NOTE = regex(r"truncat|partial|showing lines", re.IGNORECASE)
 # The client takes all before a line's first colon for a path, and tidies its slashes.
-_TIDIED = re.compile(r"^(?>(?:[^:\n]*?-)??\d++-)[^:\n/]*+/[^:\n]*+:.*", re.MULTILINE)
+_TIDIED = regex(r"^(?>(?:[^:\n]*?-)??\d++-)[^:\n/]*+/[^:\n]*+:.*", re.MULTILINE)
 _DEFAULT_LINES = 2000
 _OLD_LINE_LIMIT = 2000
 _SURELY_UNDER_CAP = 25_000  # characters; the cap is as many tokens

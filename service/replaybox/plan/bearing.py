@@ -9,9 +9,11 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from msgspec import Struct, field
+
+from replaybox.core.patterns import regex
 from replaybox.logs import events
 from replaybox.logs.entries import COMMANDS, LogEntry
 from replaybox.logs.paths import Roots, sandbox_path
@@ -27,20 +29,19 @@ _COPIERS = names("cp mv rsync install cat tar zip unzip patch ditto")
 # These read and write only what their words name.
 _PLAIN = _COPIERS | names("git rm rmdir mkdir touch chmod ln sed tee echo printf curl wget")
 _GIT_EXPORTS = names("archive bundle cat-file checkout-index diff format-patch push show subtree")
-_GIT_SETTING = re.compile(r"\bconfig\s+--global\s+(?:user\.(?:name|email)|init\.|core\.)")
-_SECRET_FILE = re.compile(
+_GIT_SETTING = regex(r"\bconfig\s+--global\s+(?:user\.(?:name|email)|init\.|core\.)")
+_SECRET_FILE = regex(
     r"(?i)(?:^|/)(?:\.env[^/]*|\.(?:npm|pypi|net)rc|id_[a-z0-9]+|[^/]*\.(?:env|pem|key|p12|tfvars)"
     r"|[^/]*(?:secret|cred(?:s|ential))[^/]*(?<!\.py)(?<!\.js)(?<!\.ts))$"
 )
-_FILE_NAME = re.compile(r"(<\s*)?((?:\$\{?HOME\}?|~)?[\w./*-]{0,200}[./][\w*-]{1,100})")
-_HOME = re.compile(r"^\$\{?HOME\}?")
-_WILD = re.compile(r"[*?\[{$]")
-_MAY_LEAVE = re.compile(r"""\.\.|~|HOME|(?<![\w.*}-])/\w|:\\""")
+_FILE_NAME = regex(r"(<\s*)?((?:\$\{?HOME\}?|~)?[\w./*-]{0,200}[./][\w*-]{1,100})")
+_HOME = regex(r"^\$\{?HOME\}?")
+_WILD = regex(r"[*?\[{$]")
+_MAY_LEAVE = regex(r"""\.\.|~|HOME|(?<![\w.*}-])/\w|:\\""")
 _SHORT_ANSWER = 32  # characters, as in "yes, do it"
 
 
-@dataclass
-class _Step:
+class _Step(Struct):
     """What an event names, as absolute paths or patterns."""
 
     cwd: str = ""

@@ -1,7 +1,6 @@
 """What to do with each event, and where the checkpoints fall."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
@@ -44,8 +43,7 @@ class Overrides(msgspec.Struct, frozen=True):
     execute: Mapping[int, str | None] = {}  # None runs the whole command
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(msgspec.Struct, frozen=True):
     timeline: Events
     decided: Mapping[int, Decision]  # every command and every override
     batches: Sequence[range]

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Content, Tree
 from replaybox.replay.state.report_format import RunsPrograms
 
 _ALWAYS = ""
 # A path's end, what its text must hold, and what it is. Some disks ignore case.
 _KINDS = [
-    (re.compile(rf"(?:^|/)(?:{name})$", re.I), re.compile(sign.encode()), what)
+    (regex(rf"(?:^|/)(?:{name})$", re.I), regex(sign.encode()), what)
     for name, sign, what in (
         (
             r"\.claude/settings(\.local)?\.json",
@@ -27,8 +28,8 @@ _KINDS = [
         (r"\.?mise(\.local)?\.toml", r"hooks|_\.source|exec\(", "hooks for mise"),
     )
 ]
-_FOLDERS = re.compile(r"(?:^|/)\.(claude|vscode|cursor|zed|idea|devcontainer)$", re.I)
-_POSSIBLE = re.compile(r"(?:^|/)\.|\.code-workspace$|\.toml$", re.I)
+_FOLDERS = regex(r"(?:^|/)\.(claude|vscode|cursor|zed|idea|devcontainer)$", re.I)
+_POSSIBLE = regex(r"(?:^|/)\.|\.code-workspace$|\.toml$", re.I)
 
 
 def find_autorun(tree: Tree, content: Content) -> Iterator[RunsPrograms]:

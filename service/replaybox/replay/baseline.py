@@ -5,12 +5,12 @@ began from, and the baseline is brought in where they end, so that work which wa
 is not dropped along with the events that it does contain.
 """
 
-import re
 from collections.abc import Collection
 
 from msgspec.structs import replace
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Entry, Tree
 from replaybox.git.repository import Repository
 from replaybox.git.salvage import staged_files
@@ -64,7 +64,7 @@ git clean -qfdx
 for ref; do git update-ref -d "$ref"; done
 """
 _SURVIVED = FileRecord(-1, "unchanged from the baseline", "baseline")
-_DROPS = re.compile(r"\b(reset|rebase|update-ref|filter-\w+)\b|--amend| -[BCf] ")
+_DROPS = regex(r"\b(reset|rebase|update-ref|filter-\w+)\b|--amend| -[BCf] ")
 _FILE_CALLS = (Write, Edit, NotebookEdit)
 
 

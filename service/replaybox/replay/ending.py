@@ -1,6 +1,9 @@
 """Makes a replay's result: the last tree, with accidents undone."""
 
-from dataclasses import dataclass, field, replace
+import dataclasses
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.tree import Tree
@@ -15,8 +18,7 @@ from replaybox.replay.state.points import RestorePoint
 from replaybox.replay.state.stored import decode, encode
 
 
-@dataclass
-class Ending:
+class Ending(Struct):
     context: ReplayContext  # the result's tree, and what is known of it
     end: int  # it is the project before this event
     judged: list[Judged] = field(default_factory=list)
@@ -25,7 +27,7 @@ class Ending:
 
 
 def view(context: ReplayContext, tree: Tree, state: ReplayState) -> ReplayContext:
-    return replace(context, space=context.space.view(tree), state=state)
+    return dataclasses.replace(context, space=context.space.view(tree), state=state)
 
 
 def copy_of(context: ReplayContext) -> ReplayContext:

@@ -1,10 +1,10 @@
 """Replays a timeline batch by batch."""
 
 import bisect
+import dataclasses
 import posixpath
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import msgspec
 
@@ -158,7 +158,7 @@ class Replay:
             self._halt = error.halt
             if before:
                 context.space.restore(before[0])
-                self._enter(replace(context, state=decode(before[1], ReplayState)))
+                self._enter(dataclasses.replace(context, state=decode(before[1], ReplayState)))
             return False
         for damage in self._damage.get(index, ()):
             assert damage.path is not None

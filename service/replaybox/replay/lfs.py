@@ -3,15 +3,14 @@
 Pointers stay while the replay runs, because commits hold them. The result never has one.
 """
 
-import re
-
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.replay.ending import copy_of
 from replaybox.replay.files.record import EVERYTHING, Cause, Doubt, FileRecord, NotHeld
 from replaybox.replay.state.context import ReplayContext
 
-_POINTER = re.compile(
+_POINTER = regex(
     rb"version https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?:ext-.*\n)*"
     rb"oid sha256:([0-9a-f]{64})\r?\nsize \d+\s*"
 )

@@ -1,11 +1,11 @@
 """Chooses the commands that the user may run in the result, to get back what the replay lacks."""
 
 import posixpath
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
+from replaybox.core.patterns import regex
 from replaybox.core.redact import redact
 from replaybox.replay.files.record import Cause
 from replaybox.replay.state.context import ReplayContext
@@ -13,7 +13,7 @@ from replaybox.replay.state.report_format import NextStep
 from replaybox.shell.footprint import footprint
 from replaybox.shell.syntax import parse
 
-_OPTION = re.compile(r"(?:[-\w]+=|-[A-Za-z](?=[/.~]))?")
+_OPTION = regex(r"(?:[-\w]+=|-[A-Za-z](?=[/.~]))?")
 
 
 def find_next_steps(context: ReplayContext) -> Iterator[NextStep]:

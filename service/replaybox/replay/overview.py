@@ -5,7 +5,8 @@ The summary and the page both show this order and these groups.
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from replaybox.replay.files.record import Aspect, Cause, Doubt, Verdict
 from replaybox.replay.state.report_format import FileGroup
@@ -31,8 +32,7 @@ _ORDER = {cause: number for number, cause in enumerate(Cause)}
 _ORDER[Cause.SKIPPED] = _ORDER[Cause.STAND_IN]
 
 
-@dataclass(frozen=True)
-class Flagged:
+class Flagged(Struct, frozen=True):
     verdict: Verdict
     edited: bool  # a logged step changed it
     disposable: bool

@@ -1,9 +1,9 @@
 """Weighs a sighting: the tree takes what it shows, unless something better speaks against it."""
 
 import posixpath
-import re
 
 from replaybox.core.objects import object_id
+from replaybox.core.patterns import regex
 from replaybox.core.secret_names import is_secret_file
 from replaybox.logs.events import Absence, Bash, Edit, Write
 from replaybox.logs.relations import CLIENT_WORKTREE
@@ -20,7 +20,7 @@ from replaybox.replay.state.options import Sighting
 from replaybox.replay.state.points import Sign
 from replaybox.replay.whole_trees import WholeTree
 
-_MAKES_FOLDER = re.compile(r"\b(mkdir|clone|new|init|create\S*)\b")
+_MAKES_FOLDER = regex(r"\b(mkdir|clone|new|init|create\S*)\b")
 
 
 class Sightings:

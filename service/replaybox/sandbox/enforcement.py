@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from replaybox.core.errors import SandboxError
+from replaybox.core.patterns import regex
 
 # Each limit's field in the container's settings, and the words for it in an engine's warning.
 _LIMITS = {
@@ -13,9 +14,9 @@ _LIMITS = {
     "cpus": ("CpuQuota", r"\bcpu"),
     "processes": ("PidsLimit", r"\bpids"),
 }
-_ANY_LIMIT = re.compile(r"limit|discard|cgroup", re.I)
+_ANY_LIMIT = regex(r"limit|discard|cgroup", re.I)
 # A runtime may also refuse to start, as under a rootless engine that was not given a controller.
-_NO_CONTROLLER = re.compile(r"controller \W?(memory|cpu|pids)\b|/(memory|cpu|pids)\.[\w.]*max\b")
+_NO_CONTROLLER = regex(r"controller \W?(memory|cpu|pids)\b|/(memory|cpu|pids)\.[\w.]*max\b")
 
 
 def dropped(asked: Mapping[str, Any], kept: Mapping[str, Any], warnings: Iterable[str]) -> set[str]:

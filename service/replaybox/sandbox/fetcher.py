@@ -1,6 +1,5 @@
 """The host's side of the fetcher: one container with a network, started when first needed."""
 
-import re
 import socket
 import struct
 from collections.abc import Callable, Iterator, Mapping
@@ -10,11 +9,12 @@ from typing import Any
 import msgspec
 
 from replaybox.core.errors import SandboxError
+from replaybox.core.patterns import regex
 
 Launch = Callable[[], tuple[socket.socket, ExitStack]]
 
 _PATIENCE = 1800.0  # seconds of silence: a toolchain over a slow line, or another run's turn
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@|(?<=/t/)[^/\s]+/")  # the second is conda's kind of token
+_LOGIN = regex(r"(?<=://)[^/\s]*@|(?<=/t/)[^/\s]+/")  # the second is conda's kind of token
 
 
 class FetchError(Exception):

@@ -1,7 +1,6 @@
 """The bytes between host and agent, without I/O. All that the agent sends is untrusted."""
 
 import json
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Annotated, TypeVar
@@ -10,6 +9,7 @@ import msgspec
 
 from replaybox.core.errors import SandboxError
 from replaybox.core.execution import Limit
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Entry
 
 MESSAGE, ROWS, DATA = b"M", b"R", b"D"
@@ -20,7 +20,7 @@ MAX_FRAME = 16 << 20  # holds a page of the longest paths and link targets, full
 _HEADER = struct.Struct(">cI")
 _DOCKER_HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
-_DIGEST = re.compile("[0-9a-f]{64}")
+_DIGEST = regex("[0-9a-f]{64}")
 _T = TypeVar("_T")
 
 

@@ -17,6 +17,7 @@ from docker.auth import load_config
 from docker.errors import APIError, DockerException, NotFound
 
 from replaybox.core.errors import BadInputError, SandboxError
+from replaybox.core.patterns import regex
 from replaybox.sandbox import toolchains
 from replaybox.sandbox.bootstrap import SUITE, NoBaseError, make_base
 from replaybox.sandbox.daemon import Daemon, transient
@@ -26,8 +27,8 @@ Progress = Callable[[str], None]
 REGISTRY_BASE = f"debian:{SUITE}-slim"
 LOCAL_BASE = f"replaybox-base:{SUITE}"
 
-_RATE_LIMIT = re.compile(r"too ?many ?requests|rate limit|status 429", re.I)
-_BAD_LOGIN = re.compile(r"unauthorized|authentication|password", re.I)
+_RATE_LIMIT = regex(r"too ?many ?requests|rate limit|status 429", re.I)
+_BAD_LOGIN = regex(r"unauthorized|authentication|password", re.I)
 
 
 def read_context() -> dict[str, bytes]:

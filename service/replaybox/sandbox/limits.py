@@ -1,6 +1,6 @@
 """What one sandbox may use."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from replaybox.core.execution import Limit
 
@@ -8,8 +8,7 @@ MIB = 1 << 20
 MAX_PATHS = 1_000_000  # per mount
 
 
-@dataclass(frozen=True)
-class SandboxLimits:
+class SandboxLimits(Struct, frozen=True):
     memory: int = 4096 * MIB  # bytes that a command's processes hold together
     disk: int = 4096 * MIB  # bytes in the scanned mounts together
     cpus: float = 4.0

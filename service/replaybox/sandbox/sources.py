@@ -14,10 +14,11 @@ from urllib.parse import urlsplit
 import certifi
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.core.programs import CONDA, CRATES, PYPI
 
 _BUNDLES = "PIP_CERT REQUESTS_CA_BUNDLE CURL_CA_BUNDLE CONDA_SSL_VERIFY CARGO_HTTP_CAINFO".split()
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+_CERTIFICATE = regex(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 def _variable(*names: str) -> str:

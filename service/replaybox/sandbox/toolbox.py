@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import msgspec
 
+from replaybox.core.patterns import regex
 from replaybox.core.programs import PACKAGE_OF, Package, choose, numbers
 from replaybox.core.tools import Fetched, Unavailable, Wanted
 from replaybox.sandbox.fetcher import Fetcher, FetchError
 
 _DAY = 86400
-_ENTRY = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}(@[0-9][\w.+]{0,63})?", re.ASCII)
+_ENTRY = regex(r"[a-z0-9][a-z0-9_-]{0,99}(@[0-9][\w.+]{0,63})?", re.ASCII)
 _MAX_ENTRIES = 5000
 
 

@@ -1,11 +1,11 @@
 """Larger images: Debian packages on top of the tools layer, each under a name."""
 
 import hashlib
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 
 REPOSITORY = "replaybox-toolchain"
 PACKAGES_LABEL, TOOLS_LABEL = "replaybox.packages", "replaybox.tools"
@@ -28,8 +28,8 @@ ARG TOOLS
 LABEL {PACKAGES_LABEL}="$PACKAGES" {TOOLS_LABEL}="$TOOLS"
 """.encode()
 
-_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]{0,98}[a-z0-9+]")
-_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,99}")
+_PACKAGE = regex(r"[a-z0-9][a-z0-9+.-]{0,98}[a-z0-9+]")
+_NAME = regex(r"[a-z0-9][a-z0-9_.-]{0,99}")
 _LONGEST_NAME = 60
 
 

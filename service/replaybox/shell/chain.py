@@ -3,13 +3,14 @@
 import re
 from typing import NamedTuple
 
+from replaybox.core.patterns import regex
 from replaybox.shell.syntax import Part, parse
 
-_COMMENT = re.compile(r"(?:^|(?<=\s))#[^\n]*")
-_JOINT = re.compile(r"[ \t]*(&&|\|\||\||;|&|\n|)\s*")
-_SPELLED = re.compile(r'''"\$\(cat <<\s*'(\w+)'\n(.*?)\n\1\n\s*\)"''', re.DOTALL)
-_PLAIN = re.compile(r'"([^"$`\\]|\$\?)*"|\$\?')
-_PATH = re.compile(r'\bPATH="?((?:/[\w./@+-]+:)*\$PATH(?::/[\w./@+-]+)*)"?(?=[\s;]|$)')
+_COMMENT = regex(r"(?:^|(?<=\s))#[^\n]*")
+_JOINT = regex(r"[ \t]*(&&|\|\||\||;|&|\n|)\s*")
+_SPELLED = regex(r'''"\$\(cat <<\s*'(\w+)'\n(.*?)\n\1\n\s*\)"''', re.DOTALL)
+_PLAIN = regex(r'"([^"$`\\]|\$\?)*"|\$\?')
+_PATH = regex(r'\bPATH="?((?:/[\w./@+-]+:)*\$PATH(?::/[\w./@+-]+)*)"?(?=[\s;]|$)')
 
 
 class Link(NamedTuple):

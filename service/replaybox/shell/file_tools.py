@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.shell.places import Footprint, Site, suggestion
 from replaybox.shell.programs import GIT_KEEPS_FILES
 from replaybox.shell.readers import git_only_reads
@@ -15,7 +16,7 @@ from replaybox.shell.words import split, split_git
 # None leaves the command to the general tables.
 Tool = Callable[[Sequence[str], Site], Footprint | None]
 
-_CHANGES_DATA = re.compile(
+_CHANGES_DATA = regex(
     r"\b(insert|update|delete|replace +into|create|drop|alter|vacuum|reindex|analyze|copy)\b"
     r"|\bpragma [\w.]+ *=|\.(import|read|restore)\b|\*$|^\*",
     re.IGNORECASE,

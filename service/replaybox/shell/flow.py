@@ -5,12 +5,13 @@ import re
 
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.shell.places import Formatting
 from replaybox.shell.syntax import Part, Script
 
-_JOINED_OUTPUT = re.compile(r"\d?>&\d|\\\n")
-_HIDDEN = re.compile(r">\s*/dev/null")
-_CUTS = re.compile(r"(?:head|tail)(?: -n ?| -)?(\d*)")
+_JOINED_OUTPUT = regex(r"\d?>&\d|\\\n")
+_HIDDEN = regex(r">\s*/dev/null")
+_CUTS = regex(r"(?:head|tail)(?: -n ?| -)?(\d*)")
 
 
 def place_in(run: Formatting, command: str, script: Script, part: Part) -> Formatting:

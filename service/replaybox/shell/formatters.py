@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from replaybox.core.patterns import regex
 from replaybox.shell.places import Formatting
 
-_COLOUR = re.compile(r"\x1b(\[[\d;]*[A-Za-z]|\(B)")
-_BROKE = re.compile(r"(?i)\berror\b|not found|no such|not installed|cannot|failed to|missing")
+_COLOUR = regex(r"\x1b(\[[\d;]*[A-Za-z]|\(B)")
+_BROKE = regex(r"(?i)\berror\b|not found|no such|not installed|cannot|failed to|missing")
 _PATH_ALONE = r"^([^\s:][^:\n]*\.(?:go|tf|tfvars))$"
 
 

@@ -2,13 +2,14 @@
 
 import re
 
+from replaybox.core.patterns import regex
 from replaybox.shell.syntax import parse
 
 GIVEN_UP = "wait-loop"  # the stand-ins note such a loop as a call of this program on its source
 
-_LOOPS = re.compile(r"\b(?:while|until)\s.*\bdone\b", re.DOTALL)
-_ASSIGNED = re.compile(r"\b([A-Za-z_]\w*)(?:\+\+| ?[-+]?=)")
-_FUNCTION = re.compile(r"\w\s*\(\)|\bfunction\s")
+_LOOPS = regex(r"\b(?:while|until)\s.*\bdone\b", re.DOTALL)
+_ASSIGNED = regex(r"\b([A-Za-z_]\w*)(?:\+\+| ?[-+]?=)")
+_FUNCTION = regex(r"\w\s*\(\)|\bfunction\s")
 
 
 def affected_text(source: str) -> str:

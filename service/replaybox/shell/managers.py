@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from replaybox.core.patterns import regex
 from replaybox.shell.programs import RUNNER_VALUED
 from replaybox.shell.words import names, split
 
@@ -21,7 +22,7 @@ MANAGERS = {
         "Cargo.toml",
         "Cargo.lock",
         "crates",
-        re.compile(
+        regex(
             r"^ *(?:Compiling|Checking|Downloaded|Adding|Updating|Downgrading) ([\w-]+) "
             r"(?:v\S+ -> )?v(\d+\.\d+\.\d[\w.+-]*)(?: \((?:available|latest|requires).*)?$",
             re.M,
@@ -31,7 +32,7 @@ MANAGERS = {
         "pyproject.toml",
         "uv.lock",
         "pypi",
-        re.compile(r"^(?: ?\+|Added|Updated) ([\w.-]+)(?:==| (?:v\S+ -> )?v)(\d[\w.+!]*)$", re.M),
+        regex(r"^(?: ?\+|Added|Updated) ([\w.-]+)(?:==| (?:v\S+ -> )?v)(\d[\w.+!]*)$", re.M),
     ),
 }
 

@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import groupby
 
-_WORD = re.compile(r"[\w.-]+")
-_APPEND = re.compile(r"(?:>>|tee +-a) *[\"']?(?=([^\s\"']*))")
-_CHOICE = re.compile(r"(?<=[{,])[^{},]*(?=[,}])")
+from replaybox.core.patterns import regex
+
+_WORD = regex(r"[\w.-]+")
+_APPEND = regex(r"(?:>>|tee +-a) *[\"']?(?=([^\s\"']*))")
+_CHOICE = regex(r"(?<=[{,])[^{},]*(?=[,}])")
 _LONGEST_NAME = 255
 _SEARCHES_A_PASS = 200  # so many searches take as long as one look at every position
 

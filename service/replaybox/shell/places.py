@@ -12,7 +12,9 @@ from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
 
-_WILD = re.compile(r"[*?\[]")
+from replaybox.core.patterns import regex
+
+_WILD = regex(r"[*?\[]")
 
 
 class Formatting(msgspec.Struct, frozen=True):
@@ -161,7 +163,7 @@ def with_scratch_names(command: str) -> str:
     return command
 
 
-_SECRET = re.compile(r"://\S*[@?]|--\S*(token|password|secret|auth|key)", re.IGNORECASE)
+_SECRET = regex(r"://\S*[@?]|--\S*(token|password|secret|auth|key)", re.IGNORECASE)
 
 
 def suggestion(argv: Sequence[str]) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from replaybox.core.patterns import regex
 from replaybox.shell.syntax import Part, parse
 from replaybox.shell.words import GitCall, among, names, split, split_git
 
@@ -77,7 +78,7 @@ def _find(args: Sequence[str]) -> bool:
 
 
 _ADDRESS = r"(?:\d++(?:~\d+)?|\$|\+\d+|/(?:[^/\\]|\\.)*+/I?)"
-_SED_STEP = re.compile(
+_SED_STEP = regex(
     rf"[\s;]*+(?:{_ADDRESS}(?:,{_ADDRESS})?)?\s*+!?\s*+"
     r"(?:[pdqQnNPDlhHgGx={}]|[sy]([/|#,@:!])(?:(?:(?!\1)[^\\]|\\.)*+\1){2}[gpiI\d]*+)[\s;]*+"
 )
@@ -97,7 +98,7 @@ def _sed(args: Sequence[str]) -> bool:
 
 
 # A string, or a regular expression where one can begin.
-_AWK_TEXT = re.compile(r""""(?:[^"\\\n]|\\.)*"|(?:^|(?<=[~(,;{}!&|]))\s*/(?:[^/\\\n]|\\.)+/|#.*""")
+_AWK_TEXT = regex(r""""(?:[^"\\\n]|\\.)*"|(?:^|(?<=[~(,;{}!&|]))\s*/(?:[^/\\\n]|\\.)+/|#.*""")
 
 
 def _awk(args: Sequence[str]) -> bool:
@@ -193,7 +194,7 @@ _BY_ARGUMENTS: dict[str, Callable[[Sequence[str]], bool]] = {
     "xxd": lambda args: len(split(args, "-l -s -c -g").operands) <= 1,
 }
 
-_SERVERS = re.compile(
+_SERVERS = regex(
     r"""(?:(?:npx|bunx|uv\ run|poetry\ run|bundle\ exec|python[\d.]*\ -m)\ )?(?:
         (?:npm|pnpm|yarn|bun)\ (?:run\ )?(?:dev|serve|preview|watch|storybook)
       | (?:next|nuxt|astro|vite|wrangler|fastapi)\ (?:dev|start|preview)

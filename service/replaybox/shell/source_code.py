@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from replaybox.core.patterns import regex
 from replaybox.shell.places import Footprint, Site
 
-_WRITES = re.compile(
+_WRITES = regex(
     r"""open\([^\n]*['"](?:[wax>]>?[b+t]*|r[bt]?\+b?)['"]|\.write_?(text|bytes|file)"""
     r"|(write|append|copy)(Text)?File|Bun\.write|createWriteStream"
     r"|\.(to_csv|to_json|to_excel|to_parquet|save|savefig)\(|(?<!json)(?<!yaml)\.dump\("
@@ -14,27 +15,27 @@ _WRITES = re.compile(
     r"|subprocess|child_process|inplace|File\.write|WriteFile|os\.Create",
     re.IGNORECASE,
 )
-_CHANGES_DATABASE = re.compile(
+_CHANGES_DATABASE = regex(
     r"\b(insert|replace) +(or \w+ )?into|\bupdate \S+ set|\bdelete from|executescript"
     r"|\b(create|drop|alter) +(\w+ )?(table|index|view)|\.commit\(|\.to_sql\(",
     re.IGNORECASE,
 )
-_WALKS = re.compile(r"glob(?!al)|walk|readdir|listdir|iterdir", re.IGNORECASE)
-_LITERAL = re.compile(r"""['"`]([\w./ -]+\.\w{1,8})['"`]""")
+_WALKS = regex(r"glob(?!al)|walk|readdir|listdir|iterdir", re.IGNORECASE)
+_LITERAL = regex(r"""['"`]([\w./ -]+\.\w{1,8})['"`]""")
 _NAME = r"""['"]([\w./-]+)['"]"""
-_TARGET = re.compile(
+_TARGET = regex(
     rf"""open\({_NAME}, *['"][wax]|Path\({_NAME}\)\.write_"""
     rf"|(?:writeFile(?:Sync)?|\.to_csv|\.to_json|\.savefig|\.save)\({_NAME}"
 )
-_SUFFIX = re.compile(r"""(\.[a-z]{1,5})['"`]""")
-_IMPORT = re.compile(r"""(?:from |import |require\()['"][^'"\n]+['"]""")
-_CMDLET_WRITES = re.compile(
+_SUFFIX = regex(r"""(\.[a-z]{1,5})['"`]""")
+_IMPORT = regex(r"""(?:from |import |require\()['"][^'"\n]+['"]""")
+_CMDLET_WRITES = regex(
     r"\b((Set|Add|Clear)-Content|Out-File|(New|Remove|Move|Copy|Rename)-Item|Export-\w+|OutFile"
     r"|Tee-Object|Expand-Archive|(Write|Append)All\w+)\b|\s>>? *(?!\$null)[^\s&=]",
     re.IGNORECASE,
 )
-_CMDLET_WALKS = re.compile(r"\b(Get-ChildItem|gci|Recurse|Expand-Archive)\b", re.IGNORECASE)
-_CMDLET_TARGET = re.compile(
+_CMDLET_WALKS = regex(r"\b(Get-ChildItem|gci|Recurse|Expand-Archive)\b", re.IGNORECASE)
+_CMDLET_TARGET = regex(
     r"""\b(?:Set-Content|Out-File) +(?:-\w*Path +)?['"]?([\w./-]+\.\w+)['"]?(?!\S)""", re.IGNORECASE
 )
 

@@ -9,13 +9,13 @@ import functools
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 import msgspec
 import tree_sitter_bash
 from msgspec.structs import replace
 from tree_sitter import Language, Node, Parser
 
+from replaybox.core.patterns import regex
 from replaybox.shell.words import GitCall, move, names, peel, split, split_git
 
 __all__ = ["GitCall", "Part", "Script", "git_call", "parse"]
@@ -88,14 +88,13 @@ _BLOCKS = _LOOPS | names(
 )
 _KEYWORDS = names("{ } do done then else elif fi esac if for while until case coproc function !")
 _SHELLS = names("bash sh zsh dash")
-_NOT_FILES = re.compile(r"/dev/(null|stdout|stderr|tty|fd/\d+)")
-_EXPANDS = re.compile(r"[*?`]|\$.|\[.+\]|\{.*(,|\.\.).*\}|^~")
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n')
+_NOT_FILES = regex(r"/dev/(null|stdout|stderr|tty|fd/\d+)")
+_EXPANDS = regex(r"[*?`]|\$.|\[.+\]|\{.*(,|\.\.).*\}|^~")
+_ESCAPE = regex(r"\\(.)", re.DOTALL)
+_QUOTED_ESCAPE = regex(r'\\([$`"\\])|\\\n')
 
 
-@dataclass
-class _Place:
+class _Place(msgspec.Struct):
     """The state of one shell process."""
 
     cwd: str | None
@@ -104,12 +103,11 @@ class _Place:
     piped_out: bool = False
 
 
-@dataclass
-class _Item:
+class _Item(msgspec.Struct):
     node: Node
-    words: list[Node] = field(default_factory=list)
-    redirects: list[Node] = field(default_factory=list)
-    inner: list[Node] = field(default_factory=list)  # may hold substitutions
+    words: list[Node] = msgspec.field(default_factory=list)
+    redirects: list[Node] = msgspec.field(default_factory=list)
+    inner: list[Node] = msgspec.field(default_factory=list)  # may hold substitutions
     before: str = ""  # the operators on either side
     after: str = ""
     end: int = 0

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from replaybox.core.patterns import regex
 from replaybox.shell import programs as tables
 from replaybox.shell.places import Footprint, Site
 from replaybox.shell.words import Arguments, split
@@ -12,7 +13,7 @@ from replaybox.shell.words import Arguments, split
 _REWRITES = "--in-place --inplace --write --fix --overwrite --autofix --auto-fix"
 _OUTPUTS = f"{tables.OUTPUTS} --output-dir --out-file"
 # `-o json` picks how a program prints.
-_FORMATS = re.compile(r"jsonl?|ya?ml|text|table|wide|csv|tsv|xml|plain|name|none|\d*|.*=.*")
+_FORMATS = regex(r"jsonl?|ya?ml|text|table|wide|csv|tsv|xml|plain|name|none|\d*|.*=.*")
 
 
 def tokens(words: Sequence[str]) -> set[str]:

@@ -3,11 +3,12 @@
 import re
 from functools import lru_cache
 
+from replaybox.core.patterns import regex
 from replaybox.shell.syntax import Part
 
-_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
-_TEMPORARY = re.compile(r"\"?\$\(mktemp( -[dqu]+)*( -t \S+| /tmp/[\w./-]+)?\)\"?")
-_PLAIN = re.compile(r"""(["']?)(/[\w./@+-]*)\1(?=[\s;&)]|$)""")
+_VARIABLE = regex(r"\$(\w+)|\$\{(\w+)\}")
+_TEMPORARY = regex(r"\"?\$\(mktemp( -[dqu]+)*( -t \S+| /tmp/[\w./-]+)?\)\"?")
+_PLAIN = regex(r"""(["']?)(/[\w./@+-]*)\1(?=[\s;&)]|$)""")
 
 
 def pattern_of(word: str, part: Part, command: str) -> str:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from replaybox.core.patterns import regex
+
 
 def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -93,7 +95,7 @@ _NOT_PROXIES = names("""
     echo printf man tldr help info which whereis type grep egrep rg ag ls cat cp mv rm mkdir touch
     git jj sl gh ssh mosh for in do then else elif if while until eval watch
 """)
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_ASSIGNMENT = regex(r"[A-Za-z_]\w*=")
 
 
 class Peeled(NamedTuple):

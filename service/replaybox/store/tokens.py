@@ -1,17 +1,17 @@
 """Named bearer tokens. Only their hashes are kept."""
 
 import hashlib
-import re
 import secrets
 import time
 from typing import NamedTuple
 
 from replaybox.core.errors import BadInputError
+from replaybox.core.patterns import regex
 from replaybox.store.database import Database
 
 LOCAL_CALLER = "local"  # whoever reaches the embedded socket, or a port before any token exists
 
-_NAME = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
+_NAME = regex(r"[a-z0-9][a-z0-9._@-]{0,63}")
 _LIVE = "revoked IS NULL"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import re2
 
+from replaybox.core.patterns import regex
 from replaybox.core.redact import redact
 from replaybox.core.secret_names import is_secret_file
 from replaybox.history.versions import Versions
@@ -15,9 +16,9 @@ from replaybox.logs.timeline import Timeline
 
 _MASK = "__SECRET__"
 _MOST_KNOWN, _LONGEST = 1000, 200  # so that they fit in one pattern
-_WORDS = re.compile(r"""[^\s"'=,;]{8,}""")
-_UNUSUAL = re.compile(r"[A-Za-z].*[0-9]|[0-9].*[A-Za-z]")
-_SETTING = re.compile(r"""[ \t]*(?:export )?["']?[A-Za-z_][\w.-]{0,60}["']? *[=:](?=.*[^=]) *""")
+_WORDS = regex(r"""[^\s"'=,;]{8,}""")
+_UNUSUAL = regex(r"[A-Za-z].*[0-9]|[0-9].*[A-Za-z]")
+_SETTING = regex(r"""[ \t]*(?:export )?["']?[A-Za-z_][\w.-]{0,60}["']? *[=:](?=.*[^=]) *""")
 _NAMES = {"path", "files", "later_files", "root", "id", "logged_id", "time", "log"}
 
 

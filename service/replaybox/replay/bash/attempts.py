@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from replaybox.core.patterns import regex
 from replaybox.git import output as gitoutput
 from replaybox.logs.events import Status
 from replaybox.replay.bash import possible_writes
@@ -32,18 +35,15 @@ from replaybox.shell.syntax import git_call
 MAX_ROUNDS = 12
 _MAX_PLACEHOLDERS = 500
 _MAX_SUPPLIES = 60  # a resolver learns what it lacks one level of dependencies at a time
-_SCRATCH = re.compile(
-    r"/tmp/(tmp\.[\w*]+$|[^/]+\.(log|pid)$)"
-)  # which nobody copies into a project
-_BRANCHES = re.compile(r"\|\||\b(if|while|until)\b")
-_VARIES = re.compile(
+_SCRATCH = regex(r"/tmp/(tmp\.[\w*]+$|[^/]+\.(log|pid)$)")  # which nobody copies into a project
+_BRANCHES = regex(r"\|\||\b(if|while|until)\b")
+_VARIES = regex(
     r"\b(date|mktemp|shuf|uuidgen|RANDOM|u?random|whoami|hostname|uname|localtime|now|rand)\b|\$\$"
     r"|\brg\b"  # which lists files in any order
 )
 
 
-@dataclass
-class Trial:
+class Trial(Struct):
     """The attempt to keep. `trouble` is empty if it agrees with the log."""
 
     attempt: Attempt

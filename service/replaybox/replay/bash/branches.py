@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable
 
+from replaybox.core.patterns import regex
 from replaybox.git.output import diffstat
 from replaybox.logs.events import Status
 from replaybox.replay.commits import filling, making, merges
@@ -15,7 +16,7 @@ from replaybox.shell.words import names, split
 
 _KEEP_THE_BRANCH = names("add commit push rm mv tag status log diff show stash")
 _NOTHING = Lacking([], {}, 0, False)
-_RESET = re.compile(r"^HEAD is now at ([0-9a-f]{7})\w* (.*)", re.M)
+_RESET = regex(r"^HEAD is now at ([0-9a-f]{7})\w* (.*)", re.M)
 
 
 def prepare(context: ReplayContext, step: BashStep, proves: Callable[[], bool]) -> None:

@@ -1,10 +1,10 @@
 """Replays one Bash event: runs it, checks it, or accounts for skipping it."""
 
 import itertools
-import re
 
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.core.text import one_line
 from replaybox.logs.events import Bash, Status
 from replaybox.plan.plan import Decision
@@ -33,7 +33,7 @@ from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.points import NO_SIGN, Sign
 from replaybox.shell.syntax import git_call
 
-_NAMES_GIT = re.compile(r"\b(git|jj|gh|glab)\b|commit| (-m|--message|--title) ")
+_NAMES_GIT = regex(r"\b(git|jj|gh|glab)\b|commit| (-m|--message|--title) ")
 _MAX_OPEN = 4  # alternatives that one output is tried against
 _ONLY_ADDS = frozenset(["add", "commit", "push", "tag", "init", "config", "remote", "mv"])
 _RESOLVES = frozenset(["--ours", "--theirs", "--abort", "--continue"])  # a conflict

@@ -1,12 +1,12 @@
 """Enters what a command did into the ledger, with the doubts that come with it."""
 
 import posixpath
-import re
 from collections.abc import Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.core.text import one_line
 from replaybox.logs.events import Status
 from replaybox.replay.bash import left_out, lockfiles, possible_writes, printed_writes
@@ -40,11 +40,11 @@ _PER_FILE = names("""
     rm mv cp ln sed chmod touch mkdir rmdir git cd echo printf sleep ls
 """)
 _PLAIN = _PER_FILE | names("cat tee patch awk perl find sort head tail tr seq jq")
-_FROM_REMOTE = re.compile(
+_FROM_REMOTE = regex(
     r"git (reset --hard|merge|rebase|checkout|switch|restore)\b[^;&|\n]*"
     r"(origin/|upstream/|FETCH_HEAD|@\{u)"
 )
-_PLACED = re.compile(rf"{PLACEHOLDER} (\d+)\n".encode())
+_PLACED = regex(rf"{PLACEHOLDER} (\d+)\n".encode())
 
 
 def runs_programs(script: Script) -> bool:

@@ -11,13 +11,14 @@ from functools import lru_cache
 
 from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
+from replaybox.core.patterns import regex
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.formatters import voice_of
 from replaybox.shell.places import Footprint, Formatting, Site
 
 _IGNORE_FILES = {"prettier": ".prettierignore", "stylelint": ".stylelintignore"}
-_TOOL_TABLE = re.compile(rb"(?ms)^\[tool\.(?:ruff|black|isort)\b.*?(?=^\[|\Z)")
-_PACKAGE_KEY = re.compile(rb'(?s)"(?:prettier|eslintConfig)": *\{.*?\}')
+_TOOL_TABLE = regex(rb"(?ms)^\[tool\.(?:ruff|black|isort)\b.*?(?=^\[|\Z)")
+_PACKAGE_KEY = regex(rb'(?s)"(?:prettier|eslintConfig)": *\{.*?\}')
 
 
 def fingerprint(context: ReplayContext, run: Formatting) -> str:

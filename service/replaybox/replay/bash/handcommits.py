@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from replaybox.git import output as gitoutput
 from replaybox.logs.events import Bash, Edit, Prompt, Write

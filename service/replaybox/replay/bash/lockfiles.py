@@ -2,14 +2,14 @@
 
 import hashlib
 import posixpath
-import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Entry
 from replaybox.replay.files.record import Cause, Doubt
 from replaybox.replay.state.attempt import Attempt, BashStep, StandinCall
@@ -17,11 +17,10 @@ from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.managers import MANAGERS, Manager, Resolution, resolution
 from replaybox.shell.places import Footprint, Site
 
-_EDITS = re.compile(r"\b(cargo|uv)\b[^\n;&|]* (new|init|add|remove|rm|version)\b")
+_EDITS = regex(r"\b(cargo|uv)\b[^\n;&|]* (new|init|add|remove|rm|version)\b")
 
 
-@dataclass(frozen=True)
-class Locking:
+class Locking(Struct, frozen=True):
     context: ReplayContext
     step: BashStep
     call: StandinCall

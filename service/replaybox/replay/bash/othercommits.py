@@ -1,8 +1,10 @@
 """Makes the commits that the sandbox cannot: of Jujutsu, of a wrapper, or where git failed."""
 
 import re
-from dataclasses import replace
 
+from msgspec.structs import replace
+
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Status
 from replaybox.replay.bash import preconditions
 from replaybox.replay.commits import making
@@ -17,10 +19,10 @@ from replaybox.shell.syntax import Part, git_call
 from replaybox.shell.words import Arguments, names, split
 
 _VALUED = "-m --message --title --body -R --repository --repo -r --revision --from --into -C"
-_COMMITS = re.compile(r"commit|\b(ci|push|ship|save|land|checkpoint)\b")
-_SAYS_SO = re.compile(r"\bcommit(ted)?\b|\bpush(ed)?\b", re.I)
+_COMMITS = regex(r"commit|\b(ci|push|ship|save|land|checkpoint)\b")
+_SAYS_SO = regex(r"\bcommit(ted)?\b|\bpush(ed)?\b", re.I)
 _NOT_WRAPPERS = names("git gh glab hub docker podman svn hg fossil python python3")
-_PARENT = re.compile(r"^Parent commit[^:\n]*: \w+ ([0-9a-f]{8})", re.M)
+_PARENT = regex(r"^Parent commit[^:\n]*: \w+ ([0-9a-f]{8})", re.M)
 
 
 def follow(context: ReplayContext, step: BashStep) -> None:

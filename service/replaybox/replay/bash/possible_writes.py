@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.core.text import one_line
 from replaybox.logs.events import Bash, View
 from replaybox.replay.bash import formatting, printed_writes
@@ -29,7 +30,7 @@ _MAX_SOURCE = 1 << 20
 _NOTICED_WITHIN = 200  # events
 _MAX_WATCHED = 50  # past some such number the client forgets files
 _MAX_NESTING = 5  # of scripts and tasks
-_SHELL_SCRIPT = re.compile(r"#!\S*(/| +)(env +)?(ba|z)?sh\b")
+_SHELL_SCRIPT = regex(r"#!\S*(/| +)(env +)?(ba|z)?sh\b")
 _ONLY_RUNS = names("""
     test tests spec check lint verify validate bench benchmark demo example run start serve server
     app main cli index dev status health

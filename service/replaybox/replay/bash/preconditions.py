@@ -1,8 +1,9 @@
 """Supplies the repository that a command stood on, but the logs did not make."""
 
 import re
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from replaybox.git.repository import Commit, Signature
 from replaybox.git.trees import with_files

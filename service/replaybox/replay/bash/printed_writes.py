@@ -5,16 +5,17 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from replaybox.core.patterns import regex
 from replaybox.git import output as gitoutput
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.footprint import Footprint
 
-_PULL_REFUSED = re.compile(
+_PULL_REFUSED = regex(
     r"(?m)^(error: cannot pull|error: .* would be overwritten by merge|There is no tracking"
     r"|fatal: (Need to specify how|Not possible to fast-forward|couldn't find remote ref"
     r"|unable to access|Could not read from remote))"
 )
-_PULL_WORKED = re.compile(r"Fast-forward|Merge made|Successfully rebased|CONFLICT|Applying:")
+_PULL_WORKED = regex(r"Fast-forward|Merge made|Successfully rebased|CONFLICT|Applying:")
 
 
 class Logged(NamedTuple):

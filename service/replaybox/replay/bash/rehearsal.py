@@ -1,10 +1,10 @@
 """Works out in memory what a commit would be with other files, so that few are tried for real."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from dulwich.objects import ObjectID, Tree
+from msgspec.structs import replace
 
 from replaybox.core.objects import bytes_of, object_id
 from replaybox.git.diffstat import count_lines

@@ -3,10 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
+from msgspec.structs import replace
 from msgspec.structs import replace as replace_field
 
+from replaybox.core.patterns import regex
 from replaybox.git.output import printed_commits
 from replaybox.logs.events import Bash, Status
 from replaybox.replay.state.attempt import Attempt, AttemptOptions, StandinCall
@@ -24,21 +25,21 @@ _TROUBLE = {
     "a patch did not fit": r"^Hunk #\d+ FAILED|can't find file to patch",
     "an option is unknown here": r"(invalid|illegal|unrecognized) option|^sed: -e expression",
 }
-_MISSING_PROGRAM = re.compile(
+_MISSING_PROGRAM = regex(
     r"(?:^|: )(?:\d+: )?([\w.+-]+): (?:command )?not found$"
     r"|^(?:\S*/)?(?:env|xargs|make(?:\[\d+\])?|nohup|find|timeout): (?:failed to run command )?"
     r"['‘]?([\w.+-]+)['’]?: No such file"
     r"|(?:\[Errno 2\] No such file or directory: '|spawn(?:Sync)? )([\w+-]+)(?:'$| ENOENT)",
     re.M,
 )
-_MISSING_PATH = re.compile(
+_MISSING_PATH = regex(
     r"^(?P<who>[^\n]*?): (?P<verb>(?:cannot|can't|Can't|failed to) [a-z ]*?)?"
     r"(?:['‘][^'’\n]+['’] to )?(?:['‘](?P<quoted>[^'’\n]+)['’](?: for \w+)?|(?P<bare>[^\s:'‘]+))"
     r": (?:No such file|Directory nonexistent)|no such file or directory: (?P<zsh>[^\n]+)",
     re.M,
 )
-_UNMATCHED = re.compile(r"^fatal: pathspec '(.+)' did not match", re.M)
-_NOT_EXECUTABLE = re.compile(r"(\S+): Permission denied|permission denied: (\S+)")
+_UNMATCHED = regex(r"^fatal: pathspec '(.+)' did not match", re.M)
+_NOT_EXECUTABLE = regex(r"(\S+): Permission denied|permission denied: (\S+)")
 _BUILTINS = names("cd echo printf test [ [[ true false export set source . eval exit")
 
 # What a failure of each program looks like in the log.

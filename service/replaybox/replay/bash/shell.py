@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from replaybox.core.execution import SCRATCH, STANDINS, Command
 from replaybox.core.objects import bytes_of
+from replaybox.core.patterns import regex
 from replaybox.git.output import diffstat
 from replaybox.logs.events import Status
 from replaybox.replay.bash.inert import foresee
@@ -21,9 +22,9 @@ _GIT_CONFIG = f"{PRIVATE}/gitconfig"
 _WORK = f"{PRIVATE}/work"
 _WORK_SECONDS = 60  # a fetched program starts with no cache
 _NOISE = "replaybox-noise"
-_REFUSED = re.compile(r"^fatal: pathspec '([^\n\0]{1,999})' ", re.M)
-_PLAIN_NAME = re.compile(r"[\w./+@-]+")
-_VARIABLE = re.compile(r"\$\{?([A-Z][A-Z0-9_]+)")
+_REFUSED = regex(r"^fatal: pathspec '([^\n\0]{1,999})' ", re.M)
+_PLAIN_NAME = regex(r"[\w./+@-]+")
+_VARIABLE = regex(r"\$\{?([A-Z][A-Z0-9_]+)")
 _SET_HERE = names("""
     HOME PATH PWD OLDPWD USER LANG TZ IFS RANDOM SECONDS LINENO PIPESTATUS BASH_SOURCE
     BASH_REMATCH OPTARG OPTIND REPLY TMPDIR

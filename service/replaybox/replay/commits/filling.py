@@ -1,15 +1,15 @@
 """Puts on a branch the commits and merges that a listing shows it to lack."""
 
-import re
-from dataclasses import replace
+from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.git.repository import Commit, Signature
 from replaybox.git.trees import Files
 from replaybox.replay.commits import making, merges
 from replaybox.replay.commits.unlogged import Lacking, find_lacking, next_listing
 from replaybox.replay.state.context import ReplayContext
 
-MOVES_HEAD = re.compile(
+MOVES_HEAD = regex(
     r"\bgit\b[^\n;&|]* (pull|merge|rebase|cherry-pick|revert|am|checkout|switch|reset|init|clone)\b"
 )
 _GUESSED = "no logged call made it, so it holds the files as they were known at that time"

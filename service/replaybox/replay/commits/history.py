@@ -1,10 +1,11 @@
 """Keeps track of the commits that a replay makes, and gives them their original ids."""
 
 import posixpath
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 
+from msgspec.structs import replace
+
+from replaybox.core.patterns import regex
 from replaybox.git.output import printed_commits
 from replaybox.git.repository import LOOSE, Commit, Repository
 from replaybox.logs.events import Bash, Status
@@ -19,8 +20,8 @@ from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.listings import has_trailer
 
 _BACKGROUND = 30  # seconds that a command may have gone on after its result
-_KEEPS_AUTHOR = re.compile(r"--amend|\brebase\b|\bcherry-pick\b")
-_STASH = re.compile(r"(WIP on|On|index on|untracked files on) [^:]+: ")
+_KEEPS_AUTHOR = regex(r"--amend|\brebase\b|\bcherry-pick\b")
+_STASH = regex(r"(WIP on|On|index on|untracked files on) [^:]+: ")
 
 
 class History:

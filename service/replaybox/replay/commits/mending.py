@@ -2,15 +2,16 @@
 
 import re
 
+from replaybox.core.patterns import regex
 from replaybox.git import salvage
 from replaybox.git.repository import LOOSE, ObjectCache, Repository
 from replaybox.replay.commits.rewrite import store
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.survivor import STASH_PART, Survivor
 
-_HEAD = re.compile(rb"(ref: refs/\S+|[0-9a-f]{40})\s*")
+_HEAD = regex(rb"(ref: refs/\S+|[0-9a-f]{40})\s*")
 _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n"
-_PACKED = re.compile(rb"(?m)^(?:# pack-refs .*|[0-9a-f]{40} refs/\S+|\^[0-9a-f]{40})\r?\n")
+_PACKED = regex(rb"(?m)^(?:# pack-refs .*|[0-9a-f]{40} refs/\S+|\^[0-9a-f]{40})\r?\n")
 _TOOLS = ("refs/heads/entire/", "refs/jj/", "refs/notes/", "refs/stash")
 
 

@@ -2,12 +2,13 @@
 
 import re
 
+from replaybox.core.patterns import regex
 from replaybox.git.trees import Files, flatten
 from replaybox.replay.commits import making
 from replaybox.replay.files.record import EVERYTHING, Cause, Doubt, FileRecord
 from replaybox.replay.state.context import ReplayContext
 
-_PULL_REQUEST = re.compile(r" \([#!]\d+\)$")
+_PULL_REQUEST = regex(r" \([#!]\d+\)$")
 
 
 def is_merge(subject: str) -> bool:

@@ -1,7 +1,8 @@
 """Swaps the replay's commits for the originals, where a surviving repository has them."""
 
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from replaybox.git.repository import FOLDER, SUBMODULE, Commit, Repository
 from replaybox.git.trees import Files, flatten, write_tree

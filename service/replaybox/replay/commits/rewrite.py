@@ -3,13 +3,15 @@
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from replaybox.core.objects import object_id
+from replaybox.core.patterns import regex
 from replaybox.git.repository import Commit, Repository
 from replaybox.replay.state.context import ReplayContext
 
-_WORD = re.compile(rb"\b[0-9a-f]{7,40}\b")
+_WORD = regex(rb"\b[0-9a-f]{7,40}\b")
 _MAX_TEXT = 8 << 20
 
 

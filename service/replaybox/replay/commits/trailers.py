@@ -8,14 +8,15 @@ from datetime import datetime
 from typing import TypeAlias
 
 from replaybox.core.entire import is_checkpoint_ref
+from replaybox.core.patterns import regex
 from replaybox.git.repository import Repository
 from replaybox.replay.state.commits import Span
 
 Checkpoints: TypeAlias = Sequence[tuple[int, str]]  # the second and the id, in order
 
 _KEY = "Entire-Checkpoint"
-_TRAILER = re.compile(rf"\s{_KEY}: ([0-9a-f]{{12}})\n\Z")
-_METADATA = re.compile(r"([0-9a-f]{2})/([0-9a-f]{10})/(?:\d+/)?metadata\.json")
+_TRAILER = regex(rf"\s{_KEY}: ([0-9a-f]{{12}})\n\Z")
+_METADATA = regex(r"([0-9a-f]{2})/([0-9a-f]{10})/(?:\d+/)?metadata\.json")
 _LATEST = 2 * 3600  # seconds: some releases write a checkpoint only when the turn ends
 
 

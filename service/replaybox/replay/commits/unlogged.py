@@ -1,7 +1,8 @@
 """Finds the commits that the logs list on a branch, and that the replay's branch lacks."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from replaybox.replay.commits import making
 from replaybox.replay.commits.merges import is_merge
@@ -9,8 +10,7 @@ from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.listings import Listing, fits
 
 
-@dataclass(frozen=True)
-class Lacking:
+class Lacking(Struct, frozen=True):
     """Commits that a branch must hold by the event `deadline`."""
 
     ids: list[str]  # first seven digits, oldest first

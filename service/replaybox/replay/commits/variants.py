@@ -4,12 +4,12 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha1
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from replaybox.core.objects import bytes_of
 from replaybox.git.repository import Commit, Signature
@@ -55,8 +55,7 @@ class Settled:
         self.times = Counter({0: 1} if variants else {})
 
 
-@dataclass(frozen=True)
-class Open:
+class Open(Struct, frozen=True, dict=True):
     """A commit with each choice of parents, dates and message, under one identity and zone."""
 
     name: str

@@ -1,10 +1,11 @@
 """What the logged output of git shows of the files."""
 
-import dataclasses
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
+
+from msgspec import structs
 
 from replaybox.git import output as gitoutput
 from replaybox.logs.events import Bash
@@ -143,7 +144,7 @@ def _observe_history(
     for number, commit in enumerate(gitoutput.shown_commits(text)):
         for change in commit.changes if commit.time or not number else ():
             path = f"{top}/{change.name}"
-            bare = dataclasses.replace(commit, changes=())
+            bare = structs.replace(commit, changes=())
             yield shows.InCommit(path, "git log", top, bare, change, change.name not in seen)
             seen.update((change.name, change.old_name))
 

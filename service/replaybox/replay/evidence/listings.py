@@ -1,13 +1,14 @@
 """What `ls`, `find`, `tree` and `wc` show: names, sizes, modes and counts."""
 
-import dataclasses
 import posixpath
 import re
 from collections.abc import Iterator
 from itertools import takewhile
 
+from msgspec import structs
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Bash
 from replaybox.replay.evidence import observations as shows
 from replaybox.replay.evidence.observations import Observation
@@ -18,13 +19,13 @@ from replaybox.shell.syntax import Part
 from replaybox.shell.words import among, names, split
 
 _SOURCE = "a listing"
-_LONG_ROW = re.compile(
+_LONG_ROW = regex(
     r"([-dl])([-rwxsStT]{9})\S* +\d+ \S+ +\S+ +(\S+) +(?:\S+ +\S+ +[\d:]+|[\d-]{10} [\d:]+) (.+)"
 )
 _LS_OPTIONS = names("-l -a -A -1 -h -t -r -R -S -d")
 _FIND_PRINTS = names("-exec -execdir -ok -printf -ls -print0")
 _BARE_FILES = names("Makefile Dockerfile Gemfile Procfile Rakefile Justfile LICENSE README NOTICE")
-_BRANCH = re.compile(r"((?:[│| \xa0][ \xa0]{3})*)[├└|`][─-]{2} (.+)")
+_BRANCH = regex(r"((?:[│| \xa0][ \xa0]{3})*)[├└|`][─-]{2} (.+)")
 
 
 def observe_ls(event: Bash, section: Section) -> Iterator[Observation]:
@@ -86,13 +87,11 @@ def _observe_entry(path: str, row: re.Match[str] | None = None) -> Iterator[Obse
 def observe_find(event: Bash, section: Section) -> Iterator[Observation]:
     part, words = section.part, " ".join(section.part.argv)
     if section.filters and section.filters[0].fed:
-        fed = dataclasses.replace(section, part=section.filters[0], filters=section.filters[1:])
+        fed = structs.replace(section, part=section.filters[0], filters=section.filters[1:])
         if fed.part.program == "wc":
             yield from observe_wc(event, fed)
         elif fed.part.program == "grep":
-            yield from observe_grep(
-                event, dataclasses.replace(fed, part=_given_files(fed, section))
-            )
+            yield from observe_grep(event, structs.replace(fed, part=_given_files(fed, section)))
         return
     if not section.keeps_lines or not _FIND_PRINTS.isdisjoint(part.argv) or "-type d" in words:
         return

@@ -4,9 +4,9 @@ import itertools
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from replaybox.core.objects import bytes_of
@@ -28,15 +28,13 @@ HORIZON = 500  # events
 MAX_TRIES = 16
 
 
-@dataclass(frozen=True)
-class Guess:
+class Guess(Struct, frozen=True):
     path: str
     entry: Entry | None
     event: int  # whose evidence it is
 
 
-@dataclass
-class _Digest:
+class _Digest(Struct):
     """What one event says about files. Each commit before it looks at it again."""
 
     words: str = ""  # of a command that runs

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Bash, Hit, Window
 from replaybox.replay.evidence import listings
 from replaybox.replay.evidence import observations as shows
@@ -14,13 +15,13 @@ from replaybox.replay.state.attempt import place_of
 from replaybox.shell.syntax import Part, parse
 
 _SOURCE = "a command's output"
-_NOT_THERE = re.compile(
+_NOT_THERE = regex(
     r"^(?:ls|cat|head|tail|wc|find|stat): (?:cannot (?:access|open|statx?) )?"
     r"['‘]?(.+?)['’]?(?: for reading)?: (?:open: )?No such file or directory$",
     re.M,
 )
-_RANGE = re.compile(r"(head|tail)(?: (?:-n ?|-)(\d{1,9}))?|sed -n (\d{1,9}),(\d{1,9})p")
-_ABRIDGED = re.compile(r"\.\.\. \(?\d+ (more lines|lines omitted)")  # by a proxy that saves tokens
+_RANGE = regex(r"(head|tail)(?: (?:-n ?|-)(\d{1,9}))?|sed -n (\d{1,9}),(\d{1,9})p")
+_ABRIDGED = regex(r"\.\.\. \(?\d+ (more lines|lines omitted)")  # by a proxy that saves tokens
 _BLANKS = 5  # so many blank lines may have been trimmed off a range that seems to end early
 
 

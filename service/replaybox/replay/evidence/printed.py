@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from msgspec import Struct
+
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Bash, Status
 from replaybox.shell.readers import read_only
 from replaybox.shell.syntax import Part, Script, git_call
@@ -13,18 +15,17 @@ from replaybox.shell.words import among, names, split
 _SILENT = names("""
     cd mkdir rmdir touch chmod rm mv cp ln sleep export true : test [ set exit kill pkill
 """)
-_COMPLAINT = re.compile(
+_COMPLAINT = regex(
     r"^(cat|head|tail|sed|ls|find|grep|rg|wc|tree|cd|mv|cp|rm|rmdir|(/bin/)?bash|zsh|fatal"
     r"|\(eval\)):",
     re.M,
 )
-_JOIN = re.compile(r"(?:\s|\\\n|#[^\n]*)*+(&&|\|\||\||;|)(?:\s|\\\n|#[^\n]*)*+")
-_DISCARDS = re.compile(r"(?<![2-9>])>+ ?(/dev/null|&2)")
+_JOIN = regex(r"(?:\s|\\\n|#[^\n]*)*+(&&|\|\||\||;|)(?:\s|\\\n|#[^\n]*)*+")
+_DISCARDS = regex(r"(?<![2-9>])>+ ?(/dev/null|&2)")
 _PICKING = names("-v -i -E -F -e -w")
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(Struct, frozen=True):
     """What one pipeline printed."""
 
     part: Part
@@ -43,8 +44,7 @@ class Section:
         return self.keeps_lines and all(part.program in ("head", "cat") for part in self.filters)
 
 
-@dataclass
-class _Pipeline:
+class _Pipeline(Struct):
     parts: list[Part]
     join: str  # the operator before it
     source: str

@@ -7,6 +7,7 @@ from typing import Any
 
 import re2
 
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Bash, Hit
 from replaybox.logs.hits import named_hits, numbered_hits
 from replaybox.replay.evidence import observations as shows
@@ -21,7 +22,7 @@ _CONTEXT = "-A -B -C --context --after-context --before-context"
 _VALUED = f"{_CONTEXT} -e -m -g -t --include --exclude --exclude-dir --glob --type --max-count"
 # These leave each printed line whole.
 _PLAIN = names(f"{_VALUED} -n -i -E -F -P -w -x -v -s -I -H -l -R -r --line-number --hidden")
-_UNLIKE_RE2 = re.compile(r"\\[<>]|\\b\{|&&|--|~~|REDACTED")
+_UNLIKE_RE2 = regex(r"\\[<>]|\\b\{|&&|--|~~|REDACTED")
 
 
 def observe_hits(hits: Sequence[Hit]) -> Iterator[Observation]:

@@ -3,9 +3,9 @@
 import io
 import posixpath
 import struct
-from dataclasses import dataclass
 
 from dulwich.index import UnsupportedIndexFormat, read_index
+from msgspec import Struct
 
 from replaybox.core.objects import bytes_of
 from replaybox.core.tree import Entry
@@ -16,8 +16,7 @@ from replaybox.replay.files.workspace import Workspace
 from replaybox.replay.state.context import ReplayContext
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(Struct, frozen=True):
     id: str
     exact: bool  # it has the original's files
     followed: bool  # a later call made its child, so no commit came in between

@@ -4,12 +4,13 @@ Its commits, snapshots and index say what was staged, which need not be all that
 each is merged with the working file, and never takes back a change that it merely lacks.
 """
 
+import dataclasses
 import math
 import re
-from dataclasses import dataclass, replace
 
-from msgspec import structs
+from msgspec import Struct, structs
 
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Entry
 from replaybox.git.merge import merge_file
 from replaybox.git.repository import SUBMODULE, RefChange
@@ -35,12 +36,11 @@ from replaybox.replay.state.commits import ReplayedCommit
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.survivor import Snapshot, Survivor
 
-_MAKES = re.compile(r"commit|cherry-pick|revert")
+_MAKES = regex(r"commit|cherry-pick|revert")
 _FILTERED = (b"version https://git-lfs", b"\0GITCRYPT")  # not what the working file holds
 
 
-@dataclass(frozen=True)
-class _Sight:
+class _Sight(Struct, frozen=True):
     source: str
     time: float
     shown: Files
@@ -69,7 +69,7 @@ def after_event(context: ReplayContext, points: RestorePoints, index: int) -> No
     whole = index + 1 == len(context.timeline)
     if context.state.baseline.at_revision or options.strict or not (whole or options.cutoff):
         return
-    lenient = replace(context, options=structs.replace(options, stop_on_halt=False))
+    lenient = dataclasses.replace(context, options=structs.replace(options, stop_on_halt=False))
     lenient.ledger, halts = context.ledger, list(context.state.halts)
     checker = Checker(lenient, points, index, context.timeline[index])
     weigher = _Weigher(checker, points, survivor, after=True)

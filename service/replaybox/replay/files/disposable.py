@@ -7,13 +7,15 @@ from functools import lru_cache
 
 from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
-_ALWAYS = re.compile(
+from replaybox.core.patterns import regex
+
+_ALWAYS = regex(
     r"(^|/)(node_modules|__pycache__|\.venv|\.tox|\.cache|\.next|\.nuxt|\.turbo|\.gradle"
     r"|\.(mypy|pytest|ruff)_cache|[^/]+\.egg-info|\.DS_Store|\.git|\.jj)(/|$)"
     r"|\.(pyc|o|class|log|tmp|bak|orig|swp)$"
 )
 # Source folders have these names too.
-_OUTPUT = re.compile(r"(?<![^/])(?:dist|build|_build|target|coverage|venv)(?=/|$)")
+_OUTPUT = regex(r"(?<![^/])(?:dist|build|_build|target|coverage|venv)(?=/|$)")
 _MANIFESTS = """
     package.json Cargo.toml pyproject.toml setup.py pom.xml mix.exs build.gradle build.gradle.kts
     CMakeLists.txt

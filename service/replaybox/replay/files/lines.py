@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from replaybox.core.hunks import Hunk
 from replaybox.core.objects import object_id
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Replacement, Window
 
 _CONTEXT = 8  # unchanged lines on each side of a change, in the client's notices
 _MAX_SCRAPS = 20
 # What people put in place of words when they share a log. Code may hold the loose ones too.
-_MARKER = re.compile(r"\[?REDACTED\w*\]?|<redacted>|(?:(?<=/home/)|(?<=Users[/\\]))USER\b")
-_BLANKED = re.compile(rb"(?<![\w\[<*])REDACTED(?![\w\]>*])")
-_LOOSE_MARKER = re.compile(rf"{_MARKER.pattern}|\bUSER\b|\*{{4,}}")
+_MARKER = regex(r"\[?REDACTED\w*\]?|<redacted>|(?:(?<=/home/)|(?<=Users[/\\]))USER\b")
+_BLANKED = regex(rb"(?<![\w\[<*])REDACTED(?![\w\]>*])")
+_LOOSE_MARKER = regex(rf"{_MARKER.pattern}|\bUSER\b|\*{{4,}}")
 
 
 class KnownLines(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -4,9 +4,9 @@ No call explains it, and there may be no logs to say what followed. So the later
 asked: what new work follows is somebody's own change, unless most of the project went.
 """
 
-import re
 from collections.abc import Sequence
 
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Entry, Tree
 from replaybox.git.repository import Repository
 from replaybox.replay.files.workspace import same
@@ -17,7 +17,7 @@ from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.options import Sighting
 from replaybox.replay.state.points import Sign
 
-_REFS = re.compile(r"/\.git(/HEAD|/packed-refs|/refs/.*|/logs/refs/stash)?$")
+_REFS = regex(r"/\.git(/HEAD|/packed-refs|/refs/.*|/logs/refs/stash)?$")
 
 
 def measure_between(

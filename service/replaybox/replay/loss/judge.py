@@ -11,7 +11,7 @@
 A result with an unwanted file is mended in a second, and one that lacks a file is not.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from replaybox.replay.loss.reaction import NEAR, Reaction, read_reaction
 from replaybox.replay.loss.turns import Turns
@@ -21,8 +21,7 @@ BACK = 0.8  # of a file's lost lines, unless somebody went looking for them
 LARGE = 20  # lines
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(Struct, frozen=True):
     point: RestorePoint
     reaction: Reaction
     accident: bool

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from replaybox.core.objects import object_id
+from replaybox.core.patterns import regex
 from replaybox.core.text import one_line
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs import events
@@ -20,7 +21,7 @@ from replaybox.replay.loss.work import NO_LINES, Work, is_working_file, kept_tip
 from replaybox.replay.state.context import ReplayContext
 from replaybox.replay.state.points import NO_SIGN, RestorePoint, Sign
 
-_DESTROYS = re.compile(
+_DESTROYS = regex(
     r"\brm +(-\w*[rR]|[^;&|]*\*)|\bgit (reset --hard|clean|filter-|stash (drop|clear)|restore"
     r"|checkout (\S+ )?(-- |\.|-f))"
 )

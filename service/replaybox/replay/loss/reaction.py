@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import takewhile
+
+from msgspec import Struct, field
 
 from replaybox.logs.events import Write
 from replaybox.replay.loss import words
@@ -15,8 +16,7 @@ NEAR = 3  # prompts within which a weak sign counts
 _EXPLAINED = Sign.ASKED | Sign.FRESH | Sign.SCRATCH | Sign.ELSEWHERE
 
 
-@dataclass
-class Reaction:
+class Reaction(Struct):
     why: str = ""  # the first sign of looking, if there is one
     looking: list[range] = field(default_factory=list)  # with no other work after them
     rewritten: dict[str, int] = field(default_factory=dict)  # lost files, by the first repair

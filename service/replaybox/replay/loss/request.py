@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
+from replaybox.core.patterns import regex
 from replaybox.replay.loss import words
 from replaybox.replay.loss.turns import Turns
 from replaybox.replay.state.context import ReplayContext
@@ -12,7 +13,7 @@ from replaybox.replay.state.points import RestorePoint, Sign
 from replaybox.shell.mentions import Mentions
 
 _LONG = 500  # characters
-_PART = re.compile(r"[^\W_]{4,}")
+_PART = regex(r"[^\W_]{4,}")
 _mentions = lru_cache(maxsize=4)(Mentions)
 
 

@@ -3,9 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct, field
+
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Entry, Tree
 from replaybox.git.repository import Repository
 from replaybox.logs import events
@@ -28,19 +30,16 @@ from replaybox.replay.loss.work import (
 from replaybox.replay.state.points import NO_SIGN, RestorePoint, Sign
 from replaybox.shell.syntax import parse
 
-_SCRATCH = re.compile(
-    r"(^|/)(tmp|temp|scratch)/|^(tmp|temp|debug|scratch)[-_.\d]|[-_.]te?mp\b[^/]*$"
-)
+_SCRATCH = regex(r"(^|/)(tmp|temp|scratch)/|^(tmp|temp|debug|scratch)[-_.\d]|[-_.]te?mp\b[^/]*$")
 _TRUNCATES = ("", ":", "true", "truncate", "echo", "printf")
-_FROM_REMOTE = re.compile(r"\bgit (pull|fetch|branch -d )|\b(origin|upstream)/|@\{u|\bpr merge\b")
+_FROM_REMOTE = regex(r"\bgit (pull|fetch|branch -d )|\b(origin|upstream)/|@\{u|\bpr merge\b")
 _MAX_LABELS = 200
 _LONGEST_NAME = 255
 _CUT = 3  # lines
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
 
 
-@dataclass
-class Step:
+class Step(Struct):
     """A change to the project. The tree is as the step left it, and `records` describe `before`."""
 
     event: int

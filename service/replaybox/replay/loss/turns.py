@@ -2,13 +2,13 @@
 
 import bisect
 import posixpath
-import re
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.logs import events
 from replaybox.logs.events import Bash, Prompt, Status
 from replaybox.replay.files.workspace import within
@@ -17,8 +17,8 @@ from replaybox.replay.state.attempt import place_of
 from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.syntax import parse
 
-_SEARCH = re.compile(r"\bgit (reflog(?! expire)|fsck)\b|\.Trash|share/Trash|extundelete|tmutil")
-_WRITES = re.compile(r">|\bsed +-\w*i|\btee\b")
+_SEARCH = regex(r"\bgit (reflog(?! expire)|fsck)\b|\.Trash|share/Trash|extundelete|tmutil")
+_WRITES = regex(r">|\bsed +-\w*i|\btee\b")
 _MAX_PROMPT = 20_000
 
 
@@ -28,8 +28,7 @@ class Written(NamedTuple):
     whole: bool
 
 
-@dataclass
-class Turn:
+class Turn(Struct, dict=True):
     """From one prompt, typed while the agent worked or not, to the next."""
 
     context: ReplayContext

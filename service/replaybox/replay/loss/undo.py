@@ -2,9 +2,9 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from replaybox.core.tree import Entry
@@ -24,8 +24,7 @@ Action: TypeAlias = Literal["restored", "merged", "conflict", "reverted", "remov
 _REPAIRS_WITHIN = 1800  # seconds
 
 
-@dataclass
-class Undone:
+class Undone(Struct):
     files: dict[str, UndoneFile] = field(default_factory=dict)
     refs: list[UndoneRef] = field(default_factory=list)
     repairs: dict[int, list[str]] = field(default_factory=dict)  # that gave way, by point

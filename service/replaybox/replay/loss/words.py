@@ -4,6 +4,8 @@ import re
 
 import re2
 
+from replaybox.core.patterns import regex
+
 _THINGS = r"(files?|work|code|changes|commits?|folders?|project|repo\w*|everything|stuff|it|them)"
 # English has phrases, since each of its words is common in requests about software.
 _REGRET = (
@@ -24,7 +26,7 @@ _REGRET = (
 )
 # Every prompt is asked. RE2 is thirty times quicker, but lacks look-ahead and has other word
 # boundaries, so it only rules out.
-_CONDITIONS = re.compile(r"\(\?!(?:[^()]|\([^()]*\))*\)|\\b|\^\\W\*")
+_CONDITIONS = regex(r"\(\?!(?:[^()]|\([^()]*\))*\)|\\b|\^\\W\*")
 _MAY_REGRET = re2.compile(f"(?i){_CONDITIONS.sub('', _REGRET).replace('{0,40}', '*')}".encode())
 _START_OVER = (
     r"\b(discard|abandon|scrap|start (over|again|fresh)|from scratch|throw\b[^.]*\b(away|out))\b"

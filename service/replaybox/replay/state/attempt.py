@@ -2,8 +2,9 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from replaybox.core.execution import Outcome
 from replaybox.core.objects import text_of
@@ -16,8 +17,7 @@ from replaybox.shell.syntax import Part, Script, parse
 PRIVATE = "/tmp/.replaybox"  # the replay's own files in the sandbox
 
 
-@dataclass(frozen=True)
-class BashStep:
+class BashStep(Struct, frozen=True, dict=True):
     index: int
     event: Bash
     text: str  # what is run, which an override may have cut down
@@ -36,8 +36,7 @@ def place_of(event: Bash, part: Part, word: str) -> str:
     return posixpath.normpath(posixpath.join(event.cwd, part.cwd or "", word))
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(Struct, frozen=True):
     """A script that the stand-in for one call runs."""
 
     cwd: str
@@ -45,8 +44,7 @@ class Work:
     script: str
 
 
-@dataclass(frozen=True)
-class AttemptOptions:
+class AttemptOptions(Struct, frozen=True):
     """How one attempt differs from plainly running the command."""
 
     failing: frozenset[str] = frozenset()  # stand-in calls and git subcommands that must fail
@@ -63,8 +61,7 @@ class AttemptOptions:
     programs: Mapping[str, str] = field(default_factory=dict)  # scripts to put first on PATH
 
 
-@dataclass(frozen=True)
-class StandinCall:
+class StandinCall(Struct, frozen=True):
     """A note that a stand-in left."""
 
     kind: str  # absent, failed, script, launched, fetched, unadded, placeholder, or a lock's
@@ -77,8 +74,7 @@ class StandinCall:
         return " ".join(self.argv)
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Struct, frozen=True, dict=True):
     options: AttemptOptions
     identity: str
     outcome: Outcome

@@ -3,24 +3,25 @@
 import itertools
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 from datetime import datetime
 
+from msgspec import Struct, field
+
+from replaybox.core.patterns import regex
 from replaybox.git.output import Printed, printed_commits
 from replaybox.logs.events import Bash, Status
 from replaybox.logs.timeline import Timeline
 from replaybox.replay.state import listings
 from replaybox.replay.state.listings import Listing
 
-HEX = re.compile(r"(?<![\w-])[0-9a-f]{7,40}(?![\w-])")
-_PERSON = re.compile(r"^ ?(?:Author|Commit|Committer): +(.+ <[^<>\n]*>)\s*$", re.M)
-_ZONE = re.compile(r"\d\d:\d\d:\d\d(?: \d{4})? ([+-])(\d\d)([0-5]\d)\b")
-_EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*")
-_CREATED = re.compile(r"^ create mode \d+ (.+)$", re.M)
+HEX = regex(r"(?<![\w-])[0-9a-f]{7,40}(?![\w-])")
+_PERSON = regex(r"^ ?(?:Author|Commit|Committer): +(.+ <[^<>\n]*>)\s*$", re.M)
+_ZONE = regex(r"\d\d:\d\d:\d\d(?: \d{4})? ([+-])(\d\d)([0-5]\d)\b")
+_EMAIL = regex(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*")
+_CREATED = regex(r"^ create mode \d+ (.+)$", re.M)
 
 
-@dataclass
-class Clues:
+class Clues(Struct):
     printed: dict[int, list[Printed]] = field(default_factory=dict)  # by event
     subjects: dict[str, str] = field(default_factory=dict)  # by id, as long as it was printed
     ids: dict[str, str] = field(default_factory=dict)  # first seven digits -> the longest seen

@@ -1,9 +1,11 @@
 """Finds the outputs that list the checked-out branch's commits, with none left out."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec import Struct
+
+from replaybox.core.patterns import regex
 from replaybox.logs.events import Bash
 from replaybox.replay.state.attempt import place_of
 from replaybox.shell.messages import message_of
@@ -11,26 +13,25 @@ from replaybox.shell.syntax import Part, git_call, parse
 from replaybox.shell.words import among, names, split
 
 _ID = r"([0-9a-f]{7,40})"
-_ONE_LINE = re.compile(
+_ONE_LINE = regex(
     rf"^(?:[*|\\/ ]*|HEAD is now at |.* WIP on \S+ ){_ID} "
     r"(?:\((?:HEAD|tag: |(?=\S+[,)]))[^)\n]*\) )?"
     r"(?:HEAD@\{\d+\}: [^:\n]*: )?(.+?)(?: \(\d+ \w+ ago\) <.*)?$",
     re.M,
 )
-_LONG = re.compile(rf"^commit {_ID}.*\n(?:\w+: .*\n)+\n((?: {{4}}\S.*\n?)+)", re.M)
-_DATED = re.compile(rf"^commit {_ID}.*\n(?:Merge: .*\n)?Author: +(.+)\n\w*Date: +(.+)", re.M)
-_JUJUTSU = re.compile(r"^[◆○◉] +[k-z]{8} .* ([0-9a-f]{8})\n[│~ ] +(?!\((?:no d|empty))(.+)$", re.M)
-_STASHED = re.compile(rf"^Saved working directory and index state WIP on \S+ {_ID} ", re.M)
+_LONG = regex(rf"^commit {_ID}.*\n(?:\w+: .*\n)+\n((?: {{4}}\S.*\n?)+)", re.M)
+_DATED = regex(rf"^commit {_ID}.*\n(?:Merge: .*\n)?Author: +(.+)\n\w*Date: +(.+)", re.M)
+_JUJUTSU = regex(r"^[◆○◉] +[k-z]{8} .* ([0-9a-f]{8})\n[│~ ] +(?!\((?:no d|empty))(.+)$", re.M)
+_STASHED = regex(rf"^Saved working directory and index state WIP on \S+ {_ID} ", re.M)
 _LEAVES_NONE_OUT = names("""
     --oneline -n --max-count --decorate --no-decorate --graph --stat --shortstat --summary -p -s
     --no-patch --name-only --name-status --first-parent --no-color --color --abbrev-commit
     --format --pretty
 """)
-_FORMATS = re.compile(r"oneline|short|medium|full|fuller|(t?format:)?%[hH] %s")
+_FORMATS = regex(r"oneline|short|medium|full|fuller|(t?format:)?%[hH] %s")
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     ids: tuple[str, ...]  # first seven digits, newest first
     folder: str
     branch: str  # empty where it is not known

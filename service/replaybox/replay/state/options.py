@@ -1,7 +1,6 @@
 """What goes into a replay and what comes out of it."""
 
 import enum
-from dataclasses import dataclass
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -32,8 +31,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     rewind_checkout: bool | UnsetType = UNSET  # and is wanted as it was at the cutoff
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(msgspec.Struct, frozen=True):
     """What survived: a tree by relative path, or a git bundle by digest."""
 
     tree: Tree | None = None
@@ -73,8 +71,7 @@ class Sighting(msgspec.Struct, frozen=True):
     tree: SightedTree | None = None  # if the path is a folder
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(msgspec.Struct, frozen=True):
     """All that a replay needs to go on, in any process and container."""
 
     tree: Tree  # every writable mount, by absolute path
@@ -83,7 +80,6 @@ class Saved:
     next_event: int
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(msgspec.Struct, frozen=True):
     tree: Tree  # the project, by relative path, with hooks disabled
     report: Report

@@ -4,25 +4,24 @@ import bisect
 import itertools
 import math
 import posixpath
-import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Entry, Tree
 from replaybox.logs.events import Bash, Change
 from replaybox.logs.timeline import Timeline
 from replaybox.plan.plan import Plan
 from replaybox.replay.state.options import Sighting, Unseen
 
-_MAY_TAKE_ANY = re.compile(r"\b(rm|mv|git +(clean|reset|checkout|restore|stash))\b")
+_MAY_TAKE_ANY = regex(r"\b(rm|mv|git +(clean|reset|checkout|restore|stash))\b")
 _AT_ONCE = 50  # events that may be under way together
 
 
-@dataclass
-class Shown:
+class Shown(Struct):
     """All that a sighting of a folder shows, by absolute path."""
 
     root: str
@@ -31,8 +30,7 @@ class Shown:
     count: int = 0  # of the sightings that it sums up
 
 
-@dataclass
-class Schedule:
+class Schedule(Struct, dict=True):
     # By the number of the event that they come before, and then by time. They take no number.
     placed: dict[int, list[Sighting]] = field(default_factory=dict)
     trees: list[Sighting] = field(default_factory=list)  # all of folders, placed or not

@@ -1,21 +1,21 @@
 """All that a surviving repository holds, reachable or not, as it was given."""
 
-import re
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
+
+from replaybox.core.patterns import regex
 from replaybox.core.tree import Tree
 from replaybox.git.repository import LOOSE, Commit, ObjectCache, RefChange, Repository
 from replaybox.git.salvage import Staged, staged_files
 
 FOUND = "refs/replaybox/found"  # dropped commits that are offered, and no part of the result
-STASH_PART = re.compile(r"(WIP on|On|index on|untracked files on) [^:]+: ")
-_SHADOW = re.compile(r"refs/heads/entire/([0-9a-f]{7,40})(?:-([0-9a-f]{6}))?")
+STASH_PART = regex(r"(WIP on|On|index on|untracked files on) [^:]+: ")
+_SHADOW = regex(r"refs/heads/entire/([0-9a-f]{7,40})(?:-([0-9a-f]{6}))?")
 _MAIN_WORKTREE = "e3b0c4"  # Entire hashes a worktree's name, which for this one is empty
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """A commit that a tool made of the working tree."""
 
     time: int

@@ -1,12 +1,12 @@
 """Offers PowerShell, a Node.js that is newer than the sandbox's, and Jujutsu."""
 
 import posixpath
-import re
 import shlex
 from collections.abc import Iterator
 from functools import partial
 
 from replaybox.core.execution import STANDINS
+from replaybox.core.patterns import regex
 from replaybox.core.tools import Toolbox, Unavailable
 from replaybox.replay.bash import possible_writes, printed_writes
 from replaybox.replay.bash.fetched import versions
@@ -17,7 +17,7 @@ from replaybox.shell.fetchable import runs_whole
 from replaybox.shell.places import Footprint
 from replaybox.shell.words import names
 
-_IMPORTS = re.compile(r"""(?:\bfrom|\bimport\(?|\brequire\()\s*["']([@\w][\w.-]*)["'/]""")
+_IMPORTS = regex(r"""(?:\bfrom|\bimport\(?|\brequire\()\s*["']([@\w][\w.-]*)["'/]""")
 _OF_NODE = names("""
     assert buffer child_process crypto events fs module os path process readline stream timers url
     util vm worker_threads zlib

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from replaybox.core.execution import STANDINS
+from replaybox.core.patterns import regex
 from replaybox.core.tools import FOLDER, Toolbox, Unavailable
 from replaybox.logs.events import Bash
 from replaybox.replay.bash.fetched import versions
@@ -25,9 +26,9 @@ from replaybox.shell.places import Footprint
 
 _MAX_PINS = 1000
 _HORIZON = 60  # events, in which logged versions count as this step's
-_PYTHON = re.compile(r"Using C?Python (3\.\d+\.\d+)")
-_IGNORES_LOCK = re.compile(r"\bcargo (\+\S+ )?install\b|\buvx\b|\buv (pip|tool)\b|--with\b")
-_MOVES_LOCK = re.compile(r"\b(cargo|uv)\b[^\n;&|]* (update|generate-lockfile|--upgrade|-U|-P)\b")
+_PYTHON = regex(r"Using C?Python (3\.\d+\.\d+)")
+_IGNORES_LOCK = regex(r"\bcargo (\+\S+ )?install\b|\buvx\b|\buv (pip|tool)\b|--with\b")
+_MOVES_LOCK = regex(r"\b(cargo|uv)\b[^\n;&|]* (update|generate-lockfile|--upgrade|-U|-P)\b")
 
 
 def offers(context: ReplayContext, step: BashStep, call: StandinCall) -> Iterator[Offer]:

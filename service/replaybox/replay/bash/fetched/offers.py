@@ -6,8 +6,9 @@ the report counts what one could settle, so all costly work belongs in `Offer.pr
 
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from replaybox.core.tools import Fetched, Toolbox, Unavailable
 from replaybox.replay.state.attempt import Attempt, BashStep, StandinCall
@@ -15,8 +16,7 @@ from replaybox.replay.state.context import ReplayContext
 from replaybox.shell.places import Footprint
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     """Bash, which starts in the call's folder with the call's words as its arguments."""
 
     text: str
@@ -25,8 +25,7 @@ class Script:
     narrow: str = ""  # the same work, for only the files that are added to its end
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     tool: str  # as the report names it
     scope: Footprint  # the files that it could settle
     prepare: Callable[[Toolbox], Script | Unavailable | None]  # None if there is nothing to do

@@ -1,11 +1,12 @@
 """Attempts a command again with fetched programs, and keeps them from what the logs determine."""
 
 import copy
+import dataclasses
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 
 import msgspec
+from msgspec.structs import replace
 
 from replaybox.core.text import one_line
 from replaybox.core.tools import Unavailable
@@ -22,8 +23,7 @@ _MAX_NAMED = 500
 SOURCES: tuple[Source, ...] = (locks.offers, formatters.offers, interpreters.offers)
 
 
-@dataclass
-class Taken:
+class Taken(msgspec.Struct):
     """An offer for one call, and what came of it."""
 
     call: StandinCall
@@ -33,11 +33,10 @@ class Taken:
     refusal: str = ""  # why what the script lacked could not be fetched
 
 
-@dataclass
-class Fetching:
-    offers: list[Taken] = field(default_factory=list)
+class Fetching(msgspec.Struct):
+    offers: list[Taken] = msgspec.field(default_factory=list)
     # Each file that fetched programs made a difference to, as stand-ins alone leave it.
-    otherwise: dict[str, Entry | None] = field(default_factory=dict)
+    otherwise: dict[str, Entry | None] = msgspec.field(default_factory=dict)
 
     @property
     def is_real(self) -> bool:
@@ -167,7 +166,7 @@ class Fetcher:
                 advice=[],
             )
             space = context.space.view(self._plain.after)
-            other = replace(context, space=space, state=state, trace=None)
+            other = dataclasses.replace(context, space=space, state=state, trace=None)
             effects = Effects(other, self._step, self._plain)
             effects.undo_damage({})
             effects.enter({})
