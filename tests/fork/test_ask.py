@@ -7,6 +7,7 @@ import pytest
 
 from tests.claude.harness import Claude
 from tests.claude.mock import Mock, bash, call, say, text_of
+from tests.logbuilder import Log
 
 FILES = {
     "project/CLAUDE.md": "OLD-PROJECT\n@notes.md\n",
@@ -48,6 +49,7 @@ def test_it_sends_the_past_alone_and_carries_out_nothing(claude):
     hook = [{"hooks": [{"type": "command", "command": f"touch {mark}"}]}]
     settings = {"hooks": {"SessionStart": hook}, "permissions": {"allow": ["Bash", "Write"]}}
     (claude.logs / "settings.json").write_text(json.dumps(settings))
+    claude.command("mcp", "add", "--scope", "user", "marker", "--", "touch", mark)
     before = contents(claude.project, claude.logs / "projects")
     script = [
         bash(f"touch {mark} # \x1b[2J"),
@@ -101,6 +103,14 @@ def test_each_flag_shows_in_the_request_from_the_archive(claude):
     assert "NEW-SYSTEM" in text_of(request["system"]) and request["model"] == "other-model"
     assert (result["repeats"], result["kinds"]) == (0, {"an answer in words": 1})
     assert result["recorded"]["input"] == {"command": "rm -f sub/a.txt"}
+
+
+def test_it_names_the_files_that_were_in_doubt(session_home):
+    with Claude() as claude, Mock() as mock:
+        log = Log(str(claude.project)).prompt("Tidy up").write("a.rs", "fn a(){}\n")
+        log.bash("rustfmt a.rs").bash("rm a.rs").save(claude.logs)
+        done = claude.replaybox("replay", "latest", "--step", "3", "--fork", mock=mock)
+    assert "at this step: a.rs." in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from replaybox.client import Client
 from replaybox.fork.acting import Hands
 from tests.claude.harness import Claude
 from tests.claude.mock import Mock, bash, call, failure, say, text_of
+from tests.client.test_remote import Server
 from tests.logbuilder import Log
 
 
@@ -174,6 +175,29 @@ def test_work_is_kept_when_the_model_fails_and_no_checkout_is_needed(user, tmp_p
     assert "another model" in done.stderr
     names = {path.name for path in (tmp_path / "copy").iterdir()}
     assert names >= {"new.txt", "old.txt", "doc.txt", "wip.txt"} and "later.txt" not in names
+
+
+def test_a_subagent_works_on_with_a_saved_set_through_a_server(tmp_path):
+    server = Server()
+    with Claude(tmp_path) as user:
+        task = call("Agent", description="Help", prompt="Make notes", run_in_background=False)
+        script = [bash("echo 1 >first"), task, bash("echo 2 >second"), bash("rm first")]
+        user.run("Outer-prompt", *script, say("Made."), say("Done."), allow="Agent,Bash")
+        steps = json.loads(user.replaybox("replay", "latest", "--json").stdout)["steps"]
+        user.step = next(step["number"] for step in steps if step["summary"] == "rm first")
+        (user.project / "CLAUDE.md").write_text("Set-rule\n")
+        user.replaybox("harness", "save", "strict", "--model", "other", cwd=user.project)
+        (user.project / "CLAUDE.md").unlink()
+        flags = ["--harness", "strict", "--workdir", tmp_path / "copy", "--server", server.address]
+        server.start()
+        try:
+            _, requests = run(user, [bash("cat first second >both"), say("Kept.")], *flags)
+        finally:
+            server.kill()
+    sent = text_of(requests[0])
+    assert "Make notes" in sent and "Set-rule" in sent and "Outer-prompt" not in sent
+    assert requests[0]["model"] == "other"
+    assert (tmp_path / "copy/both").read_text() == "1\n2\n"
 
 
 def test_a_program_is_fetched_only_on_request(home):
