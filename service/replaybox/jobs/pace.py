@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from replaybox.plan.plan import Plan
 
 _COMMAND_WEIGHT = 20  # a command costs about as much as this many other events
+_BETWEEN_NEWS = 0.02  # seconds
 _WARM_UP = 2.0  # seconds before the pace says anything
 
 
@@ -26,6 +27,17 @@ class Pace:
             if decision.action == "execute" and heads[index].kind is Bash
         )
         self._start = self._work_before(start)
+        # Each checkpoint, and each side of a command.
+        self._stops = {batch.stop for batch in plan.batches}
+        self._stops.update(self._commands, (index + 1 for index in self._commands))
+        self._due = self._began
+
+    def is_news(self, done: int, total: int) -> bool:
+        """Most events take less time than telling of them would."""
+        if done in self._stops or done == total or self._now() >= self._due:
+            self._due = self._now() + _BETWEEN_NEWS
+            return True
+        return False
 
     def command(self, index: int) -> str:
         """The start of what this event runs; empty if it runs nothing."""

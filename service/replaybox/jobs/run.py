@@ -229,12 +229,11 @@ class Run:
         pace = Pace(plan, start)
 
         def progress(done: int, total: int) -> None:
-            self._check()
-            command, left = (
-                pace.command(done) if done < total else "",
-                pace.seconds_left(done, total),
-            )
-            self._updates.progress(Phase.REPLAYING, done, total, command, left)
+            if pace.is_news(done, total):
+                self._check()
+                command = pace.command(done) if done < total else ""
+                left = pace.seconds_left(done, total)
+                self._updates.progress(Phase.REPLAYING, done, total, command, left)
 
         progress(start, len(timeline))
         with ExitStack() as stack:

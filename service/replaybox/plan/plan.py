@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from replaybox.core.errors import BadInputError
 from replaybox.logs.events import Bash, Edit, Event, Head, NotebookEdit, Prompt, Status, Write
@@ -16,6 +17,7 @@ MIN_BATCH = 50
 MAX_BATCH = 100
 MAX_QUIET_BATCH = 20_000  # with no command to run, a batch is cheap to redo
 
+_BRIEF = 2000  # characters
 _FILE_CALLS = (Write, Edit, NotebookEdit)
 _FILE_DECISIONS = {
     Status.OK: Decision("execute", "it changed a file"),
@@ -49,6 +51,7 @@ class Plan(msgspec.Struct, frozen=True):
     batches: Sequence[range]
     runs_commands: bool
     commits: Collection[int]  # the commands that may have made one
+    commands: Mapping[int, Bash]  # the start of each that was not denied, without its output
 
     def decision(self, index: int) -> Decision:
         return self.decided.get(index) or _by_kind(self.timeline, index)
@@ -67,12 +70,16 @@ def make_plan(
     decided: dict[int, Decision] = {}
     shared: dict[Decision, Decision] = {}  # long logs repeat a few decisions many times
     commits: set[int] = set()
+    briefs: dict[int, Bash] = {}
     for index, head in enumerate(heads):
         if head.kind is Bash and isinstance(event := timeline[index], Bash):
             decision = classify(event)
             decided[index] = shared.setdefault(decision, decision)
             if decision.action == "execute" and _commits(event):
                 commits.add(index)
+            if event.status is not Status.DENIED:
+                start = event.command[:_BRIEF]
+                briefs[index] = replace(event, command=start, script=None, output="", diffs=None)
     commands = {index for index, decision in decided.items() if decision.action == "execute"}
     # Cuts follow the rules alone, so that checkpoints and cached decisions outlive overrides.
     batches = _cut(len(heads), (), ()) if no_bash else _cut(len(heads), commands, commits)
@@ -88,7 +95,7 @@ def make_plan(
     for index, command in overrides.execute.items():
         decided[index] = Decision("execute", "--override-execute", "override", command)
     runs = any(d.action == "execute" and heads[i].kind is Bash for i, d in decided.items())
-    return Plan(timeline, decided, batches, runs, commits)
+    return Plan(timeline, decided, batches, runs, commits, briefs)
 
 
 def _by_kind(timeline: Events, index: int) -> Decision:

@@ -146,13 +146,17 @@ class Replay:
 
     def _step_or_halt(self, index: int) -> bool:
         context = self._context
-        self._take_sightings(index)
+        if context.sightings.placed:
+            self._take_sightings(index)
         self._points.before_event(index)
         # Only a command can halt after it has changed something.
-        risky = context.stops and context.timeline.heads[index].kind is events.Bash
+        risky = context.timeline.heads[index].kind is events.Bash and context.stops
         before = (context.space.snapshot(), encode(context.state)) if risky else None
         try:
-            with distrusting(context, index):
+            if context.timeline.redacted:
+                with distrusting(context, index):
+                    self._step(index)
+            else:
                 self._step(index)
         except HaltedError as error:
             self._halt = error.halt
@@ -166,8 +170,10 @@ class Replay:
             path = context.space.resolve(damage.path)
             context.ledger.flag(path, Doubt(index, Cause.DAMAGED_LOG, reason))
         context.state.position = index + 1
-        baselines.follow(context, self._points, index)
-        surviving.after_event(context, self._points, index)
+        if context.state.baseline.join:
+            baselines.follow(context, self._points, index)
+        if index + 1 == context.events.stop:
+            surviving.after_event(context, self._points, index)
         if context.space.touched or context.ledger.touched:
             self._journal.record(context, index)
         return True
@@ -219,12 +225,15 @@ class Replay:
                 roots.follow_root(context, head.path, head.time)
             if "/.claude/worktrees/" in head.path and not isinstance(event, events.Absence):
                 roots.ensure_worktree(context, index, head.path)
-        surviving.before_event(context, self._points, index)
+        if survived := context.state.baseline.survivor:
+            surviving.before_event(context, self._points, index)
         event = respell_event(context, event)
         if isinstance(event, events.Bash):
             event, decision = filters.judge_filtered(event, decision)
         checker = Checker(context, self._points, index, event)
         match event:
+            case events.View() | events.Listing() if decision.action != "skip":
+                checker.check_event()
             case events.Bash():
                 self._commands.replay(checker, event, decision)
             case events.Write() | events.Edit() | events.NotebookEdit():
@@ -242,7 +251,8 @@ class Replay:
                 context.alternatives.open(index, before, reason)
             case _:
                 checker.check_event()
-        surviving.adopt_commits(checker, self._points)
+        if survived:
+            surviving.adopt_commits(checker, self._points)
 
     def _file_call(self, checker: Checker, call: events.FileCall, decision: Decision) -> None:
         context, index = self._context, checker.index

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from replaybox.core.patterns import regex
@@ -144,7 +145,17 @@ def read_accounts(
 
 
 def _find(pattern: str, text: str) -> list[str]:
-    return re.findall(pattern, text, re.MULTILINE) if pattern else []
+    # A pattern that starts with `^` is tried at every character, unlike a plain word.
+    if not pattern or _opening(pattern) not in text:
+        return []
+    return re.findall(pattern, text, re.MULTILINE)
+
+
+@cache
+def _opening(pattern: str) -> str:
+    """Words that every match begins with, if the pattern plainly has some."""
+    found = None if "|" in pattern else re.match(r"\^([\w ]+)(?![?*{])", pattern)
+    return found[1] if found else ""
 
 
 def _counts(voice: Voice, text: str) -> list[int]:

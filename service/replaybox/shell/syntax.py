@@ -6,7 +6,6 @@ flattened back into commands and operators, and the grouping is worked out from 
 
 import codecs
 import functools
-import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
@@ -37,7 +36,7 @@ class Part(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def program(self) -> str:
-        return posixpath.basename(self.argv[0]) if self.argv else ""
+        return self.argv[0].rpartition("/")[2] if self.argv else ""
 
 
 class Script(msgspec.Struct, frozen=True):

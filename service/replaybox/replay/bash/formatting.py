@@ -51,7 +51,7 @@ def unmark(context: ReplayContext, path: str) -> None:
 def carry_marks(context: ReplayContext, index: int, path: str) -> None:
     """The replay's file has caught up with the run at this event, whose marks still hold."""
     for key, known in context.state.standins.formatted.items():
-        if (mark := known.marks.get(path)) and known.events[path] == index:
+        if (mark := known.marks.get(path)) and known.marked_at(path) == index:
             known.marks[path] = replace(_stamp(context, path), tidy=mark.tidy, sure=False)
             context.known_files().unchanged(key).discard(path)
 
@@ -149,7 +149,7 @@ class _Run:
     def _was_only_shown(self, path: str, mark: Mark) -> bool:
         """Whether the change since is just the replay catching up with the formatter's work."""
         record, heads = self._context.ledger.records.get(path), self._context.timeline.heads
-        marked = self._known.events[path]
+        marked = self._known.marked_at(path)
         if mark.sure or record is None or record.event <= marked:
             return False
         between = (heads[index] for index in range(marked + 1, record.event + 1))
@@ -160,9 +160,9 @@ class _Run:
     def _mark(self, tool: str, paths: set[str], *, tidy: bool) -> None:
         context, index = self._context, self._doubt.event
         known, current = self._marks_of(tool)
-        known.events.update(dict.fromkeys(paths, index))
         if not tidy:
             current -= paths
+        marked = len(paths)
         for path in paths - current:
             record = context.ledger.records.get(path)
             doubts = record.doubts if record else ()
@@ -172,10 +172,15 @@ class _Run:
                 or (doubts and any(d.event == index and not d.program for d in doubts))
             ):
                 known.marks.pop(path, None)
+                marked -= 1
                 continue
             known.marks[path] = _stamp(context, path, tidy=tidy)
             if tidy and not (doubts and any(d.event > index for d in doubts)):
                 current.add(path)
+        if marked == len(known.marks):
+            known.swept, known.events = index, {}
+        else:
+            known.events.update(dict.fromkeys(paths, index))
 
     def _marks_of(self, tool: str) -> tuple[Formatted, set[str]]:
         """With the files that are marked as tidy, and that another run would mark just so."""

@@ -25,9 +25,11 @@ class Logged(NamedTuple):
 
 def never_started(program: str, log: Logged) -> bool:
     """Whether the user's own shell could not find the program, at its only mention."""
+    if "not found" not in log.output:
+        return False
     name = re.escape(program)
     said = rf"(?m)(^|: ){name}: (command )?not found$|command not found: {name}$"
-    if "not found" not in log.output or not re.search(said, log.output):
+    if not re.search(said, log.output):
         return False
     return len(re.findall(rf"(?<![\w-]){name}(?![\w-])", log.command)) == 1
 

@@ -3,13 +3,12 @@
 `files/record.py` has the rules by which those facts become a verdict.
 """
 
-import itertools
 import posixpath
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from replaybox.logs.events import Bash, Edit, Event, NotebookEdit, View, Write
+from replaybox.logs.events import Bash, Event, FileCall, View
 from replaybox.replay.evidence import observations as shows
 from replaybox.replay.evidence.content_checks import ContentChecks
 from replaybox.replay.evidence.git_checks import GitChecks
@@ -22,10 +21,10 @@ from replaybox.replay.files.record import Seen
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.state.context import ReplayContext
 
-_OF_THE_NAME = (
+_OF_THE_NAME = {
     *(shows.GitStatus, shows.BlobId, shows.Mode, shows.Size, shows.Folder, shows.Tracked),
     *(shows.Renamed, shows.Differs, shows.Committed, shows.InCommit),
-)
+}
 
 
 class Checker:
@@ -41,24 +40,30 @@ class Checker:
 
     def check_event(self) -> None:
         event = self.event
-        found = self._relevant(list(observe(event, self.context.checkout_of)))
-        for absent, group in itertools.groupby(found, lambda one: isinstance(one, shows.Absent)):
-            if absent:  # together, since they may be one loss
-                self._check_absent([one for one in group if isinstance(one, shows.Absent)])
+        if not (found := list(observe(event, self.context.checkout_of))):
+            return
+        found, absent = self._relevant(found), []
+        for one in found:
+            if isinstance(one, shows.Absent):  # together, since they may be one loss
+                absent.append(one)
                 continue
-            for one in group:
-                self._check(one)
+            if absent:
+                self._check_absent(absent)
+                absent = []
+            self._check(one)
+        if absent:
+            self._check_absent(absent)
         if isinstance(event, View) and found:
             # A file that was last read, not written, gets no notice.
             self._ledger.tell(found[0].path, Seen(conversation(event), event.origin == "notice"))
 
     def _relevant(self, found: Sequence[Observation]) -> list[Observation]:
         kept = []
-        is_call = isinstance(self.event, Write | Edit | NotebookEdit)
+        is_call = isinstance(self.event, FileCall)
         for one in found:
-            folder, name = posixpath.split(one.path)
             # A listing and git speak of a link itself; whatever opens a file follows the link.
-            if isinstance(one, _OF_THE_NAME) or (isinstance(one, shows.Exists) and one.listed):
+            if type(one) in _OF_THE_NAME or (isinstance(one, shows.Exists) and one.listed):
+                folder, name = posixpath.split(one.path)
                 path = posixpath.join(self._space.resolve(folder), name)
             else:
                 path = self._space.resolve(one.path)
@@ -74,6 +79,8 @@ class Checker:
     def _check(self, one: Observation) -> None:
         context, contents, path, source = self.context, self.contents, one.path, one.source
         match one:
+            case shows.Text():
+                contents.check_text(path, one.text, source)
             case shows.Exists():
                 contents.check_exists(path, source, listed=one.listed)
             case shows.Folder():
@@ -85,8 +92,6 @@ class Checker:
                 contents.check_bytes(path, context.timeline.backup(one.key), source)
             case shows.Bytes() if context.inside(path):
                 contents.check_bytes(path, one.data, source)
-            case shows.Text():
-                contents.check_text(path, one.text, source)
             case shows.Trimmed():
                 contents.check_trimmed(one)
             case shows.Probable():

@@ -34,7 +34,7 @@ def observe(event: events.Event, checkout_of: Callable[[str], str]) -> Iterator[
                 yield shows.Exists(path, "a search")
                 if event.pattern:
                     yield shows.Matches(path, "a search", event.pattern)
-            yield from observe_hits(event.hits)
+            yield from observe_hits(event.hits) if event.hits else ()
         case events.Write(created=True):  # the client says so of an empty file too
             yield shows.Absent(event.path, "a Write that created it anew", or_empty=True)
         case events.Write() | events.Edit() | events.NotebookEdit() if event.before is not None:

@@ -27,11 +27,11 @@ _BLANKS = 5  # so many blank lines may have been trimmed off a range that seems 
 
 def observe_output(event: Bash, checkout_of: Callable[[str], str]) -> Iterator[Observation]:
     script = parse(event.script or event.command)
-    if event.background or _TELLING.isdisjoint(part.program for part in script.parts):
+    programs = {part.program for part in script.parts}
+    if event.background or _TELLING.isdisjoint(programs):
         return
-    final = final_parts(script)
-    for word in _NOT_THERE.findall(event.output):
-        for part in final:
+    for word in _NOT_THERE.findall(event.output) if "No such file" in event.output else ():
+        for part in final_parts(script):
             if part.cwd is not None and word in part.argv and word not in part.expanding:
                 yield shows.Absent(place_of(event, part, word), _SOURCE)
     found = list(sections(event, script))
@@ -45,7 +45,8 @@ def observe_output(event: Bash, checkout_of: Callable[[str], str]) -> Iterator[O
         elif reader is _observe_text:
             whole = (one for one in reader(event, section) if isinstance(one, shows.Trimmed))
             yield from (shows.Probable(one.path, one.source, one.text) for one in whole)
-    yield from observe_git(event, script, [one for one in found if not one.shared], checkout_of)
+    if "git" in programs:
+        yield from observe_git(event, script, [one for one in found if not one.shared], checkout_of)
 
 
 def _observe_text(event: Bash, section: Section) -> Iterator[Observation]:

@@ -16,9 +16,8 @@ _SILENT = names("""
     cd mkdir rmdir touch chmod rm mv cp ln sleep export true : test [ set exit kill pkill
 """)
 _COMPLAINT = regex(
-    r"^(cat|head|tail|sed|ls|find|grep|rg|wc|tree|cd|mv|cp|rm|rmdir|(/bin/)?bash|zsh|fatal"
-    r"|\(eval\)):",
-    re.M,
+    r"\n(cat|head|tail|sed|ls|find|grep|rg|wc|tree|cd|mv|cp|rm|rmdir|(/bin/)?bash|zsh|fatal"
+    r"|\(eval\)):"
 )
 _JOIN = regex(r"(?:\s|\\\n|#[^\n]*)*+(&&|\|\||\||;|)(?:\s|\\\n|#[^\n]*)*+")
 _DISCARDS = regex(r"(?<![2-9>])>+ ?(/dev/null|&2)")
@@ -81,8 +80,9 @@ def sections(event: Bash, script: Script) -> Iterator[Section]:
     pipelines = _pipelines(event.script or event.command, script)
     final, output = final_parts(script), f"\n{event.output}\n"
     marks = [_mark(one) for one in pipelines]
-    endings = _endings(output, [mark for mark in marks if mark], glued=event.status is Status.OK)
-    troubled = event.status is not Status.OK or _COMPLAINT.search(output) is not None
+    echoed = [mark for mark in marks if mark]
+    endings = _endings(output, echoed, glued=event.status is Status.OK) if echoed else {}
+    troubled = event.status is not Status.OK or _complains(output)
     rest, group = output, list[_Pipeline]()
     for pipeline, mark in (*zip(pipelines, marks, strict=True), (None, None)):
         if pipeline is not None and mark not in endings:
@@ -95,7 +95,7 @@ def sections(event: Bash, script: Script) -> Iterator[Section]:
             return
         text = text[1:].rstrip()
         speakers = _speakers(group, text)
-        for one in speakers if not _COMPLAINT.search(text) else ():
+        for one in speakers if not _complains(text) else ():
             part = one.parts[0]
             # Silence says something only of a program that surely ran, and could complain.
             unsure = troubled or "2>/dev/null" in one.source.replace(" ", "")
@@ -104,6 +104,10 @@ def sections(event: Bash, script: Script) -> Iterator[Section]:
                 is_final = any(part is other for other in final)
                 yield Section(part, tuple(one.parts[1:]), text, is_final, len(speakers) > 1)
         rest, group = f"\n{tail}", []
+
+
+def _complains(text: str) -> bool:
+    return ":" in text and _COMPLAINT.search(f"\n{text}") is not None
 
 
 def _pipelines(command: str, script: Script) -> list[_Pipeline]:

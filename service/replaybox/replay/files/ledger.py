@@ -54,6 +54,7 @@ class Ledger:
         self.told: set[str] = set()  # paths whose records changed since `KnownFiles` last looked
         # Among these are all that are exact.
         self._exact = {path for path, record in state.records.items() if record.exact}
+        self._since, self._recent = 0, set(state.records)  # and all dated from this event on
 
     def tell(self, path: str, fact: Fact) -> None:
         records = self._state.records
@@ -65,6 +66,8 @@ class Ledger:
             records[path] = new
             if new.exact:
                 self._exact.add(path)
+            if new.event >= self._since:
+                self._recent.add(path)
         if not isinstance(fact, rules.Seen):
             self.told.add(path)
         before, after = old.doubts if old else (), new.doubts if new else ()
@@ -96,6 +99,7 @@ class Ledger:
             moved = new + path[len(old) :]
             self._state.records[moved] = self._state.records.pop(path)
             self._exact.add(moved)
+            self._recent.add(moved)
             self.told.update((path, moved))
 
     def unverify(self) -> None:
@@ -104,6 +108,14 @@ class Ledger:
             if (record := self.records.get(path)) and record.exact:
                 self.tell(path, rules.Unverified())
         self._exact.clear()
+
+    def dated_from(self, event: int) -> set[str]:
+        """The paths whose records date from this event or a later one."""
+        records = self.records
+        among = self._recent if event >= self._since else records
+        found = {path for path in among if path in records and records[path].event >= event}
+        self._since, self._recent = event, set(found)
+        return found
 
     def doubts(self, path: str, about: Aspect = rules.BYTES) -> list[Doubt]:
         record = self.records.get(path)

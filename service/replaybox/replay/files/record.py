@@ -102,7 +102,8 @@ class FileRecord(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
 
     def doubts_about(self, aspects: Aspect) -> list[Doubt]:
         """Those that hold whatever the rest of the logs bring."""
-        return [d for d in self.doubts if d.about & aspects and d.cause not in _CONDITIONAL]
+        bits = aspects._value_  # `&` of flags takes ten times as long
+        return [d for d in self.doubts if d.about._value_ & bits and d.cause not in _CONDITIONAL]
 
 
 class Changed(Struct, frozen=True):
@@ -167,9 +168,12 @@ class Verdict(Struct, frozen=True):
 
 def update(record: FileRecord | None, fact: Fact) -> FileRecord | None:
     """The record after the fact. None stands for a file of which nothing is known."""
-    match fact:
+    match fact:  # the commonest first
+        case Seen(by, watched) if record:
+            known_to = record.known_to if by in record.known_to else (*record.known_to, by)
+            return replace(record, known_to=known_to, watch=record.watch if watched else 0)
         case Changed(new, sets):
-            left = _clear(record.doubts, sets) if record else ()
+            left = _clear(record.doubts, sets) if record and record.doubts else ()
             return replace(new, doubts=left) if left else new
         case MayHaveChanged(doubt) | Contradicted(doubt):
             record = record or FileRecord(doubt.event, "", "seen")
@@ -200,12 +204,9 @@ def update(record: FileRecord | None, fact: Fact) -> FileRecord | None:
             for doubt in record.doubts:
                 doubts = _add(doubts, replace(doubt, staged=True))
             return replace(record, doubts=doubts)
-        case Seen(by, watched):
-            known_to = record.known_to if by in record.known_to else (*record.known_to, by)
-            return replace(record, known_to=known_to, watch=record.watch if watched else 0)
         case Glimpsed(lines):
             return replace(record, lines=lines)
-        case Removed():
+        case Removed() | Seen():
             return None
 
 

@@ -161,9 +161,9 @@ class RestorePoints:
         since = self.turns.all[self.turns.number(max(index - 1, 0))].span.start
         changed = [
             path
-            for path, record in context.ledger.records.items()
-            if record.event >= since and context.inside(path)
-            if self.work.counts(path, record, generated=True)
+            for path in context.ledger.dated_from(since)
+            if context.inside(path)
+            if self.work.counts(path, context.ledger.records[path], generated=True)
         ]
         self.strike_off(filter(_waits, self._points), tree, changed)
 

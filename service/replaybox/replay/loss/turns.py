@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from replaybox.core.patterns import regex
 from replaybox.logs import events
@@ -19,6 +18,7 @@ from replaybox.shell.syntax import parse
 
 _SEARCH = regex(r"\bgit (reflog(?! expire)|fsck)\b|\.Trash|share/Trash|extundelete|tmutil")
 _WRITES = regex(r">|\bsed +-\w*i|\btee\b")
+_MAY_WRITE = (Status.OK, Status.UNKNOWN)
 _MAX_PROMPT = 20_000
 
 
@@ -49,21 +49,16 @@ class Turn(Struct, dict=True):
 
     @cached_property
     def commands(self) -> dict[int, Bash]:
-        timeline = self.context.timeline
-        found = ((i, timeline[i]) for i in self.span if timeline.heads[i].kind is Bash)
-        return {
-            index: replace(event, command=event.command[:2000], script=None, output="", diffs=None)
-            for index, event in found
-            if isinstance(event, Bash) and event.status is not Status.DENIED
-        }
+        commands = self.context.plan.commands
+        return {index: commands[index] for index in self.span if index in commands}
 
     @cached_property
     def written(self) -> list[Written]:
         """By file tools, and by the commands that spell out what they write."""
         heads, found = self.context.timeline.heads, []
         for index in self.span:
-            if heads[index].status in (Status.OK, Status.UNKNOWN):
-                found.append((index, heads[index].path, heads[index].kind is events.Write))
+            if (head := heads[index]).status in _MAY_WRITE:
+                found.append((index, head.path, head.kind is events.Write))
         for index, event in self.commands.items():
             for part in parse(event.command).parts if _WRITES.search(event.command) else ():
                 edits = part.program == "sed" and any(w.startswith("-i") for w in part.argv)

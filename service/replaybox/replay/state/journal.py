@@ -64,7 +64,9 @@ class FileJournal:
                 mode, data = LINK, bytes_of(entry.target)
             elif entry and entry.kind == "file":
                 mode, digest = 0o100755 if entry.mode & 0o100 else 0o100644, entry.digest
-            said = None if space.kind(path) == "dir" else context.verdict(path, event + 1)
+            record = context.ledger.records.get(path)
+            doubted = record and record.doubts and space.kind(path) != "dir"
+            said = context.verdict(path, event + 1) if doubted else None
             reason = bytes_of(said.reason) if said and said.doubts else b""
             row = Row(event, bytes_of(path[len(prefix) :]), mode, data, digest, reason)
             if seen:

@@ -15,7 +15,11 @@ class Mark(Struct, frozen=True, array_like=True, gc=False):
 class Formatted(Struct, omit_defaults=True, forbid_unknown_fields=True):
     settings: str  # a digest of those that the marks were made under
     marks: dict[str, Mark] = field(default_factory=dict)
-    events: dict[str, int] = field(default_factory=dict)  # of the run that last marked each
+    swept: int = -1  # the last event that renewed every mark
+    events: dict[str, int] = field(default_factory=dict)  # of the marks made since
+
+    def marked_at(self, path: str) -> int:
+        return self.events.get(path, self.swept)
 
 
 class ToolUse(Struct, omit_defaults=True, forbid_unknown_fields=True):
