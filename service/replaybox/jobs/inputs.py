@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import BinaryIO
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
@@ -11,6 +12,9 @@ from replaybox.jobs.model import Chunks, InputFile, Inputs, TreeInput
 from replaybox.replay.state.options import Baseline, SightedTree, Sighting, Unseen
 from replaybox.store.contents import JobContent
 from replaybox.store.uploads import Location, Uploads
+
+if TYPE_CHECKING:
+    from replaybox.jobs.parsing import LogCache
 
 
 def require(uploads: Uploads, owner: str, chunks: Chunks) -> dict[str, Location]:
@@ -39,12 +43,24 @@ class InputReader:
     ) -> None:
         """`check` is called before each file, and may raise to end the work."""
         self._uploads = uploads
+        self._owner = owner
         self._inputs = inputs
         self._check = check
         self._found = require(uploads, owner, inputs.chunks())
 
     def logs(self) -> dict[str, Callable[[], BinaryIO]]:
-        return {text_of(file.path): partial(self._open, file.chunks) for file in self._inputs.logs}
+        from replaybox.logs.reader import Hashed  # slow to import
+
+        return {
+            text_of(file.path): Hashed(file.chunks, partial(self._open, file.chunks))
+            for file in self._inputs.logs
+        }
+
+    def cache(self, folder: Path | None) -> "LogCache | None":
+        """A cluster has none: nothing would delete it from a worker's disk with its source."""
+        from replaybox.jobs.parsing import LogCache
+
+        return LogCache(folder, self._owner, self._found) if folder else None
 
     def baseline(self, content: JobContent) -> Baseline | None:
         """Makes the baseline's files known to `content` by whole-file digest, copying none."""

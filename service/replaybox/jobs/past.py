@@ -59,14 +59,16 @@ class Past:
 def timeline_of(service: Service, recovery: Recovery, *, every_call: bool = False) -> Timeline:
     store, job, given = service.store, recovery.job, service.settings
     inputs = msgspec.msgpack.decode(store.records.inputs(job.id), type=Inputs)
+    reader = InputReader(store.uploads, job.owner, inputs, lambda: None)
     return read_trimmed(
-        InputReader(store.uploads, job.owner, inputs, lambda: None).logs(),
+        reader.logs(),
         recovery.spec.roots,
         kinds=recovery.spec.counted_kinds(),
         spool_dir=given.home,
         limits=LogLimits(given.max_line_bytes, given.max_nesting, given.max_events),
         every_call=every_call,
         recorded=inputs.recorded(),
+        cache=reader.cache(store.folder),
     )
 
 

@@ -151,6 +151,7 @@ class Run:
             spool_dir=given.home,
             limits=limits,
             recorded=inputs.recorded(),
+            cache=reader.cache(self._store.folder),
         )
         with closing(timeline):
             self._check()

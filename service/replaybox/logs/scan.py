@@ -129,7 +129,8 @@ class Scanner(msgspec.Struct, gc=False):
         """Take the records from where the stream stands."""
         entries, flaws, room = self.log.entries, self.log.flaws, limits.events - earlier
         try:
-            for self.line, found in read_records(stream, limits, self.position):
+            for line, found in read_records(stream, limits, self.position):
+                self.line = line
                 if isinstance(found, Record):
                     self.take(found)
                 else:
@@ -142,21 +143,6 @@ class Scanner(msgspec.Struct, gc=False):
                 f"{self.log.name}, line {past.line}: {past.fault}, which is the limit. Leave that "
                 f"log out, or raise REPLAYBOX_{past.setting.upper()} where the service runs."
             ) from None
-
-    def renumber(self, by: int) -> None:
-        """Follow the payloads to another place in a spool."""
-        log = self.log
-        for entry in (*log.entries, *log.snapshots, *log.quoted):
-            if entry.payload:
-                entry.payload += by
-        for result in log.results.values():
-            if result.text:
-                result.text += by
-            if result.details:
-                result.details += by
-            if result.shown:
-                result.shown += by
-        self.swaps = {key: (given + by, path) for key, (given, path) in self.swaps.items()}
 
     def note(self, flaw: Flaw) -> None:
         if flaw.path:

@@ -26,8 +26,8 @@ from replaybox.logs.merge import damage_of, merge, originals_first
 from replaybox.logs.namesakes import LISTING, Namesake, find_namesakes, read_listing
 from replaybox.logs.paths import Roots
 from replaybox.logs.powershell import read_command
+from replaybox.logs.reader import Cache, Terms, read_logs
 from replaybox.logs.records import loads
-from replaybox.logs.scan import scan
 from replaybox.logs.scope import concerning
 from replaybox.logs.spool import Spool
 
@@ -54,6 +54,7 @@ def read_timeline(
     limits: LogLimits = UNLIMITED,
     every_call: bool = False,
     recorded: Sequence[float] = (),
+    cache: Cache | None = None,
 ) -> "Timeline":
     """Read the logs among `files`, which are named as under the Claude folder.
 
@@ -61,22 +62,16 @@ def read_timeline(
     Only the `kinds` of entry become events; see `logs.kinds`.
     `every_call` keeps what `Timeline.calls` needs, and changes no event.
     If the logs hold no work on the project, the times at which it was `recorded` are the events.
+    The `cache` saves time on files that are `Hashed`, and changes nothing else.
     """
     uncounted = find_uncounted(kinds)
     project, spool = Roots(roots), Spool(spool_dir)
 
     def scan_all(project: Roots) -> list[Log]:
-        logs, count = [], 0
-        for name in sorted(files):
-            if is_log(name):
-                with files[name]() as stream:
-                    lines = io.BufferedReader(stream, 1 << 18)  # type: ignore[type-var]
-                    log = scan(
-                        name, lines, project, spool.put, limits, count, every_call, uncounted
-                    )
-                logs.append(log)
-                count += len(log.entries) + len(log.flaws)
-        return logs
+        roots = project.given, project.aliases, project.former, sorted(project.sources)
+        terms = Terms(*roots, limits, every_call, sorted(uncounted))
+        logs = {name: files[name] for name in sorted(files) if is_log(name)}
+        return read_logs(logs, project, terms, spool, cache)
 
     try:
         logs = scan_all(project)

@@ -15,6 +15,7 @@ from replaybox.logs.kinds import ALL_KINDS
 from replaybox.logs.limits import UNLIMITED, LogLimits
 from replaybox.logs.namesakes import LISTING
 from replaybox.logs.paths import Roots
+from replaybox.logs.reader import Cache
 from replaybox.logs.timeline import Files, Timeline, is_log, read_timeline
 from replaybox.logs.trim import Trimmer, is_trimmed
 from replaybox.plan import bearing
@@ -45,6 +46,7 @@ def read_trimmed(
     limits: LogLimits = UNLIMITED,
     every_call: bool = False,
     recorded: Sequence[float] = (),
+    cache: Cache | None = None,
 ) -> Timeline:
     """As `read_timeline`. Logs from the archive, or from another client, arrive whole."""
 
@@ -57,6 +59,7 @@ def read_trimmed(
             limits=limits,
             every_call=every_call,
             recorded=recorded,
+            cache=cache,
         )
 
     whole = read(files)

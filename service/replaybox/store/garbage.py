@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from replaybox.store import schema
+from replaybox.store import parsed, schema
 from replaybox.store.answers import expire_answers
 from replaybox.store.errors import LeaseLostError, StoreError
 from replaybox.store.store import Store
@@ -35,6 +35,8 @@ def collect(store: Store) -> None:
     """What a full disk or a damaged pack holds up is left for a later pass."""
     with suppress(StoreError):
         _forget_uploads(store)
+        if store.folder:
+            parsed.sweep(store.folder, store.uploads.find)
     for pack in _wasteful(store):
         with suppress(StoreError):
             _compact(store, pack)

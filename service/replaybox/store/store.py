@@ -17,8 +17,15 @@ from replaybox.store.uploads import Uploads
 
 class Store:
     def __init__(
-        self, database: Database, packs: Packs, presence: Presence, quota: int = 0
+        self,
+        database: Database,
+        packs: Packs,
+        presence: Presence,
+        quota: int = 0,
+        folder: Path | None = None,
     ) -> None:
+        """`folder` holds all of it, unless it is a cluster's."""
+        self.folder = folder
         self.database = database
         self.packs = packs
         self.presence = presence
@@ -63,7 +70,7 @@ def open_store(home: Path, quota: int = 0) -> Store:
         make_private_folder(home)
         database = Sqlite(home / "store.db")
         presence = FilePresence(home / "holders")
-        return Store(database, FilePacks(home / "packs", presence.name), presence, quota)
+        return Store(database, FilePacks(home / "packs", presence.name), presence, quota, home)
 
 
 def open_configured(settings: Settings, quota: int = 0) -> Store:

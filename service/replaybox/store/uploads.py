@@ -1,24 +1,20 @@
 """Blobs that callers send, kept apart by owner."""
 
 import hashlib
-import io
 import time
-from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from replaybox.core.compression import zstd
 from replaybox.core.errors import BadInputError
 from replaybox.store.database import Database
-from replaybox.store.errors import StoreError, damaged
+from replaybox.store.errors import StoreError
+from replaybox.store.joined import Location as Location
+from replaybox.store.joined import open_joined, read_blob
 from replaybox.store.packs import MAGIC, Packs, PackWriter
 from replaybox.store.quota import Quota
 from replaybox.store.sql import Transaction, few
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 CLAIM_SECONDS = 6 * 3600  # how long an upload waits for the job that will need it
 _PACK_BYTES = 128 << 20  # the most that a crash of the server makes a client send again
@@ -30,17 +26,6 @@ class Blob(NamedTuple):
     size: int
     data: bytes
     compressed: bool = False
-
-
-class Location(NamedTuple):
-    owner: str
-    hash: str
-    size: int
-    pack: str
-    start: int
-    length: int
-    compressed: bool
-    damaged: bool = False
 
 
 class Uploads:
@@ -129,7 +114,7 @@ class Uploads:
     def read(self, location: Location) -> bytes:
         """The bytes that were sent, or an error. Damage is noted, for the next sync to mend."""
         try:
-            return self._read(location)
+            return read_blob(self._packs, location)
         except StoreError as error:
             now = self.find(location.owner, [location.hash]).get(location.hash, location)
             if (now.pack, now.start) != (location.pack, location.start):
@@ -153,17 +138,6 @@ class Uploads:
                     self._note(location, damaged=False)
         return bad
 
-    def _read(self, location: Location) -> bytes:
-        data = self._packs.read(location.pack, location.start, location.length)
-        if location.compressed:
-            try:
-                data = zstd.ZstdDecompressor().decompress(data, max_length=location.size + 1)
-            except zstd.ZstdError:
-                raise damaged(f"{location.pack} cannot be decompressed") from None
-        if hashlib.sha256(data).hexdigest() != location.hash:
-            raise damaged(f"{location.pack} has changed")
-        return data
-
     def _note(self, location: Location, *, damaged: bool) -> None:
         owner = location.owner
         row = "owner = ? AND hash = ? AND pack = ?", owner, location.hash, location.pack
@@ -172,7 +146,7 @@ class Uploads:
 
     def open(self, chunks: Sequence[Location]) -> BinaryIO:
         """The joined chunks as a seekable file that holds one of them at a time."""
-        return io.BufferedReader(_Joined(self, chunks), 1 << 18)
+        return open_joined(self.read, chunks)
 
     def commit(self, owner: str, packs: Sequence[PackWriter], held: dict[str, Location]) -> None:
         """Record and claim the blobs that were written to these packs."""
@@ -289,36 +263,3 @@ def _inflate(blob: Blob) -> bytes:
         f"Blob {blob.hash} is not exactly one Zstandard frame. Send one, or send it uncompressed.",
         reason="BAD_COMPRESSION",
     )
-
-
-class _Joined(io.RawIOBase):
-    def __init__(self, source: Uploads, chunks: Sequence[Location]) -> None:
-        self._source = source
-        self._chunks = chunks
-        self._starts = [0, *accumulate(chunk.size for chunk in chunks)]
-        self._position = 0
-        self._index = -1
-        self._data = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, (0, self._position, self._starts[-1])[whence] + offset)
-        return self._position
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        if self._position >= self._starts[-1]:
-            return 0
-        index = bisect_right(self._starts, self._position) - 1
-        if index != self._index:
-            self._data, self._index = memoryview(self._source.read(self._chunks[index])), index
-        target = memoryview(buffer)
-        skip = self._position - self._starts[index]
-        piece = self._data[skip : skip + len(target)]
-        target[: len(piece)] = piece
-        self._position += len(piece)
-        return len(piece)
