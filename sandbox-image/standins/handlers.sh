@@ -4,6 +4,8 @@ command_not_found_handler() { /opt/replaybox/standins/standin "$@"; }
 source() {
     if [ -e "$1" ]; then builtin . "$@"; else /opt/replaybox/standins/standin source "$@"; fi
 }
+# A command may put the real one first on PATH.
+sleep() { /opt/replaybox/standins/bin/sleep "$@"; }
 
 # Nothing that a loop waits for arrives here, so each `while` and `until` asks before a turn whether
 # to give up. Aliases reach subshells, functions and jobs, which a trap would not.

@@ -13,6 +13,7 @@ WAITS = [
     "until [ -e /tmp/up ]; do :; done",
     'n=0; until [ "$(gh run view)" = ok ]; do n=$((n + 1)); done',
     "bash -c 'set -eu; until [ -e /tmp/up ]; do sleep 1m; done'",
+    "export PATH=/usr/bin:$PATH; sleep 1h",
     "zsh wait.sh",
     "bash wait.sh",
     "sh wait.sh",
@@ -24,6 +25,8 @@ FINITE = {
     "i=0; until [ $i = 300 ]; do i=$((i + 1)); done; echo $i > f3": "300\n",
     "false; while [ $? != 0 ]; do echo once >> f4; done": "once\n",
     "set -- $(seq 200); while [ $# != 0 ]; do echo x >> f5; shift; done": "x\n" * 200,
+    "setsid sh -c 'seq 30000 | wc -l >> f6' & sleep 1; echo b >> f6": "30000\nb\n",
+    "(sleep 1; echo b >> f7) & seq 30000 | wc -l >> f7; wait": "30000\nb\n",
 }
 
 
