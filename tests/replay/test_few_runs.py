@@ -43,6 +43,8 @@ def test_a_command_that_can_change_nothing_is_not_run_again(recover, runs):
     harmless = "gh run view $(gh run list) || ssh host uptime"
     log.bash(harmless, "no route", exit_code=255)
     log.bash(writing := f"{harmless} || touch b", "no route")
-    recover(log, expect=None)
-    assert runs.count(harmless) == 1
+    log.bash(serving := "./server > /tmp/dev.log & sleep 2")
+    log.bash("cp /tmp/dev.log dev.txt")
+    assert "dev.txt" in recover(log, expect=None).flagged
+    assert runs.count(harmless) == runs.count(serving) == 1
     assert runs.count(writing) > 1

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from dulwich.objects import ObjectID, Tree
-
 from replaybox.core.objects import bytes_of
 from replaybox.git.repository import FOLDER, Repository
 
@@ -33,10 +31,17 @@ def with_files(
         mode, subtree = entries.get(name, (FOLDER, None))
         if mode == FOLDER:
             entries[name] = (FOLDER, with_files(repository, subtree, inner, store))
-    made = Tree()
-    for name, (mode, target) in entries.items():
-        made.add(bytes_of(name), mode, ObjectID(target.encode()))
-    return store(b"tree", made.as_raw_string())
+    return store(b"tree", encode_tree(entries))
+
+
+def encode_tree(entries: Mapping[str, tuple[int, str]]) -> bytes:
+    """Git sorts a folder as if its name ended in a slash."""
+    rows = []
+    for text, (mode, target) in entries.items():
+        name = bytes_of(text)
+        row = b"%o %s\0%s" % (mode, name, bytes.fromhex(target))
+        rows.append((name + b"/" if mode == FOLDER else name, row))
+    return b"".join([row for _, row in sorted(rows)])
 
 
 def flatten(repository: Repository, tree: str, prefix: str = "") -> Files:
@@ -52,13 +57,13 @@ def flatten(repository: Repository, tree: str, prefix: str = "") -> Files:
 
 def write_tree(files: Files, store: Callable[[bytes, bytes], str]) -> str:
     """Store the tree of just these files, and return its id."""
-    made, folders = Tree(), dict[str, Files]()
+    entries, folders = Files(), dict[str, Files]()
     for path, item in files.items():
         first, _, rest = path.partition("/")
         if rest:
             folders.setdefault(first, {})[rest] = item
         else:
-            made.add(bytes_of(first), item[0], ObjectID(item[1].encode()))
+            entries[first] = item
     for name, inner in folders.items():
-        made.add(bytes_of(name), FOLDER, ObjectID(write_tree(inner, store).encode()))
-    return store(b"tree", made.as_raw_string())
+        entries[name] = FOLDER, write_tree(inner, store)
+    return store(b"tree", encode_tree(entries))

@@ -303,13 +303,16 @@ class Attempts:
         Add the files that differ to `trial.unstable`.
         """
         attempt, command = trial.attempt, self._event.command
-        silent = any(call.sink for call in attempt.standins)
+        sinks = {call.sink for call in attempt.standins if call.sink}
         varies = self._programs or _VARIES.search(command) or outside_variables(command)
         changed = trial.fetching.without_work(attempt).changed
-        if not changed or not (silent or varies) or attempt.outcome.limit:
+        if not changed or not (sinks or varies) or attempt.outcome.limit:
             return
-        twin = self.shell.attempt(replace(attempt.options, perturbed=True))
         reason = "what the command wrote depends on the clock, chance or the user's machine"
-        if silent:
+        if sinks:
             reason = "it depends on the output of a program that could not run in the sandbox"
-        trial.unstable |= dict.fromkeys(attempt.differences(twin), reason)
+        # What only took a stand-in's output is known to depend on it.
+        if not (sinks.issuperset(attempt.changed) and self._is_harmless(attempt)):
+            twin = self.shell.attempt(replace(attempt.options, perturbed=True))
+            changed = attempt.differences(twin)
+        trial.unstable |= dict.fromkeys(changed, reason)

@@ -95,9 +95,10 @@ def _prove(
     if history.is_refuted(head) or time_of(context, short, 0) > prompt.time:
         return False
     event = _as_step(context, index, prompt, _COMMIT_ALL).event
-    found = lookahead.guesses(context, index, event, context.space.snapshot(), repository.work)
-    found = found if since is None else []
     start, tried = context.space.snapshot(), [making.files_of(context, head)]
+    found = (
+        lookahead.guesses(context, index, event, start, repository.work) if since is None else []
+    )
     for guesses, untracked in itertools.product([(), *lookahead.selections(found)], (True, False)):
         instead = {guess.path: guess.entry for guess in guesses}
         files = making.working_files(context, untracked=untracked, instead=instead)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from dulwich.objects import ObjectID, Tree
 from msgspec.structs import replace
 
-from replaybox.core.objects import bytes_of, object_id
+from replaybox.core.objects import object_id
 from replaybox.git.diffstat import count_lines
 from replaybox.git.output import printed_commits, totals
 from replaybox.git.repository import FOLDER, Commit, Repository, find_repository
+from replaybox.git.trees import encode_tree
 from replaybox.replay.commits.rewrite import store
 from replaybox.replay.evidence.lookahead import Guess
 from replaybox.replay.files.workspace import within
@@ -172,8 +172,5 @@ def _patched(repository: Repository, tree: str | None, items: Mapping[str, Item]
         old = entries.get(name)
         subtree = _patched(repository, old[1] if old else None, inner)
         entries[name] = (FOLDER, subtree) if subtree else None
-    made = Tree()
-    for name, item in entries.items():
-        if item:
-            made.add(bytes_of(name), item[0], ObjectID(item[1].encode()))
-    return object_id(b"tree", made.as_raw_string()) if len(made) else None
+    kept = {name: item for name, item in entries.items() if item}
+    return object_id(b"tree", encode_tree(kept)) if kept else None

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from replaybox.core.execution import SCRATCH, STANDINS, Command
 from replaybox.core.objects import bytes_of
@@ -45,7 +46,6 @@ class Shell:
         self._context, self._event, self._script, self._ids = context, event, step.script, ids
         self._text = _for_posix(text) if context.timeline.machine.platform == "windows" else text
         self._identity = identities(context)[0]
-        self._zone = zones(context, event.time)[0]
         self._configure_git()
         self.start = context.space.snapshot()
         self._used = False
@@ -84,8 +84,9 @@ class Shell:
     def _command(self, options: AttemptOptions) -> Command:
         context, event = self._context, self._event
         machine = context.timeline.machine
-        zone = self._zone + (60 if options.perturbed and context.state.commits.zone is None else 0)
-        date = f"{int(event.ended)} {zone_text(self._zone)}"
+        zone = zones(context, event.time)[0]
+        date = f"{int(event.ended)} {zone_text(zone)}"
+        zone += 60 if options.perturbed and context.state.commits.zone is None else 0
         folders = [f"{STANDINS}/bsd"] if machine.platform == "darwin" else []
         folders += [f"{_WORK}/bin"] if options.programs else []
         folders += [f"{STANDINS}/bin", "/usr/local/bin:/usr/bin:/bin", f"{SCRATCH}/stubs"]
@@ -169,21 +170,26 @@ class Shell:
     def _configure_git(self) -> None:
         """Write the user's likely git config. What logged commands added to it is kept."""
         space, clues = self._context.space, self._context.clues
-        name, email = split_identity(self._identity)
-        settings = {
-            "user": {"name": name, "email": email},
-            "init": {"defaultBranch": clues.default_branch or "main"},
-            "core": {"autocrlf": str(clues.autocrlf).lower()},
-        }
-        text = "".join(
-            f"[{section}]\n{key} = {json.dumps(value, ensure_ascii=False)}\n"
-            for section, values in settings.items()
-            for key, value in values.items()
-        )
-        if space.read(f"{PRIVATE}/inferred") != text.encode():
-            space.write(f"{PRIVATE}/inferred", text.encode())
+        config = _git_config(self._identity, clues.default_branch or "main", clues.autocrlf)
+        if space.read(f"{PRIVATE}/inferred") != config:
+            space.write(f"{PRIVATE}/inferred", config)
         if space.kind(_GIT_CONFIG) is None:
             space.write(_GIT_CONFIG, b"[include]\npath = inferred\n")
+
+
+@lru_cache(maxsize=8)
+def _git_config(identity: str, branch: str, autocrlf: bool) -> bytes:
+    name, email = split_identity(identity)
+    settings = {
+        "user": {"name": name, "email": email},
+        "init": {"defaultBranch": branch},
+        "core": {"autocrlf": str(autocrlf).lower()},
+    }
+    return "".join(
+        f"[{section}]\n{key} = {json.dumps(value, ensure_ascii=False)}\n"
+        for section, values in settings.items()
+        for key, value in values.items()
+    ).encode()
 
 
 def _for_posix(command: str) -> str:

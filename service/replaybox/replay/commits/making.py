@@ -82,12 +82,19 @@ def working_files(
             if old and old[0] != SUBMODULE and not context.ledger.is_missing(path):
                 del files[name]
         elif old or not (context.is_disposable(path) or context.checkout_of(path) != work):
-            data = context.space.bytes_of(entry) or bytes_of(entry.target)
-            if context.clues.autocrlf and b"\0" not in data:
-                data = data.replace(b"\r\n", b"\n")
-            known = repository.read(name_ := object_id(b"blob", data))
-            files[name] = item[0], name_ if known else store(context, repository, b"blob", data)
+            stored = not context.clues.autocrlf and context.space.kind(
+                repository.loose_path(item[1])
+            )
+            files[name] = item if stored else (item[0], _store_blob(context, repository, entry))
     return files
+
+
+def _store_blob(context: ReplayContext, repository: Repository, entry: Entry) -> str:
+    data = context.space.bytes_of(entry) or bytes_of(entry.target)
+    if context.clues.autocrlf and b"\0" not in data:
+        data = data.replace(b"\r\n", b"\n")
+    name = object_id(b"blob", data)
+    return name if repository.read(name) else store(context, repository, b"blob", data)
 
 
 def draft(

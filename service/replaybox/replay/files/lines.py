@@ -17,6 +17,7 @@ _MAX_SCRAPS = 20
 _MARKER = regex(r"\[?REDACTED\w*\]?|<redacted>|(?:(?<=/home/)|(?<=Users[/\\]))USER\b")
 _BLANKED = regex(rb"(?<![\w\[<*])REDACTED(?![\w\]>*])")
 _LOOSE_MARKER = regex(rf"{_MARKER.pattern}|\bUSER\b|\*{{4,}}")
+_MARKER_WORDS = ("REDACTED", "<redacted>", "USER", "****")
 
 
 class KnownLines(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -28,7 +29,8 @@ class KnownLines(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
 
 
 def has_marker(text: str) -> bool:
-    return _LOOSE_MARKER.search(text) is not None
+    # Plain words are found many times faster than the pattern.
+    return any(word in text for word in _MARKER_WORDS) and _LOOSE_MARKER.search(text) is not None
 
 
 def gains_redaction(old: bytes | None, new: bytes) -> bool:
@@ -45,7 +47,7 @@ def is_redacted_name(path: str) -> bool:
 def is_redaction(shown: str, real: str, *, loosely: bool = False) -> bool:
     """Whether `shown` is `real` with words blanked out: surely so, or with `loosely` perhaps."""
     marker = _LOOSE_MARKER if loosely else _MARKER
-    if not marker.search(shown):
+    if not (has_marker(shown) and marker.search(shown)):
         return False
     a, b = shown.split("\n"), real.split("\n")
     return len(a) == len(b) and all(same_line(x, y, marker) for x, y in zip(a, b, strict=True))

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import Counter
 from datetime import datetime
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct, field
 
@@ -48,7 +49,17 @@ class Clues(Struct):
         return [self.ids[short] for short, text in shown if listings.fits(text, subject)]
 
 
+_GATHERED: WeakKeyDictionary[Timeline, Clues] = WeakKeyDictionary()
+
+
 def gather(timeline: Timeline) -> Clues:
+    """To be read only: every copy of a replay shares them."""
+    if timeline not in _GATHERED:
+        _GATHERED[timeline] = _gather(timeline)
+    return _GATHERED[timeline]
+
+
+def _gather(timeline: Timeline) -> Clues:
     clues = Clues()
     for index, head in enumerate(timeline.heads):
         if head.kind is not Bash:
