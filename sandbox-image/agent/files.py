@@ -10,10 +10,9 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from operator import attrgetter
 from typing import Any
 
+from .watch import Watcher
 from .wire import CHUNK
 
 CLOCK_REALTIME_COARSE = 5  # no file is ever stamped earlier than this clock reads
@@ -21,15 +20,14 @@ CLOCK_REALTIME_COARSE = 5  # no file is ever stamped earlier than this clock rea
 PATH_MAX, NAME_MAX = 4096, 255
 MAX_TIME = (1 << 63) - 1  # `touch -d` can go further than the host stores
 
-Entry = tuple[str, int, int, int, str, str]  # kind, mode, mtime_ns, size, digest, target
-Stamp = tuple[int, int, int] | None  # None: too new to trust, so look again at the next scan
-Listing = tuple[list[str], list[Stamp], list[str], list[str]]  # names, stamps, paths, subfolders
+_KINDS = (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK)
 
-_STAMP = attrgetter("st_ctime_ns", "st_ino", "st_size")
+Entry = tuple[str, int, int, int, str, str]  # kind, mode, mtime_ns, size, digest, target
+Stamp = tuple[int, int, int]  # inode, size, ctime_ns; 0 if that is too new to trust
 
 
 def _stamp(info: os.stat_result, now: int) -> Stamp:
-    return _STAMP(info) if info.st_ctime_ns < now else None
+    return info.st_ino, info.st_size, info.st_ctime_ns if info.st_ctime_ns < now else 0
 
 
 def _now() -> int:
@@ -78,16 +76,21 @@ class Files:
         self._index: dict[str, tuple[Stamp, Entry]] = {}
         self._size = 0  # by length, so that sparse files and hard links count in full
         self._modes: dict[str, int] = {}  # folders that are owed a mode when the work is done
-        self._settled: dict[str, Listing] = {}  # folders whose children all match the index
+        self._children: dict[str, set[str]] = {}  # the index's names, by folder
+        self._watcher = Watcher()
+        for mount in mounts:
+            self._watcher.watch(mount, self._near(mount), folder=True)
 
     def _near(self, path: str) -> str:
         """Enter the path's mount, and name it from there.
 
         On a FUSE root, resolving an absolute path costs far more than the call that takes it.
         """
-        mount = next(each for each in self._mounts if f"{path}/".startswith(f"{each}/"))
-        os.fchdir(self._roots[mount])
-        return path[len(mount) + 1 :] or "."
+        for mount, root in self._roots.items():
+            if path.startswith(mount) and path[len(mount) : len(mount) + 1] in "/":
+                os.fchdir(root)
+                return path[len(mount) + 1 :] or "."
+        raise ValueError("outside the mounts")
 
     @contextmanager
     def _unlocking(self) -> Iterator[None]:
@@ -104,24 +107,38 @@ class Files:
             self._modes[folder] = mode
 
     def _record(self, path: str, stamp: Stamp, entry: Entry) -> None:
-        self._forget(path)
+        if known := self._index.get(path):
+            self._size -= known[1][3]
         self._index[path] = (stamp, entry)
         self._size += entry[3]
+        folder, _, name = path.rpartition("/")
+        self._children.setdefault(folder, set()).add(name)
+        self._watcher.watch(path, self._near(path), folder=entry[0] == "dir")
 
     def _forget(self, path: str) -> None:
-        self._settled.pop(path, None)
-        self._settled.pop(path.rpartition("/")[0], None)
         if known := self._index.pop(path, None):
             self._size -= known[1][3]
+            folder, _, name = path.rpartition("/")
+            self._children[folder].remove(name)
+            if not self._children[folder]:
+                del self._children[folder]
+            self._watcher.forget(path)
+
+    def _below(self, top: str) -> list[str]:
+        """What the index has under a folder."""
+        paths = [top]
+        for path in paths:
+            paths += [f"{path}/{name}" for name in self._children.get(path, ())]
+        return paths[1:]
 
     def scan(self, *, overflowed: bool) -> tuple[list[Any], bool]:
         """Rows for what changed, and whether something had to be dropped for lack of room."""
         with self._unlocking():
             now = _now()
-            seen, suspects, dropped = self._walk()
-            dropped |= self._shed(seen, suspects, overflowed)
-            rows: list[Any] = [(path, None) for path in self._index.keys() - seen]
-            for path, _ in rows:
+            gone, suspects, dropped = self._walk()
+            dropped |= self._shed(gone, suspects, overflowed)
+            rows: list[Any] = [(path, None) for path in gone]
+            for path in gone:
                 self._forget(path)
             for path, info in suspects.items():
                 entry, known = _describe(self._near(path), info), self._index.get(path)
@@ -132,76 +149,61 @@ class Files:
                 self._record(path, _stamp(info, now), entry)
         return rows, dropped
 
-    def _walk(self) -> tuple[set[str], dict[str, os.stat_result], bool]:
-        seen: set[str] = set()
+    def _walk(self) -> tuple[list[str], dict[str, os.stat_result], bool]:
+        """The paths that are gone, those that may differ, and whether one had to be erased."""
+        gone: list[str] = []
         suspects: dict[str, os.stat_result] = {}
         dropped = False
+        marks, lost = self._watcher.take()
         for mount, root in self._roots.items():
             if os.stat(root).st_mode & 0o700 != 0o700:
                 os.chmod(root, 0o755)
-            folders = [mount]
+            folders = [(mount, lost)]
             while folders:
-                folder = folders.pop()
+                folder, all_stale = folders.pop()
+                names = marks.get(folder, {})
                 opened = os.open(folder[len(mount) + 1 :] or ".", os.O_RDONLY, dir_fd=root)
-                listing = self._settled.get(folder)
-                # Every child is still looked at, but in a loop that runs no Python. A folder
-                # that is no suspect has gained and lost no name.
-                listed = listing and folder != mount and folder not in suspects
-                names = listing[0] if listing and listed else os.listdir(opened)
-                infos = list(map(partial(os.lstat, dir_fd=opened), names))
+                if all_stale or not self._watcher.covers(folder):
+                    every = (*os.listdir(opened), *self._children.get(folder, ()))
+                    names = {name: all_stale or names.get(name, False) for name in every}
+                room = PATH_MAX - len(os.fsencode(folder)) - 1
+                for name, stale in names.items():
+                    path = f"{folder}/{name}"
+                    try:
+                        info = os.lstat(name, dir_fd=opened)
+                    except FileNotFoundError:
+                        kind = 0
+                    else:
+                        kind = stat.S_IFMT(info.st_mode)
+                    if kind and room <= NAME_MAX and len(os.fsencode(name)) >= room:
+                        _erase(folder, name)
+                        kind, dropped = 0, True
+                    known = self._index.get(path)
+                    if kind == stat.S_IFDIR:
+                        self._unlock(path, stat.S_IMODE(info.st_mode))
+                        folders.append((path, stale or not known or known[0][0] != info.st_ino))
+                    elif path in self._children:
+                        gone += self._below(path)
+                    if kind not in _KINDS:
+                        gone += [path] if known else []
+                    elif stale or not known or known[0] != _stamp(info, MAX_TIME):
+                        suspects[path] = info
                 os.close(opened)
-                if not listing or listing[0] != names or listing[1] != list(map(_STAMP, infos)):
-                    listing, erased = self._compare(folder, names, infos, suspects)
-                    dropped |= erased
-                seen.update(listing[2])
-                folders += listing[3]
-        return seen, suspects, dropped
+        return gone, suspects, dropped
 
-    def _compare(
-        self,
-        folder: str,
-        names: list[str],
-        infos: list[os.stat_result],
-        suspects: dict[str, os.stat_result],
-    ) -> tuple[Listing, bool]:
-        """Add the children that differ from the index to `suspects`. True if one was erased."""
-        listing: Listing = (names, list(map(_STAMP, infos)), [], [])
-        room = PATH_MAX - len(os.fsencode(folder)) - 1
-        before, erased = len(suspects), False
-        for name, info, stamp in zip(names, infos, listing[1], strict=True):
-            if room <= NAME_MAX and len(os.fsencode(name)) >= room:
-                _erase(folder, name)
-                erased = True
-                continue
-            path, kind = f"{folder}/{name}", stat.S_IFMT(info.st_mode)
-            if kind == stat.S_IFDIR:
-                self._unlock(path, stat.S_IMODE(info.st_mode))
-                listing[3].append(path)
-            elif kind != stat.S_IFREG and kind != stat.S_IFLNK:
-                continue
-            listing[2].append(path)
-            known = self._index.get(path)
-            if known is None or known[0] != stamp:
-                suspects[path] = info
-        if len(suspects) == before and len(listing[2]) == len(names):
-            self._settled[folder] = listing
-        else:
-            self._settled.pop(folder, None)
-        return listing, erased
-
-    def _shed(self, seen: set[str], suspects: dict[str, os.stat_result], overflowed: bool) -> bool:
+    def _shed(self, gone: list[str], suspects: dict[str, os.stat_result], overflowed: bool) -> bool:
         """Delete what grew most until the rest fits, so that the next command has room."""
         sizes = {p: info.st_size for p, info in suspects.items() if stat.S_ISREG(info.st_mode)}
         before = {p: self._index[p][1][3] for p in suspects if p in self._index}
-        gone = sum(self._index[p][1][3] for p in self._index.keys() - seen)
-        total = self._size - gone - sum(before.values()) + sum(sizes.values())
+        freed = sum(self._index[p][1][3] for p in gone)
+        total = self._size - freed - sum(before.values()) + sum(sizes.values())
         if total <= self._capacity and not overflowed:
             return False
         for path in sorted(sizes, key=lambda p: before.get(p, 0) - sizes[p]):
             if sizes[path] <= before.get(path, 0):
                 break
             os.unlink(path)
-            seen.remove(path)
+            gone += [path] if path in before else []
             del suspects[path]
             total -= sizes[path]
             if total <= self._capacity:
@@ -219,9 +221,9 @@ class Files:
     def _reach(self, folder: str, *, create: bool) -> bool:
         """Make a folder and its parents writable, never through a link."""
         parents = []
-        while folder not in self._mounts:
+        while folder and folder not in self._roots:
             parents.append(folder)
-            folder = os.path.dirname(folder)
+            folder = folder.rpartition("/")[0]
         for path in reversed(parents):
             known = self._index.get(path)
             if known and known[1][0] == "dir":
@@ -229,7 +231,8 @@ class Files:
             elif create:
                 self._remove(path)
                 os.mkdir(self._near(path))
-                self._record(path, None, ("dir", 0o755, 0, 0, "", ""))
+                made = _stamp(os.lstat(self._near(path)), 0)
+                self._record(path, made, ("dir", 0o755, 0, 0, "", ""))
             else:
                 return False
         return True
@@ -254,6 +257,7 @@ class Files:
     def apply(self, rows: list[Any], blob: Callable[[], Iterator[bytes]]) -> None:
         """Rows come in the order to apply them, and each file's blob follows in that order."""
         failure = None
+        self._watcher.listen()
         with self._unlocking():
             for path, entry in rows:
                 chunks = blob() if entry and entry[0] == "file" else iter(())
@@ -269,6 +273,7 @@ class Files:
             for path, entry in rows:
                 if entry and entry[0] == "dir" and entry[2] and path in self._index:
                     os.utime(self._near(path), ns=(entry[2], entry[2]))
+        self._watcher.skip()
 
     def _apply(self, path: str, entry: Entry | None, chunks: Iterator[bytes]) -> None:
         if path in self._mounts:
@@ -284,9 +289,9 @@ class Files:
         if kind == "dir":
             self._reach(path, create=True)
             self._modes[path] = mode
-            self._record(path, None, (kind, mode, mtime_ns, 0, "", ""))
+            self._index[path] = (*self._index[path][0][:2], 0), (kind, mode, mtime_ns, 0, "", "")
             return
-        self._reach(os.path.dirname(path), create=True)
+        self._reach(path.rpartition("/")[0], create=True)
         self._remove(path)
         if kind == "link":
             os.symlink(target, self._near(path))
@@ -302,13 +307,15 @@ class Files:
     def _write(self, path: str, mode: int, chunks: Iterator[bytes]) -> None:
         room = self._capacity - self._size
         try:
-            with open(self._near(path), "xb") as file:
+            descriptor = os.open(self._near(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+            try:
                 for chunk in chunks:
                     room -= len(chunk)
-                    if room < 0:
+                    if room < 0 or os.write(descriptor, chunk) < len(chunk):
                         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                    file.write(chunk)
+                os.fchmod(descriptor, mode)
+            finally:
+                os.close(descriptor)
         except OSError:
             self._remove(path)
             raise
-        os.chmod(self._near(path), mode)

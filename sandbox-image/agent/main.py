@@ -36,6 +36,19 @@ def _emit(wire: Wire, live: bool, stream: int, chunk: bytes) -> None:
         wire.send(DATA, chunk)
 
 
+def _offer(wire: Wire, files: Files, changes: list[Any]) -> None:
+    """Send the first small files unasked, each after its digest, which mostly spares a request."""
+    room, offered = CHUNK, {}
+    for path, entry in changes:
+        if entry and entry[0] == "file" and entry[3] + len(entry[4]) <= room:
+            room -= entry[3] + len(entry[4])
+            offered[entry[4]] = path
+    chunks = files.contents(list(offered.values()))
+    for digest in offered:
+        wire.send(DATA, digest.encode() + b"".join(iter(chunks.__next__, b"")))
+    next(chunks, None)  # lets it lock the folders again
+
+
 def main() -> None:
     os.umask(0o022)
     wire = Wire()
@@ -53,18 +66,21 @@ def main() -> None:
     while True:
         request, rows = wire.request()
         reply: dict[str, Any] = {}
-        if request["op"] == "apply":
+        if request["op"] == "fetch":
+            for chunk in files.contents(rows):
+                wire.send(DATA, chunk)
+        elif rows:
             try:
                 files.apply(rows, wire.blob)
             except OSError as error:
                 reply = {"errno": error.errno, "error": f"{error.filename!r}: {error.strerror}"}
-        elif request["op"] == "fetch":
-            for chunk in files.contents(rows):
-                wire.send(DATA, chunk)
-        else:
-            reply = runner.run(
-                request, wire.blob(), partial(_emit, wire, bool(request.get("live")))
-            )
+        if request["op"] == "run":
+            if reply:
+                for _ in wire.blob():  # the input of a command that will not run
+                    pass
+            else:
+                emit = partial(_emit, wire, bool(request.get("live")))
+                reply = runner.run(request, wire.blob(), emit)
             wire.send(DATA, b"")
             if notes := _take_notes(notes_folder, notes_name):
                 wire.send(DATA, notes)
@@ -73,4 +89,5 @@ def main() -> None:
             if dropped and not reply.get("limit"):
                 reply["limit"] = "disk"
             wire.rows(changes)
+            _offer(wire, files, changes)
         wire.reply(reply)

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from replaybox.core.errors import LimitError
+from replaybox.core.execution import Command
 from replaybox.core.tree import Entry
 
 
@@ -72,3 +73,43 @@ def test_scans_add_up_to_what_find_sees(box, sh, blobs):
             f"{path} {entry.mode:o} {blobs.get(entry.digest, b'').decode().strip()}"
             for path, entry in tree.items()
         )
+
+
+MAPPED = (
+    'python -c \'import mmap; f = open("d/a", "r+b"); m = mmap.mmap(f.fileno(), 0); '
+    "m[0]; m[0] = 49'"
+)
+FLOOD = (
+    'python -c \'import os; n = int(open("/proc/sys/fs/inotify/max_queued_events").read())\n'
+    'for _ in range(n): os.mkdir("x"); os.rmdir("x")\''
+)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mkdir new; ln d/a new/b; printf 1 1<> new/b; rm -r new",
+        "mv d e; printf 1 > e/a; mv e d",
+        "mv d e; mkdir d; printf 1 > d/a; rm -r e",
+        "printf 1 > d/a; chmod 0 d",
+        MAPPED,
+        f"{FLOOD}; {MAPPED}",
+    ],
+    ids=["link", "moved", "replaced", "locked", "mmap", "overflow"],
+)
+def test_a_write_by_a_side_door_is_seen(sh, blobs, script):
+    sh("mkdir d; printf 0 > d/a; sleep .02")
+    assert blobs[sh(script).changes["/work/d/a"].digest] == b"1"
+
+
+def test_a_file_that_cannot_be_watched_is_still_scanned(sh, blobs):
+    sh("printf 0 > a; chmod 200 a")  # a watch needs the right to read
+    changes = sh("mkdir new; ln a new/b; printf 1 > new/b; rm -r new").changes
+    assert blobs[changes["/work/a"].digest] == b"1"
+
+
+def test_a_command_does_not_run_on_files_that_did_not_fit(box, sh, blobs):
+    touch = Command(("touch", "/work/ran"), "/", 30, stdin=b"unread")
+    with pytest.raises(LimitError, match="32 MiB"):
+        box.run(touch, {"/work/a": file(blobs, bytes(33 << 20))})
+    assert sh("ls").output == b""

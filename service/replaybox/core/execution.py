@@ -63,7 +63,8 @@ class Sandbox(Protocol):
         are not writable are ignored, and a mount point is only emptied.
         """
 
-    def run(self, command: Command) -> Outcome: ...
+    def run(self, command: Command, first: Changes | None = None) -> Outcome:
+        """`first` is applied before it, in the same exchange."""
 
     def close(self) -> None: ...
 

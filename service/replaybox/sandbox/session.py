@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from msgspec.structs import astuple
 
@@ -87,23 +88,25 @@ class Session:
         return inside(path, self._mounts) and frames.is_normal(path)
 
     def apply(self, changes: Changes) -> None:
+        with self._exchange():
+            if not changes:
+                return
+            self._channel.send(self._request({"op": "apply"}, changes))
+            reply = self._channel.reply()
+        self._require_applied(reply)
+
+    def _request(self, message: dict[str, object], changes: Changes) -> Iterator[bytes]:
         ordered = sorted(
             (change for change in changes.items() if self.writable(change[0])),
             key=lambda change: (change[1] is not None, change[0]),
         )
+        rows = [(path, entry and astuple(entry)) for path, entry in ordered]
+        yield from frames.request(message, rows)
+        for _, entry in ordered:
+            if entry and entry.kind == "file":
+                yield from frames.blob(self._content.get(entry.digest))
 
-        def pieces() -> Iterator[bytes]:
-            rows = [(path, entry and astuple(entry)) for path, entry in ordered]
-            yield from frames.request({"op": "apply"}, rows)
-            for _, entry in ordered:
-                if entry and entry.kind == "file":
-                    yield from frames.blob(self._content.get(entry.digest))
-
-        with self._exchange():
-            if not ordered:
-                return
-            self._channel.send(pieces())
-            reply = self._channel.reply()
+    def _require_applied(self, reply: frames.Reply) -> None:
         if reply.errno == errno.ENOSPC:
             raise LimitError(
                 f"The files do not fit the sandbox's disk limit of {size(self._limits.disk)}. "
@@ -112,7 +115,7 @@ class Session:
         if reply.errno:
             raise SandboxError(f"The sandbox could not write {reply.error}.")
 
-    def run(self, command: Command) -> Outcome:
+    def run(self, command: Command, first: Changes | None = None) -> Outcome:
         seconds = min(command.seconds, self._limits.seconds)
         grace = min(command.grace, self._limits.seconds)
         clock = {} if command.clock is None else _clock_env(command.clock)
@@ -126,12 +129,13 @@ class Session:
             "live": command.on_output is not None,
         }
         with self._exchange():
-            pieces = [*frames.request(message), *frames.blob(command.stdin)]
+            pieces = chain(self._request(message, first or {}), frames.blob(command.stdin))
             self._channel.send(pieces, seconds + grace)
             output = self._receive_output(command.on_output)
             notes = self._channel.blob(frames.CHUNK)
-            changes, reply = self._receive_changes()
-            self._fetch(changes)
+            changes, offered, reply = self._receive_changes()
+            self._fetch(changes, offered)
+        self._require_applied(reply)
         reason = self._limits.explain(reply.limit, seconds) if reply.limit else ""
         return Outcome(
             reply.exit_code, output, changes, notes, reply.limit, reason, reply.left_running
@@ -148,35 +152,44 @@ class Session:
             on_output(chunk[0], chunk[1:])
         return b""
 
-    def _receive_changes(self) -> tuple[Changes, frames.Reply]:
+    def _receive_changes(self) -> tuple[Changes, dict[bytes, bytes], frames.Reply]:
+        """With the contents that came unasked, by the digest that the agent claims."""
         rows: list[tuple[str, Entry | None]] = []
+        offered, room = {}, frames.CHUNK
         while True:
-            kind, payload = self._channel.receive(frames.ROWS, frames.MESSAGE)
+            kind, payload = self._channel.receive(frames.ROWS, frames.DATA, frames.MESSAGE)
             if kind == frames.MESSAGE:
-                return dict(sorted(rows, key=lambda row: row[0])), frames.parse_reply(payload)
+                changes = dict(sorted(rows, key=lambda row: row[0]))
+                return changes, offered, frames.parse_reply(payload)
+            if kind == frames.DATA:
+                offered[payload[:64]] = payload[64:]
+                if (room := room - max(len(payload), 64)) < 0:
+                    raise frames.violation("more data than it may")
+                continue
             rows += frames.parse_rows(payload, self._mounts)
             if len(rows) > 2 * MAX_PATHS * len(self._mounts):
                 raise frames.violation("more changes than its mounts can hold")
 
-    def _fetch(self, changes: Changes) -> None:
+    def _fetch(self, changes: Changes, offered: dict[bytes, bytes]) -> None:
         wanted = {
             entry.digest: (path, entry.size)
             for path, entry in changes.items()
             if entry and entry.kind == "file" and entry.digest not in self._content
         }
-        if not wanted:
-            return
         total = sum(length for _, length in wanted.values())
         if total > self._limits.disk:
             raise frames.violation("more data than its mounts can hold")
-        paths = [path for path, _ in wanted.values()]
-        # The deadline also has to cover a slow store.
-        self._channel.send(frames.request({"op": "fetch"}, paths), total / 1e6 + len(paths) / 20)
+        paths = [path for digest, (path, _) in wanted.items() if digest.encode() not in offered]
+        if paths:
+            seconds = total / 1e6 + len(wanted) / 20  # has to cover a slow store too
+            self._channel.send(frames.request({"op": "fetch"}, paths), seconds)
         for digest, (_, length) in wanted.items():
-            data = self._channel.blob(length)
+            if (data := offered.get(digest.encode())) is None:
+                data = self._channel.blob(length)
             if len(data) != length or self._content.put(data) != digest:
                 raise frames.violation("a file that does not match its digest")
-        self._channel.reply()
+        if paths:
+            self._channel.reply()
 
     def close(self) -> None:
         """A command in progress is dead on return. An idle container goes in the background."""
