@@ -16,12 +16,13 @@ from msgspec import Struct
 from replaybox.core.entire import is_checkpoint_ref
 from replaybox.core.objects import bytes_of, object_id, text_of
 from replaybox.core.patterns import regex
-from replaybox.core.tree import Content, Entry
+from replaybox.core.tree import Content, Entry, paths_under
 
 MAX_OBJECT = 256 << 20
 FOLDER, SUBMODULE = 0o40000, 0o160000
 LOOSE = regex(r"(.*)/objects/([0-9a-f]{2})/([0-9a-f]{38})")
 KINDS = {1: b"commit", 2: b"tree", 3: b"blob", 4: b"tag"}
+_ODD = frozenset(["", ".", ".."])
 _ID = regex(r"[0-9a-f]{40}")
 _LOGGED = regex(r"(?m)^([0-9a-f]{40}) ([0-9a-f]{40}) [^\t\n]*> (\d+) [+-]\d{4}\t?(.*)$")
 _COMMIT = regex(
@@ -126,7 +127,8 @@ class Repository:
     def starting(self, prefix: str) -> list[str]:
         """The ids of all objects that start with these digits."""
         start = self.loose_path(prefix)
-        found = [prefix[:2] + path[-38:] for path in self._tree if path.startswith(start)]
+        loose = paths_under(self._tree, f"{self.gitdir}/objects")
+        found = [prefix[:2] + path[-38:] for path in loose if path.startswith(start)]
         for pack in self.packs():
             keys = pack.index.iter_prefix(bytes.fromhex(prefix[: len(prefix) // 2 * 2]))
             found += [key.hex() for key in keys if key.hex().startswith(prefix)]
@@ -178,7 +180,10 @@ class Repository:
         """The mode and id that a commit has for an absolute path in the working tree."""
         found = self.commit(commit)
         item = (FOLDER, found.tree) if found else None
-        for name in posixpath.relpath(path, self.work).split("/"):
+        names = path[len(self.work) + 1 :].split("/")
+        if not (self.work and path.startswith(f"{self.work}/") and _ODD.isdisjoint(names)):
+            names = posixpath.relpath(path, self.work).split("/")
+        for name in names:
             item = self.entries(item[1]).get(name) if item and item[0] == FOLDER else None
         return item
 
@@ -208,8 +213,7 @@ class Repository:
             line.split(" ", 1) for line in self._text(f"{self.gitdir}/packed-refs").split("\n")
         )
         refs = {pair[1]: pair[0] for pair in packed if len(pair) == 2}
-        prefix = f"{self.gitdir}/refs/"
-        for path in [path for path in self._tree if path.startswith(prefix)]:
+        for path in paths_under(self._tree, f"{self.gitdir}/refs"):
             refs[path[len(self.gitdir) + 1 :]] = self._text(path)
         return {name: value for name, value in sorted(refs.items()) if _ID.fullmatch(value)}
 
@@ -267,9 +271,8 @@ class Repository:
         return self._packs
 
     def _pack_paths(self) -> list[str]:
-        prefix = f"{self.gitdir}/objects/pack/"
-        names = [p for p in self._tree if p.startswith(prefix) and p.endswith(".pack")]
-        return [name for name in names if name[:-4] + "idx" in self._tree]
+        names = paths_under(self._tree, f"{self.gitdir}/objects/pack")
+        return [n for n in names if n.endswith(".pack") and n[:-4] + "idx" in self._tree]
 
     def _pack(self, path: str) -> Pack:
         entry = self._tree[path]

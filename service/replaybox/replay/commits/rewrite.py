@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from replaybox.git.repository import Commit, Repository
 from replaybox.replay.state.context import ReplayContext
 
 _WORD = regex(rb"\b[0-9a-f]{7,40}\b")
+_FEW = 8  # ids that are quicker to find one by one than by reading every word
 _MAX_TEXT = 8 << 20
 
 
@@ -38,6 +39,8 @@ def rewrite(
     for record in context.state.commits.made:  # parents come first
         if record.gitdir != repository.gitdir and record.id in commits:
             record.gitdir = repository.gitdir  # a command has moved the repository since
+        if not renamed and record.id not in commits:
+            continue
         old = repository.commit(record.id) if record.gitdir == repository.gitdir else None
         if old is None:
             continue
@@ -59,7 +62,7 @@ def rewrite(
     inner = re.compile(r"/(objects|hooks|modules|lfs)/|/index$")
     paths = [
         path
-        for path in context.space.under(repository.gitdir)
+        for path in context.space.under(repository.gitdir, but=["objects"])
         if not inner.search(path, len(repository.gitdir))
     ]
     if since is not None:
@@ -76,13 +79,25 @@ def rewrite(
 def _substitute(context: ReplayContext, paths: Iterable[str], renamed: Mapping[str, str]) -> None:
     by_start = {old[:7].encode(): (old.encode(), new.encode()) for old, new in renamed.items()}
 
-    def swap(match: re.Match[bytes]) -> bytes:
-        old, new = by_start.get(match[0][:7], (b"", b""))
-        return new[: len(match[0])] if old.startswith(match[0]) else match[0]
+    def words(data: bytes) -> Iterator[re.Match[bytes]]:
+        if len(by_start) > _FEW:
+            return _WORD.finditer(data)
+        places = sorted(at for start in by_start for at in _places(data, start))
+        return filter(None, (_WORD.match(data, at) for at in places))
 
     for path in paths:
         entry = context.space.entry(path)
         if entry and entry.size <= _MAX_TEXT and (data := context.space.read(path)):
-            quoted = len(by_start) > 8 or any(start in data for start in by_start)
-            if quoted and (new := _WORD.sub(swap, data)) != data:
-                context.space.write(path, new)
+            result = bytearray(data)
+            for word in words(data):
+                old, new = by_start.get(word[0][:7], (b"", b""))
+                if old.startswith(word[0]):
+                    result[word.start() : word.end()] = new[: len(word[0])]
+            if result != data:
+                context.space.write(path, bytes(result))
+
+
+def _places(data: bytes, part: bytes) -> Iterator[int]:
+    at = -1
+    while (at := data.find(part, at + 1)) >= 0:
+        yield at

@@ -31,8 +31,8 @@ def note_staging(context: ReplayContext, step: BashStep) -> None:
         ]
         if given.has("-A --all -u --update -a") and not places:
             places = [context.checkout_of(cwd)]
-        for path, record in list(context.ledger.records.items()):
-            if record.doubts and (places or call.subcommand == "add"):
+        if places or call.subcommand == "add":
+            for path in [path for path, one in context.ledger.records.items() if one.doubts]:
                 if not part.literal or any(within(path, place) for place in places):
                     context.ledger.tell(path, Staged())
         if all(other.program == "git" or read_only(other) for other in parts[number + 1 :]):
@@ -59,8 +59,10 @@ def check_commits(
 def _verify(context: ReplayContext, repository: Repository, made: ReplayedCommit) -> None:
     reason = f"it matches commit {(made.true_id or made.id)[:7]}, which is proven"
     adds = context.state.commits.adds
-    for path, record in list(context.ledger.records.items()):
-        if (record.exact and not record.doubts) or not within(path, repository.work):
+    tracked = {f"{repository.work}/{name}" for name in repository.files(made.id)}
+    records = context.ledger.records
+    for path in list(filter(tracked.__contains__, records)):
+        if (record := records[path]).exact and not record.doubts:
             continue
         staged = max((at for at, place in adds if within(path, place)), default=-1)
         later = tuple(d for d in record.doubts_about(EVERYTHING) if d.event > staged)

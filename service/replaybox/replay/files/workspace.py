@@ -3,10 +3,10 @@
 import hashlib
 import posixpath
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from replaybox.core.execution import Command, Outcome, Sandbox
-from replaybox.core.tree import Content, Entry, Tree
+from replaybox.core.tree import Content, Entry, LiveTree, Tree, paths_under
 
 MAX_LINKS = 40
 
@@ -37,12 +37,13 @@ def same(a: Entry | None, b: Entry | None) -> bool:
 class Workspace:
     def __init__(self, tree: Tree, content: Content, open_sandbox: Callable[[], Sandbox]) -> None:
         self.content = content
-        self._tree = dict(tree)
+        self._tree = LiveTree(tree)
         # Most versions of a file are replaced before anything needs their hash.
         self._drafts: dict[str, bytes] = {}
         self._open = open_sandbox
         self._sandbox: Sandbox | None = None
-        self._mirrored: Tree = {}
+        self._mirrored: Tree = {}  # what the container holds
+        self._unsent: set[str] = set()  # where it may differ from that, once it is open
         self.touched: set[str] = set()  # since the journal last looked
         self.rewritten = bool(tree)  # files have new inodes, which git's index has not seen
 
@@ -56,7 +57,7 @@ class Workspace:
         if (data := self._drafts.pop(path, None)) is not None:
             draft = self._tree[path]
             digest = self.content.put(data)
-            self._tree[path] = Entry("file", draft.mode, draft.mtime_ns, len(data), digest)
+            self._tree.put(path, Entry("file", draft.mode, draft.mtime_ns, len(data), digest))
         return self._tree.get(path)
 
     def draft(self, path: str) -> tuple[Entry | None, bytes]:
@@ -80,9 +81,8 @@ class Workspace:
     def bytes_of(self, entry: Entry | None) -> bytes | None:
         return self.content.get(entry.digest) if entry and entry.kind == "file" else None
 
-    def under(self, folder: str) -> list[str]:
-        prefix = folder.rstrip("/") + "/"
-        return [path for path in self._tree if path.startswith(prefix)]
+    def under(self, folder: str, but: Iterable[str] = ()) -> list[str]:
+        return paths_under(self._tree, folder, but)
 
     def files(self, folder: str) -> Iterator[str]:
         """Files and links at or under a path, outside any `.git`."""
@@ -111,23 +111,25 @@ class Workspace:
         if old is None or old.kind != "file":
             self.place(path, old := Entry("file", 0o644))
         # The real clock, as commands stamp their files with it too, and make compares the two.
-        self._tree[path] = Entry("file", mode or old.mode, time.time_ns())
+        self._set(path, Entry("file", mode or old.mode, time.time_ns()))
         self._drafts[path] = data
-        self.touched.add(path)
 
     def place(self, path: str, entry: Entry | None) -> None:
         if self.kind(path) == "dir" and (entry is None or entry.kind != "dir"):
             for child in self.under(path):
-                del self._tree[child]
-                self._drafts.pop(child, None)
-                self.touched.add(child)
+                self._set(child, None)
+        if entry is not None:
+            self.make_folder(posixpath.dirname(path))
+        self._set(path, entry)
+
+    def _set(self, path: str, entry: Entry | None) -> None:
         self.touched.add(path)
+        self._unsent.add(path)
         self._drafts.pop(path, None)
         if entry is None:
-            self._tree.pop(path, None)
+            self._tree.drop(path)
         else:
-            self.make_folder(posixpath.dirname(path))
-            self._tree[path] = entry
+            self._tree.put(path, entry)
 
     def make_folder(self, path: str) -> None:
         if path.strip("/") and self.kind(path) != "dir":
@@ -149,24 +151,28 @@ class Workspace:
     def restore(self, snapshot: Mapping[str, Entry]) -> None:
         changes = difference(self._tree, snapshot)
         self.touched.update(changes)
+        self._unsent.update(changes)
         self._drafts.clear()
-        self._tree = dict(snapshot)
+        self._tree = LiveTree(snapshot)
         self.rewritten |= bool(changes)
 
     def run(self, command: Command) -> Outcome:
         if self._sandbox is None:
             self._sandbox = self._open()
-        if changes := difference(self._mirrored, self.tree):
-            self._sandbox.apply(changes)
-        outcome = self._sandbox.run(command)
-        self.touched.update(outcome.changes)
+            self._unsent.update(self._tree)
+        tree, mirrored = self.tree, self._mirrored
+        first = {path: new for path in self._unsent if (new := tree.get(path)) != mirrored.get(path)}
+        outcome = self._sandbox.run(command, first)
         for path, entry in outcome.changes.items():
-            if entry is None:
-                self._tree.pop(path, None)
-            else:
-                self._tree[path] = entry
+            self._set(path, entry)
+            if entry is not None:
                 self.make_folder(posixpath.dirname(path))
-        self._mirrored = dict(self._tree)
+        for path in self._unsent:
+            if entry := tree.get(path):
+                mirrored[path] = entry
+            else:
+                mirrored.pop(path, None)
+        self._unsent.clear()
         return outcome
 
     def close(self) -> None:
