@@ -99,6 +99,19 @@ def test_warm_containers_serve_once_and_none_is_left(blobs, tmp_path):
     assert labelled(label) == []
 
 
+def test_an_early_container_is_used_only_if_it_fits_and_none_is_left(blobs, tmp_path):
+    engine, label = Docker(str(tmp_path)), f"replaybox.owner={tmp_path}"
+    engine.image(print)
+    fitting, other = (engine.start_early(Layout("/root", (at,)), at) for at in ("/root/b", "/b"))
+    with closing(engine.open(LAYOUT, blobs, early=fitting)):
+        with closing(engine.open(LAYOUT, blobs, job="late", early=other)) as box:
+            assert box.run(Command(("test", "-e", "/b"), "/", 30)).exit_code == 1
+            other.await_removal()
+            assert {one.labels["replaybox.job"] for one in labelled(label)} == {"/root/b", "late"}
+    engine.await_removals()
+    assert labelled(label) == []
+
+
 def test_a_reader_is_out_before_its_descriptor_can_be_reused():
     """Or it may go on waiting, on whichever socket gets that number next."""
     inside = threading.Event()

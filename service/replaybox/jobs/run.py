@@ -24,6 +24,7 @@ from replaybox.jobs.updates import JobUpdates
 from replaybox.replay.state.options import Options, Result, Saved
 from replaybox.replay.state.report_format import Report
 from replaybox.sandbox import Docker
+from replaybox.sandbox.early import Early
 from replaybox.settings import Settings
 from replaybox.store.answers import Answers
 from replaybox.store.contents import JobContent
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 Log = Callable[..., object]  # an event and its fields, never text from a log
 
 _TICK_SECONDS = 0.2
+_HOLDS_COMMANDS = 1 << 20  # bytes of logs, past which there is nearly always a command to run
 _DOCKER_PATIENCE = 60.0  # seconds; a restart of the engine takes less
 _PASSING = ("SANDBOX_FAILED", "NO_DOCKER", "STORE_UNAVAILABLE")  # another try may not meet these
 
@@ -66,6 +68,7 @@ class Run:
         self._spec = Recovery.of(job).spec
         self._updates = JobUpdates(store.records, job)
         self._sandbox: Sandbox | None = None
+        self._early: Early | None = None
         self._toolbox: FetchingToolbox | None = None
         self._docker_stayed_away = False
         self._stopped = threading.Event()
@@ -110,6 +113,8 @@ class Run:
         try:
             self._states.close()
         finally:
+            if self._early:
+                self._early.close()
             self.ended.set()
 
     def _close_sandbox(self) -> None:
@@ -141,6 +146,9 @@ class Run:
 
         self._updates.progress(Phase.READING)
         inputs = msgspec.msgpack.decode(self._store.records.inputs(self._job.id), type=Inputs)
+        if roots := self._spec.roots:
+            if sum(size for log in inputs.logs for _, size in log.chunks) > _HOLDS_COMMANDS:
+                self._start_early(Layout(roots[0], tuple(roots)))
         reader = InputReader(self._store.uploads, self._job.owner, inputs, self._check)
         given = self._settings
         limits = LogLimits(given.max_line_bytes, given.max_nesting, given.max_events)
@@ -215,7 +223,7 @@ class Run:
         content: JobContent,
     ) -> Generator[State, None, Result]:
         from replaybox.jobs.pace import Pace
-        from replaybox.replay.engine import Replay
+        from replaybox.replay.engine import Replay, layout_of
 
         manifests = Manifests(content)
         number = self._job.checkpoints
@@ -228,6 +236,10 @@ class Run:
         )
         start = last.next_event if last else 0
         pace = Pace(plan, start)
+        if plan.runs_commands and not self._early:
+            runs = (at for at, one in plan.decided.items() if one.action == "execute")
+            if any(at >= start for at in runs):
+                self._start_early(layout_of(timeline))
 
         def progress(done: int, total: int) -> None:
             if pace.is_news(done, total):
@@ -313,6 +325,11 @@ class Run:
         self._updates.progress(Phase.BUILDING_IMAGE)
         self._updates.say("info", line)
 
+    def _start_early(self, layout: Layout) -> None:
+        spec = self._spec
+        if not (spec.no_bash or spec.dry_run or spec.image):
+            self._early = self._docker.start_early(layout, self._job.id, tools=spec.fetch_tools)
+
     def _open_sandbox(self, layout: Layout, content: Content) -> Sandbox:
         before = self._updates.status
         try:
@@ -321,8 +338,9 @@ class Run:
             image = self._docker.image(self._building, self._spec.image)
             self._check()
             self._updates.status = before
+            job, tools = self._job.id, bool(self._toolbox)
             self._sandbox = self._docker.open(
-                layout, content, image=image, job=self._job.id, tools=bool(self._toolbox)
+                layout, content, image=image, job=job, tools=tools, early=self._early
             )
         except SandboxError as error:
             raise SandboxError(f"{error}\n{WITHOUT_SANDBOX}", reason=error.reason) from error

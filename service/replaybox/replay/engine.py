@@ -64,7 +64,7 @@ class Replay:
             else ReplayState(_first_root(timeline), chosen.start)
         )
         space = Workspace(
-            saved.tree if saved else {}, content, lambda: open_sandbox(_layout(timeline), content)
+            saved.tree if saved else {}, content, lambda: open_sandbox(layout_of(timeline), content)
         )
         self._baseline = baseline
         self._journal = FileJournal()
@@ -301,7 +301,7 @@ def _first_root(timeline: Timeline) -> str:
     return next(used, roots[0])
 
 
-def _layout(timeline: Timeline) -> Layout:
+def layout_of(timeline: Timeline) -> Layout:
     folders = {
         head.path if head.kind in (events.Bash, events.Change) else posixpath.dirname(head.path)
         for head in timeline.heads

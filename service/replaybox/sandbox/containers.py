@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from docker.errors import APIError, DockerException
 from docker.types import LogConfig, Ulimit
@@ -17,6 +17,7 @@ from replaybox.core.tools import FOLDER
 from replaybox.sandbox import creator, enforcement
 from replaybox.sandbox.channel import Channel
 from replaybox.sandbox.daemon import Daemon, transient
+from replaybox.sandbox.early import Early
 from replaybox.sandbox.limits import MAX_PATHS, MIB, SandboxLimits
 from replaybox.sandbox.mounts import IDENTITY, inside, plan_mounts
 from replaybox.sandbox.session import Session
@@ -48,6 +49,14 @@ done
 """
 
 
+class Launched(NamedTuple):
+    """A running container whose agent has yet to be spoken to."""
+
+    settings: tuple[str, set[str], str]  # its image, mounts and volume
+    connection: Any
+    cleanup: ExitStack
+
+
 class Containers:
     def __init__(
         self, daemon: Daemon, owner: str, limits: SandboxLimits, runtime: str | None
@@ -59,26 +68,36 @@ class Containers:
         self._removals: set[threading.Thread] = set()
         self._lock = threading.Lock()
 
-    def open(self, layout: Layout, image: str, job: str, tools: str = "") -> Session:
+    def open(
+        self, layout: Layout, image: str, job: str, tools: str = "", early: Early | None = None
+    ) -> Session:
         """`tools` names the volume of fetched programs, if the sandbox is to see them."""
+        mounts = self.mounts(layout, image, job)
+        launched = early.take((image, {*mounts}, tools)) if early else None
+        return self._attend(launched or self.launch(mounts, image, job, tools), layout.home, mounts)
 
+    def mounts(self, layout: Layout, image: str, job: str) -> list[str]:
         def find_vacant(paths: list[str]) -> set[str]:
             if new := [path for path in paths if (image, path) not in self._vacant]:
-                with closing(self._start("/tmp", ["/tmp"], image, job)) as probe:
+                with closing(self._open_bare(image, job)) as probe:
                     answers = probe.run(Command(("sh", "-c", _VACANT, "sh", *new), "/", 60)).output
                 for path, bit in zip(new, answers, strict=False):
                     self._vacant[image, path] = bit == ord("1")
             return {path for path in paths if self._vacant.get((image, path))}
 
-        return self._start(layout.home, plan_mounts(layout, find_vacant), image, job, tools)
+        return plan_mounts(layout, find_vacant)
 
-    def _start(
-        self, home: str, mounts: list[str], image: str, job: str, tools: str = ""
-    ) -> Session:
+    def launch(self, mounts: list[str], image: str, job: str, tools: str = "") -> Launched:
         with self._daemon.translated("start the sandbox"):
             connection, cleanup = self._launch(partial(self._create, mounts, image, job, tools))
-        remove = partial(self._discard, cleanup)
-        return Session(Channel(connection), remove, home=home, mounts=mounts, limits=self._limits)
+        return Launched((image, {*mounts}, tools), connection, cleanup)
+
+    def _attend(self, launched: Launched, home: str, mounts: list[str]) -> Session:
+        channel, remove = Channel(launched.connection), partial(self._discard, launched.cleanup)
+        return Session(channel, remove, home=home, mounts=mounts, limits=self._limits)
+
+    def _open_bare(self, image: str, job: str) -> Session:
+        return self._attend(self.launch(["/tmp"], image, job), "/tmp", ["/tmp"])
 
     def start_fetcher(
         self, image: str, job: str, tools: str, network: str | None
@@ -133,7 +152,7 @@ class Containers:
             about = self._api.info()
         able = all(about.get(key) for key in ("MemoryLimit", "CpuCfsQuota", "PidsLimit"))
         if not able or "name=rootless" in (about.get("SecurityOptions") or ()):
-            self._start("/tmp", ["/tmp"], image, "").close()
+            self._open_bare(image, "").close()
 
     def _make(
         self, program: str, user: str, image: str, job: str, asked: Any, cleanup: ExitStack

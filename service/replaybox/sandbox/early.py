@@ -42,3 +42,7 @@ class Early(threading.Thread):
 
     def close(self) -> None:
         self._decided.set()
+
+    def await_removal(self) -> None:
+        if self._decided.is_set():
+            self.join()

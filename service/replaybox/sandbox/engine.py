@@ -1,5 +1,6 @@
 """The way in. The Docker library is slow to import, so it loads on first use."""
 
+import threading
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 from functools import cached_property
@@ -8,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from replaybox.core.errors import BadInputError, SandboxError
 from replaybox.core.execution import Layout, Sandbox
 from replaybox.core.tree import Content
+from replaybox.sandbox.early import Early
 from replaybox.sandbox.fetching import Fetching
 from replaybox.sandbox.limits import SandboxLimits
 from replaybox.sandbox.toolchains import Toolchain, checked_packages
 from replaybox.sandbox.warm import Warm
 
 if TYPE_CHECKING:
-    from replaybox.sandbox.containers import Containers
+    from replaybox.sandbox.containers import Containers, Launched
     from replaybox.sandbox.daemon import Daemon
     from replaybox.sandbox.fetcher import Fetcher
     from replaybox.sandbox.images import Images
@@ -40,6 +42,8 @@ class Docker:
         self._fetching = fetching
         self._limits, self._runtime = limits, runtime
         self._used: set[Containers] = set()
+        self._early: list[Early] = []
+        self._lock = threading.Lock()
 
     @cached_property
     def _daemon(self) -> "Daemon":
@@ -155,12 +159,34 @@ class Docker:
         image: str | None = None,
         job: str = "",
         tools: bool = False,
+        early: Early | None = None,
     ) -> Sandbox:
         """With `tools`, it sees what was fetched and what will be, read-only."""
         volume = self._fetching.volume if tools else ""
-        session = self._containers.open(layout, image or self.image(lambda _: None), job, volume)
+        image = image or self.image(lambda _: None)
+        session = self._containers.open(layout, image, job, volume, early)
         session.assign(content)
         return session
+
+    def start_early(self, layout: Layout, job: str, *, tools: bool = False) -> Early:
+        """Start in the background what `open` is likely to need. Close the result afterwards.
+
+        It builds no image, and reports no fault.
+        """
+
+        def launch() -> "Launched | None":
+            self.check()
+            if not self.has_image():
+                return None
+            containers, image = self._containers, self._images.tag
+            volume = self._fetching.volume if tools else ""
+            return containers.launch(containers.mounts(layout, image, job), image, job, volume)
+
+        early = Early(launch)
+        with self._lock:
+            early.start()
+            self._early = [early, *(each for each in self._early if each.is_alive())]
+        return early
 
     def warm(self, layout: Layout, count: int) -> Warm:
         """A stock of sandboxes on the standard image, empty until its first `refill`."""
@@ -168,6 +194,8 @@ class Docker:
 
     def await_removals(self) -> None:
         """Return when the containers of all closed sandboxes are gone."""
+        for early in self._early:
+            early.await_removal()
         for containers in list(self._used):
             containers.await_removals()
 

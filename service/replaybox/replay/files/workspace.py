@@ -161,7 +161,9 @@ class Workspace:
             self._sandbox = self._open()
             self._unsent.update(self._tree)
         tree, mirrored = self.tree, self._mirrored
-        first = {path: new for path in self._unsent if (new := tree.get(path)) != mirrored.get(path)}
+        first = {
+            path: new for path in self._unsent if (new := tree.get(path)) != mirrored.get(path)
+        }
         outcome = self._sandbox.run(command, first)
         for path, entry in outcome.changes.items():
             self._set(path, entry)
