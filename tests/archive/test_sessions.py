@@ -138,9 +138,7 @@ def test_search_finds_nothing_else(searched, query):
     assert searched.search(query) == []
 
 
-@pytest.mark.parametrize("most", [300, 0])
-def test_short_terms_are_found_anywhere_with_or_without_the_index(searched, monkeypatch, most):
-    monkeypatch.setattr("replaybox.archive.search._MOST_TRIGRAMS", most)
+def test_short_terms_are_found_anywhere(searched):
     texts = [e.text.lower() for s in searched.sessions() for e in searched.events(s.id)]
     for terms in (["迁"], ["FÉ"], ["e"], ["[", "2"], ['"'], ["me", "users"], ["]"], ["q", "zz"]):
         count = sum(all(term.lower() in text for term in terms) for text in texts)

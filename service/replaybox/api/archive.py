@@ -79,6 +79,7 @@ class ArchiveService(archive_pb2_grpc.ArchiveServiceServicer):
             within(sum(each.size for each in sent), most, "Bytes in the files", advice)
             require(self._service.store.uploads, owner, [c for each in sent for c in each.chunks])
             added = self._service.archive(owner, context.is_active).add(sent)
+            self._service.indexer.arrived(owner)
             return pb.ArchiveFilesResponse(
                 files=added.files, size_bytes=added.size, rewritten_files=added.rewritten
             )

@@ -1,9 +1,7 @@
 """SessionService."""
 
 from collections.abc import Iterator
-from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, TypeVar
-from zoneinfo import ZoneInfo
 
 import grpc
 import msgspec
@@ -12,8 +10,6 @@ from google.protobuf.message import Message
 
 from replaybox.api import requests
 from replaybox.api.calls import Calls
-from replaybox.core.errors import BadInputError
-from replaybox.core.sessions import ENDINGS
 from replaybox.v1 import sessions_pb2 as pb
 from replaybox.v1 import sessions_pb2_grpc
 
@@ -74,7 +70,7 @@ class SessionService(sessions_pb2_grpc.SessionServiceServicer):
             archive = self._archive(owner, context.is_active)
             wanted, limit = _filter(archive, request.filter), request.limit or _USUAL_HITS
             found = archive.search(
-                request.query, wanted, request.tool.strip(), min(limit, _MOST_HITS), request.offset
+                request.query, wanted, request.tool, min(limit, _MOST_HITS), request.offset
             )
             return _wire(pb.SearchSessionsResponse(), events=found)
 
@@ -83,7 +79,7 @@ class SessionService(sessions_pb2_grpc.SessionServiceServicer):
     ) -> pb.GetSessionStatsResponse:
         with self._call(context) as owner:
             archive = self._archive(owner, context.is_active)
-            stats = archive.stats(_filter(archive, request.filter), _zone(request.time_zone))
+            stats = archive.stats(_filter(archive, request.filter), request.time_zone)
             return _wire(pb.GetSessionStatsResponse(), stats=stats)
 
     def UpdateSession(
@@ -104,16 +100,4 @@ def _wire(message: M, **values: object) -> M:
 
 
 def _filter(archive: "Archive", given: pb.SessionFilter) -> "Filter":
-    from replaybox.archive.queries import Filter  # slow to import
-
-    if given.ending not in ("", *ENDINGS):
-        raise BadInputError(f"{given.ending[:40]!r} is no ending. Use one of {', '.join(ENDINGS)}.")
-    among = archive.tagged(given.tag) if given.tag else None
-    return Filter(given.project, given.ending, requests.seconds(given.since), among)
-
-
-def _zone(name: str) -> tzinfo:
-    try:
-        return ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        return UTC
+    return archive.filter(given.project, given.ending, requests.seconds(given.since), given.tag)

@@ -6,14 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import tzinfo
-from typing import TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 from replaybox.archive import queries
-from replaybox.archive.files import Added, ChangedError, Files
 from replaybox.archive.index import (
     MOST_CHARACTERS,
-    DiscardedError,
+    ChangedError,
     Index,
     discard,
     index_path,
@@ -23,14 +22,15 @@ from replaybox.archive.index import (
 from replaybox.archive.queries import Filter
 from replaybox.archive.search import search
 from replaybox.core.errors import BadInputError, ReplayboxError
-from replaybox.core.sessions import LONGEST_NAME, Session, SessionEvent, SessionStats
+from replaybox.core.sessions import ENDINGS, LONGEST_NAME, Session, SessionEvent, SessionStats
 from replaybox.core.text import normalized, terms_of, visible
-from replaybox.logs.limits import LogLimits
 from replaybox.settings import Settings
-from replaybox.store.archive import Edition, archive_owners
+from replaybox.store.archive import ArchiveRows, Edition, archive_owners
 from replaybox.store.errors import StoreError, damaged
-from replaybox.store.garbage import collect
 from replaybox.store.store import Store
+
+if TYPE_CHECKING:  # what reads logs is slow to import, and most questions need none of it
+    from replaybox.archive.files import Added, Files
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ _LONGEST_NOTE = 4000
 def _steadily(work: Callable[[], T]) -> T:
     """Run `work` again if what it had listed was replaced under it."""
     for _ in range(_TRIES):
-        with suppress(ChangedError, DiscardedError):
+        with suppress(ChangedError):
             return work()
     raise damaged("the archive names bytes that are not stored")
 
@@ -52,24 +52,31 @@ class Archive:
         self, store: Store, settings: Settings, owner: str, wanted: Callable[[], bool]
     ) -> None:
         """Long work ends once `wanted` is false."""
-        self._files = Files(store, owner)
-        self._store, self._rows, self._wanted = store, self._files.rows, wanted
+        self._store, self._settings, self._owner, self._wanted = store, settings, owner, wanted
+        self._rows = ArchiveRows(store.database, owner)
         self._path = index_path(settings.home / "index", owner)
-        self._limits = LogLimits(settings.max_line_bytes, settings.max_nesting)
 
-    def add(self, sent: Sequence[Edition]) -> Added:
-        added = _steadily(lambda: self._files.add(sent))
+    @cached_property
+    def files(self) -> "Files":
+        from replaybox.archive.files import Files
+
+        return Files(self._store, self._owner)
+
+    def add(self, sent: Sequence[Edition]) -> "Added":
+        added = _steadily(lambda: self.files.add(sent))
 
         def read_again() -> None:
+            from replaybox.archive.indexing import forget
+
             with opened(self._path) as index:
-                index.forget(added.resent)
+                forget(index, added.resent)
 
         if added.resent and self._path.exists():
             _steadily(read_again)
         return added
 
     def select(self, roots: Sequence[str]) -> dict[str, Edition]:
-        return _steadily(lambda: self._files.select(roots))
+        return _steadily(lambda: self.files.select(roots))
 
     def sessions_of(self, roots: Sequence[str]) -> set[str]:
         try:
@@ -84,8 +91,13 @@ class Archive:
             # It may be another project's log. The client reads round damage, and names it.
             return {edition.session for edition in self._rows.editions()}
 
-    def tagged(self, tag: str) -> list[str]:
-        return [id for id, tags in self._rows.tags().items() if _tag(tag) in tags]
+    def filter(self, project: str, ending: str, since: float, tag: str) -> Filter:
+        if ending not in ("", *ENDINGS):
+            raise BadInputError(f"{ending[:40]!r} is no ending. Use one of {', '.join(ENDINGS)}.")
+        if not tag:
+            return Filter(project, ending, since)
+        among = [id for id, tags in self._rows.tags().items() if _tag(tag) in tags]
+        return Filter(project, ending, since, among)
 
     def sessions(self, wanted: Filter, limit: int, offset: int) -> list[Session]:
         found = self._ask(lambda index: queries.sessions(index, wanted, limit, offset))
@@ -127,6 +139,7 @@ class Archive:
     def search(
         self, query: str, wanted: Filter, tool: str, limit: int, offset: int
     ) -> list[SessionEvent]:
+        tool = tool.strip()
         if not (query.strip() or tool or wanted != Filter()):
             raise BadInputError("Give words to search for, or a filter such as a tool or a tag.")
         terms = terms_of(query) if query.strip() else []
@@ -134,7 +147,7 @@ class Archive:
             lambda index: search(index, terms, wanted, tool, limit, offset), searchable=bool(terms)
         )
 
-    def stats(self, wanted: Filter, zone: tzinfo) -> SessionStats:
+    def stats(self, wanted: Filter, zone: str) -> SessionStats:
         return self._ask(lambda index: queries.stats(index, wanted, zone))
 
     def mark(
@@ -169,6 +182,8 @@ class Archive:
 
     def delete(self, editions: Sequence[Edition]) -> None:
         """The bytes, and their text in this server's index, are gone when it returns."""
+        from replaybox.store.garbage import collect
+
         self._rows.delete(editions)
         collect(self._store)
         self.tidy()
@@ -179,6 +194,10 @@ class Archive:
                 discard(self._path)
         elif self._path.exists():
             self._ask(lambda _: None)
+
+    def index(self) -> None:
+        """Do now what the next search would wait for."""
+        self._ask(lambda _: None, searchable=True)
 
     def _ask(self, question: Callable[[Index], T], *, searchable: bool = False) -> T:
         def attempt() -> list[T]:
@@ -192,19 +211,27 @@ class Archive:
 
     def _catch_up(self, index: Index, searchable: bool) -> bool:
         """Do a slice of the work, and return whether that was all."""
+        behind = index.stamp() != self._rows.stamp()
+        if not behind and (not searchable or index.all_searchable()):
+            return True
+        from replaybox.archive import indexing
+
+        def over() -> bool:
+            return time.monotonic() > deadline or not self._wanted()
+
         deadline = time.monotonic() + _SLICE_SECONDS
-        if index.stamp() != self._rows.stamp():
+        if behind:
             held, true = index.stamps(), self._rows.stamps()
-            index.forget(held.keys() - true.keys())
+            indexing.forget(index, held.keys() - true.keys())
             for number, id in enumerate(id for id in true if held.get(id) != true[id]):
-                if number and time.monotonic() > deadline:
+                if number and over():
                     return False
-                index.read(id, self._files, self._limits)
+                indexing.read(index, id, self.files, self._settings)
         # A second slice of its own, or a session that keeps growing could use up every one.
         deadline = time.monotonic() + _SLICE_SECONDS
-        while searchable and index.make_searchable():
-            if time.monotonic() > deadline:
-                return False
+        while searchable and indexing.make_searchable(index):
+            if over():
+                return index.all_searchable()
         return True
 
 

@@ -1,18 +1,21 @@
 """One caller's archived files: adding without ever losing bytes, and choosing for a recovery."""
 
 import hashlib
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import PurePosixPath
 from typing import BinaryIO
 
+from replaybox.archive.index import ChangedError
 from replaybox.core.errors import BadInputError
 from replaybox.core.objects import text_of
 from replaybox.core.patterns import regex
 from replaybox.logs.choose import choose_logs, opening
-from replaybox.logs.editions import edition_name, truest
+from replaybox.logs.editions import Archived, edition_name, truest
 from replaybox.logs.paths import Roots
 from replaybox.store.archive import ArchiveRows, Edition
 from replaybox.store.errors import StoreError
@@ -25,6 +28,7 @@ _ARCHIVABLE = regex(
 )
 _UUID = regex(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SHOWN = 20
+_CHUNKS_KEPT = 64  # choosing among logs reads each more than once
 
 
 @dataclass
@@ -91,6 +95,31 @@ class Files:
         )
         return found | {text_of(path): self._truest(some, found) for path, some in others.items()}
 
+    def archived(self) -> list[Archived]:
+        """Every edition, as the finding of logs takes them."""
+
+        @lru_cache(_CHUNKS_KEPT)
+        def fetch(chunk: tuple[str, int]) -> bytes | None:
+            try:
+                found = self._uploads.find(self._owner, chunk[:1]).get(chunk[0])
+                return self._uploads.read(found) if found else None
+            except StoreError as error:
+                if not error.fault:
+                    raise
+                return None
+
+        return [
+            Archived(
+                path=PurePosixPath(os.fsdecode(each.path)),
+                session=each.session,
+                chunks=tuple(each.chunks),
+                sent=(each.sent_size, each.sent_mtime),
+                archived_ns=each.created,
+                fetch=fetch,
+            )
+            for each in self.rows.editions()
+        ]
+
     def open(self, edition: Edition, skip: int = 0) -> BinaryIO:
         """From chunk number `skip` on."""
         hashes = [digest for digest, _ in edition.chunks[skip:]]
@@ -129,10 +158,6 @@ class Files:
         if edition.is_log and not _UUID.fullmatch(name):  # a subagent's, or one that was renamed
             name = next(iter(opening(path, partial(self.open, edition), Roots([])).sessions), name)
         return _session_id(name)
-
-
-class ChangedError(Exception):
-    """An edition was replaced or pruned after it was listed, so list again."""
 
 
 def named(logs: Iterable[Edition]) -> dict[str, Edition]:

@@ -6,52 +6,37 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from pathlib import Path
 
-import msgspec
-
-from replaybox.archive.files import Files, named
-from replaybox.archive.summary import summarize
-from replaybox.core.redact import redact
-from replaybox.core.text import normalized
-from replaybox.logs.conversation import Conversation, Item
-from replaybox.logs.limits import LogLimits
+from replaybox.archive import words
+from replaybox.core.compression import zstd
 from replaybox.store.errors import StoreError, disk_full, explained, unusable
 from replaybox.store.packs import make_private_folder
 
-VERSION = 3  # raise it when the tables, the reader or the redaction change
+VERSION = 4  # raise it when the tables, the reader or the redaction change
 MOST_CHARACTERS = 250_000
-_SEARCHABLE_AT_ONCE = 2000
+_PAGE_BYTES = 16_384  # several texts fit, so that little of a page stays empty
 
 # Texts lie apart from events, so that counting reads few pages and a session that has grown
-# keeps the texts, and so the trigrams, that it had. Two line ends follow each text that is
-# searched, so that every letter begins a trigram.
+# keeps the texts, and so the words, that it had. Sizes are in characters.
 _TABLES = """
-CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp INT, project TEXT, ended REAL, ending TEXT,
-    name TEXT, summary BLOB);
-CREATE INDEX sessions_by_stamp ON sessions (stamp);
+CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp INT, events INT, size INT, project TEXT,
+    ended REAL, ending TEXT, name TEXT, summary BLOB);
+CREATE INDEX sessions_by_stamp ON sessions (stamp, events, size);
 CREATE TABLE outlines (session TEXT PRIMARY KEY, outline BLOB);
-CREATE TABLE events (id INTEGER PRIMARY KEY, session TEXT, number INT, key TEXT, time REAL,
-    kind TEXT, tool TEXT, failed INT, subagent INT);
+CREATE TABLE events (id INTEGER PRIMARY KEY, size INT, session TEXT, number INT, key TEXT,
+    time REAL, kind TEXT, tool TEXT, failed INT, subagent INT);
 CREATE INDEX events_in_order ON events (session, number);
 CREATE TABLE replies (session TEXT, key TEXT, time REAL, input INT, output INT, cache_read INT,
     cache_write INT, PRIMARY KEY (session, key)) WITHOUT ROWID;
-CREATE TABLE texts (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT);
-CREATE VIRTUAL TABLE trigrams USING fts5 (text, content='', tokenize=trigram);
-CREATE VIRTUAL TABLE vocabulary USING fts5vocab (trigrams, row);
-INSERT INTO trigrams (trigrams, rank) VALUES ('hashsize', 16000000);
+CREATE TABLE texts (id INTEGER PRIMARY KEY AUTOINCREMENT, packed BLOB);
 CREATE TABLE searchable (through INT);
 INSERT INTO searchable VALUES (0);
-CREATE TRIGGER forget BEFORE DELETE ON texts WHEN old.id <= (SELECT through FROM searchable) BEGIN
-    INSERT INTO trigrams (trigrams, rowid, text)
-    VALUES ('delete', old.id, old.text || char(10, 10));
-END;
 """
 
 
-class DiscardedError(Exception):
-    """The index was damaged, and is gone. Another try builds it again."""
+class ChangedError(Exception):
+    """Try again: an edition was replaced after it was listed, or a damaged index is gone."""
 
 
 def index_path(folder: Path, owner: str) -> Path:
@@ -83,11 +68,12 @@ def opened(path: Path) -> Iterator["Index"]:
         try:
             with closing(_connect(path)) as connection, connection:
                 yield Index(connection)
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, zstd.ZstdError) as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            torn = isinstance(error, zstd.ZstdError)
+            if torn or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 discard(path)
-                raise DiscardedError from error
+                raise ChangedError from error
             if code == sqlite3.SQLITE_FULL:
                 raise disk_full(path.parent) from error
             raise unusable(path.parent, error) from error
@@ -104,17 +90,18 @@ def _connect(path: Path) -> sqlite3.Connection:
         discard(path)
         path.touch(0o600)
     connection = sqlite3.connect(path)
-    connection.execute("PRAGMA fullfsync=ON")
+    connection.executescript(f"PRAGMA fullfsync=ON; PRAGMA page_size={_PAGE_BYTES}")
     connection.executescript("PRAGMA secure_delete=ON; PRAGMA mmap_size=2000000000")
     if fresh:
-        connection.executescript(f"BEGIN; {_TABLES} PRAGMA user_version={VERSION}; COMMIT")
+        tables = _TABLES + words.TABLES
+        connection.executescript(f"BEGIN; {tables} PRAGMA user_version={VERSION}; COMMIT")
     return connection
 
 
 class Index:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.sql = connection.execute
-        self._many = connection.executemany
+        self.many = connection.executemany
 
     def stamp(self) -> int:
         return int(self.sql("SELECT coalesce(sum(stamp), 0) FROM sessions").fetchone()[0])
@@ -122,82 +109,17 @@ class Index:
     def stamps(self) -> dict[str, int]:
         return dict(self.sql("SELECT id, stamp FROM sessions"))
 
-    def read(self, id: str, files: Files, limits: LogLimits) -> None:
-        """Bring one session up to date. Texts pass through memory one at a time."""
-        editions = files.rows.logs_of(id)
-        held: dict[str, int] = dict(self.sql("SELECT key, id FROM events WHERE session = ?", [id]))
-        items: dict[str, Item] = {}
-        reader, logs = Conversation(limits), named(editions)
-        for name in sorted(logs, key=lambda name: ("/agent-" in name, logs[name].created)):
-            try:
-                with files.open(logs[name]) as stream:
-                    for item in reader.read(name, stream):
-                        if item.key not in held:
-                            # One more than is kept, to show that there was more.
-                            text = normalized(redact(item.text).text)[: MOST_CHARACTERS + 1]
-                            added = self.sql("INSERT INTO texts (text) VALUES (?)", [text])
-                            held[item.key] = added.lastrowid or 0
-                        item.text = ""
-                        items.setdefault(item.key, item)
-            except StoreError as error:
-                if error.reason != "STORE_DAMAGED":
-                    raise
-                reader.damaged += 1
-        ordered = _in_order(items)
-        self._clear(id, [held[key] for key in held.keys() - items.keys()])
-        self._many(
-            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                (held[x.key], id, number, x.key, x.time, x.kind, x.tool, x.failed, x.subagent)
-                for number, x in enumerate(ordered)
-            ),
-        )
-        replies = ((id, key, time, *counts) for key, (time, counts) in reader.usage.items())
-        self._many("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", replies)
-        stamp = sum(each.mark for each in editions)
-        if not ordered:  # with no summary it is never listed
-            self.sql("INSERT INTO sessions (id, stamp) VALUES (?, ?)", [id, stamp])
-            return
-        session, outline = summarize(id, ordered, reader, partial(self._text, held))
-        row = id, stamp, session.project, ordered[-1].time, session.ending, session.name
-        self.sql("INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)", [*row, _encode(session)])
-        self.sql("INSERT INTO outlines VALUES (?, ?)", [id, _encode(outline)])
+    def searchable(self) -> int:
+        """The last text whose words are indexed."""
+        return int(self.sql("SELECT through FROM searchable").fetchone()[0])
 
-    def forget(self, sessions: set[str]) -> None:
-        for id in sessions:
-            found = self.sql("SELECT id FROM events WHERE session = ?", [id])
-            self._clear(id, [text for (text,) in found])
-        if sessions:  # or their trigrams would stay in the file
-            self.sql("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+    def all_searchable(self) -> bool:
+        return not self.sql("SELECT 1 FROM events WHERE id > ?", [self.searchable()]).fetchone()
 
-    def make_searchable(self) -> bool:
-        """Take up some more texts, and return whether there were any."""
-        waiting = "FROM texts WHERE id > (SELECT through FROM searchable)"
-        some = f"{waiting} ORDER BY id LIMIT {_SEARCHABLE_AT_ONCE}"
-        (last,) = self.sql(f"SELECT max(id) FROM (SELECT id {some})").fetchone()
-        if last:
-            self.sql(f"INSERT INTO trigrams (rowid, text) SELECT id, text || char(10, 10) {some}")
-            self.sql("UPDATE searchable SET through = ?", [last])
-        return bool(last)
-
-    def _clear(self, id: str, texts: list[int]) -> None:
-        self._many("DELETE FROM texts WHERE id = ?", ([text] for text in sorted(texts)))
-        self.sql("DELETE FROM sessions WHERE id = ?", [id])
-        for table in ("outlines", "events", "replies"):
-            self.sql(f"DELETE FROM {table} WHERE session = ?", [id])
-
-    def _text(self, ids: dict[str, int], item: Item) -> str:
-        return str(self.sql("SELECT text FROM texts WHERE id = ?", [ids[item.key]]).fetchone()[0])
-
-
-_encode = msgspec.json.encode
-
-
-def _in_order(items: dict[str, Item]) -> list[Item]:
-    """Also tells each call and its result about the other, since either may be logged first."""
-    first = min((item.time for item in items.values() if item.time), default=0.0)
-    for item in items.values():
-        item.time = item.time or first
-        if item.kind == "result" and (call := items.get(item.call)):
-            item.tool, call.failed = call.tool, item.failed
-    return sorted(items.values(), key=lambda item: item.time)
+    def text(self, id: int) -> str:
+        (packed,) = self.sql("SELECT packed FROM texts WHERE id = ?", [id]).fetchone()
+        unpacker = zstd.ZstdDecompressor()
+        data = unpacker.decompress(packed)
+        if not unpacker.eof:  # so its checksum was not reached
+            raise zstd.ZstdError
+        return data.decode()

@@ -5,13 +5,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import msgspec
 
 from replaybox.archive.index import Index
-from replaybox.archive.summary import moment, usage
 from replaybox.core.errors import BadInputError
 from replaybox.core.sessions import (
     Session,
@@ -19,6 +18,7 @@ from replaybox.core.sessions import (
     SessionOutline,
     SessionStats,
     SessionTotals,
+    TokenUsage,
 )
 from replaybox.core.text import normalized
 from replaybox.logs.paths import Roots, has_drive, sandbox_path
@@ -27,6 +27,7 @@ _RUNNING_SECONDS = 300
 _ENDING = "iif(ending = 'cut_off' AND ended > :recently, 'running', ending)"
 EVENT_COLUMNS = "session, number, time, kind, tool, failed, subagent"
 _PAGE_EVENTS, _PAGE_CHARACTERS = 1000, 250_000
+_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 @dataclass(frozen=True)
@@ -87,18 +88,19 @@ def outline(index: Index, id: str) -> SessionOutline:
 
 def events(index: Index, id: str, start: int, limit: int, characters: int) -> list[SessionEvent]:
     """As many as fit in a message."""
-    query = f"SELECT {EVENT_COLUMNS}, substr(text, 1, ?) FROM events JOIN texts USING (id)"
+    query = f"SELECT {EVENT_COLUMNS}, id FROM events"
     query += " WHERE session = ? AND number >= ? ORDER BY number LIMIT ?"
     found, room = [], _PAGE_CHARACTERS
-    for *row, text in index.sql(query, [characters + 1, id, start, min(limit, _PAGE_EVENTS)]):
+    for *row, key in index.sql(query, [id, start, min(limit, _PAGE_EVENTS)]):
+        text = index.text(key)[: characters + 1]
         found.append(event_of(row, text[:characters], cut=len(text) > characters))
         if (room := room - len(text)) < 0:
             break
     return found
 
 
-def stats(index: Index, wanted: Filter, zone: tzinfo) -> SessionStats:
-    chosen, values = condition(index, wanted)
+def stats(index: Index, wanted: Filter, zone_name: str) -> SessionStats:
+    (chosen, values), zone = condition(index, wanted), _zone(zone_name)
 
     def once(table: str, columns: str, also: str = "1") -> str:
         """A fork copies its parent's events, keys and all."""
@@ -141,11 +143,20 @@ def stats(index: Index, wanted: Filter, zone: tzinfo) -> SessionStats:
 
     return SessionStats(
         total=totals(sum(counts.values(), Counter())),
-        projects={project: totals(of) for project, of in counts.items()},
-        endings=dict(endings),
-        tools=dict(tools),
-        days=dict(days),
+        projects={project: totals(of) for project, of in sorted(counts.items())},
+        endings=dict(sorted(endings.items())),
+        tools=dict(sorted(tools.items())),
+        days=dict(sorted(days.items())),
     )
+
+
+def _zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo
+
+    try:
+        return ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        return UTC
 
 
 def condition(index: Index, wanted: Filter) -> tuple[str, dict[str, Any]]:
@@ -183,4 +194,14 @@ def event_of(row: Sequence[Any], text: str, *, cut: bool) -> SessionEvent:
         subagent=bool(subagent),
         text=text,
         cut=cut,
+    )
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(min(seconds, _LAST_TIME), UTC)
+
+
+def usage(counts: Sequence[int]) -> TokenUsage:
+    return TokenUsage(
+        input=counts[0], output=counts[1], cache_read=counts[2], cache_write=counts[3]
     )

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
 from itertools import pairwise
 
+from replaybox.archive.queries import moment, usage
 from replaybox.core.redact import redact
-from replaybox.core.sessions import LONGEST_NAME, Session, SessionOutline, TokenUsage
+from replaybox.core.sessions import LONGEST_NAME, Session, SessionOutline
 from replaybox.core.text import normalized, one_line
 from replaybox.logs.conversation import Conversation, Item
 from replaybox.logs.paths import sandbox_path
@@ -14,7 +14,6 @@ from replaybox.logs.paths import sandbox_path
 _PAUSE_SECONDS = 15 * 60
 _MOST_TOOLS, _MOST_FILES, _MOST_LISTED, _MOST_REQUESTS = 100, 1000, 50, 5
 _LINE, _PARAGRAPH = 300, 2000
-_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _CUT_OFF = {
     "prompt": "The last request has no answer.",
     "call": "The last call has no result.",
@@ -72,7 +71,7 @@ def summarize(
         prompts=len(prompts),
         tool_calls=len(calls),
         failed_calls=sum(call.failed for call in calls),
-        tools=dict(Counter(call.tool for call in calls).most_common(_MOST_TOOLS)),
+        tools=dict(sorted(Counter(call.tool for call in calls).most_common(_MOST_TOOLS))),
         files_touched=len(files),
         tokens=usage(tokens),
         damaged_records=read.damaged,
@@ -86,16 +85,6 @@ def summarize(
         next=_lines(redact(text).text for text in left[-_MOST_LISTED:]),
         files=tuple(path[:_LINE] for path in files[:_MOST_FILES]),
         last_reply=_paragraph(text_of(reply[0])) if reply else "",
-    )
-
-
-def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(min(seconds, _LAST_TIME), UTC)
-
-
-def usage(counts: Sequence[int]) -> TokenUsage:
-    return TokenUsage(
-        input=counts[0], output=counts[1], cache_read=counts[2], cache_write=counts[3]
     )
 
 

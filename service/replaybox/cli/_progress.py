@@ -4,11 +4,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from replaybox.cli._terminal import clean, note, say
-from replaybox.client import Progress
+
+if TYPE_CHECKING:
+    from replaybox.client import Progress
 
 _QUIET_SECONDS = 5.0
+_INDEXING = "Waiting for the archive, which is indexing new logs, once."
 _LABELS = {
     "uploading": "Sending the logs",
     "reading": "Reading the logs",
@@ -18,9 +22,8 @@ _LABELS = {
 
 
 @contextmanager
-def patiently() -> Iterator[None]:
+def patiently(news: str = _INDEXING) -> Iterator[None]:
     """Around a question to the archive, which first reads what is new in it."""
-    news = "Waiting for the archive. After a large sync, it takes some minutes to index, once."
     timer = threading.Timer(_QUIET_SECONDS, note, [news])
     timer.start()
     try:
@@ -29,7 +32,7 @@ def patiently() -> Iterator[None]:
         timer.cancel()
 
 
-def describe(progress: Progress) -> str:
+def describe(progress: "Progress") -> str:
     """The time left and the running command, as far as they are known."""
     seconds = progress.seconds_left
     left = f"{seconds} s" if seconds < 90 else f"{round(seconds / 60)} min"
@@ -38,11 +41,11 @@ def describe(progress: Progress) -> str:
 
 
 @contextmanager
-def display(*, trace: bool) -> Iterator[Callable[[Progress], None]]:
+def display(*, trace: bool) -> Iterator[Callable[["Progress"], None]]:
     # Lines that scroll by are progress enough, and a bar would tear them.
     if trace or not sys.stderr.isatty():
 
-        def lines(progress: Progress) -> None:
+        def lines(progress: "Progress") -> None:
             note(*progress.messages)
             if trace:
                 say(*progress.trace)
@@ -70,7 +73,7 @@ def display(*, trace: bool) -> Iterator[Callable[[Progress], None]]:
     ) as bar:
         task, phase = bar.add_task("Starting", total=None, detail=""), ""
 
-        def draw(progress: Progress) -> None:
+        def draw(progress: "Progress") -> None:
             nonlocal task, phase
             for message in progress.messages:
                 bar.console.print(Text(clean(message)))

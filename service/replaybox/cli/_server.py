@@ -3,12 +3,16 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from replaybox.cli import _flags
-from replaybox.client import BadInputError, Client
+from replaybox.core.errors import BadInputError
 from replaybox.local.errors import reading
+
+if TYPE_CHECKING:
+    from replaybox.client import Client
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
@@ -49,7 +53,9 @@ class Server:
     ca_cert: Path | None
     insecure: bool
 
-    def connect(self) -> Client:
+    def connect(self) -> "Client":
+        from replaybox.client import Client  # slow to import, and some commands need none
+
         if not self.address:
             return Client()
         return Client(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from replaybox.cli._terminal import table
-from replaybox.client import Session, SessionEvent, SessionStats, SessionTotals
+from replaybox.core.sessions import Session, SessionEvent, SessionStats, SessionTotals
 from replaybox.core.text import one_line
 from replaybox.display import facts
 

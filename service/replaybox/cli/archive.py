@@ -16,6 +16,7 @@ from replaybox.cli._terminal import Exit, note, say, say_json
 from replaybox.client import ArchiveSize, BadInputError, Client
 from replaybox.core.times import read_exact_age
 from replaybox.display.facts import when
+from replaybox.local.archive import LocalArchive
 from replaybox.local.paths import claude_folder
 from replaybox.recorder import snapshots as recorder
 from replaybox.settings import load_settings
@@ -62,8 +63,13 @@ def _sync(client: Client, *, as_json: bool = False, **options: Any) -> None:
             say("Nothing new to archive.")
         if done.rewritten:
             say(f"Files cut or rewritten: {done.rewritten:,}. What they held before is kept too.")
+    note(*done.unreadable, *done.unsent)
+    if not _server.chosen().address:  # a server does it by itself
+        with patiently(
+            "The logs are safe. Indexing them for search; Ctrl-C leaves that for later."
+        ):
+            LocalArchive().index()
     if done.unreadable or done.unsent:
-        note(*done.unreadable, *done.unsent)
         raise SystemExit(Exit.FAILED)
 
 

@@ -8,9 +8,9 @@ import click
 
 from replaybox.cli import _flags
 from replaybox.cli._terminal import note, say, say_json, table
-from replaybox.client import Client
 from replaybox.display.facts import when
-from replaybox.local.logs import log_folders, surveyed, unreadable
+from replaybox.local.archive import LocalArchive
+from replaybox.local.logs import log_folders, recorded_projects, surveyed, unreadable
 
 
 @click.command("projects")
@@ -25,9 +25,9 @@ def command(
     the `git commit` commands that did not fail. With no logs, FILES counts those of the last
     snapshot that held any.
     """
-    with Client() as client:
-        archive = client.archived_files() if archived else []
-        recorded = client.recordings().local()
+    local = LocalArchive()
+    with local.files(wanted=archived) as archive:
+        recorded = recorded_projects(local.home)
         claude, folders = log_folders(claude_dir, logs_dirs, has_archive=bool(archive or recorded))
         projects = surveyed(claude, folders, archive, recorded)
     if claude_dir and not os.path.isdir(claude):

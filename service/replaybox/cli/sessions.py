@@ -5,21 +5,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
-from rich.filesize import decimal
 
 from replaybox.cli import _flags, _server, _session_tables
 from replaybox.cli._progress import patiently
-from replaybox.cli._recording import check_recording
 from replaybox.cli._terminal import note, say, say_json, table
-from replaybox.client import BadInputError, Client
+from replaybox.core.errors import BadInputError
 from replaybox.core.sessions import ENDINGS
 from replaybox.core.times import read_age
 from replaybox.display import facts
 from replaybox.local.paths import claude_folder
+
+if TYPE_CHECKING:
+    from replaybox.client import Client
+    from replaybox.local.archive import LocalArchive
 
 _ONLY_ARCHIVED = "Only the archive was read. `replaybox archive sync` adds this machine's logs."
 
@@ -46,9 +48,21 @@ _filters = _flags.group(
 
 
 @contextmanager
-def _client() -> Iterator[Client]:
+def _client() -> Iterator["Client"]:
     with _server.chosen().connect() as client, patiently():
         yield client
+
+
+@contextmanager
+def _reader() -> Iterator["Client | LocalArchive"]:
+    if _server.chosen().address:
+        with _client() as client:
+            yield client
+    else:
+        from replaybox.local.archive import LocalArchive
+
+        with patiently():
+            yield LocalArchive()
 
 
 def _limit(default: int, help: str) -> Callable[[_flags.F], _flags.F]:
@@ -70,7 +84,7 @@ def command() -> None:
 @_server.options
 def list_command(limit: int, as_json: bool, **filters: Any) -> None:
     """List sessions, the last to be active first."""
-    with _client() as client:
+    with _reader() as client:
         found = client.sessions(limit=limit and limit + 1, **filters)
     shown = found[: limit or None]
     if as_json:
@@ -89,6 +103,10 @@ def list_command(limit: int, as_json: bool, **filters: Any) -> None:
 @_server.options
 def status(claude_dir: Path | None, logs_dirs: tuple[Path, ...], as_json: bool) -> None:
     """Show what is archived, what is not yet, and the latest session."""
+    from rich.filesize import decimal
+
+    from replaybox.cli._recording import check_recording
+
     with _client() as client:
         held = client.archive_status(claude_dir=claude_dir, logs_dirs=logs_dirs)
         latest = next(iter(client.sessions(limit=1)), None)
@@ -124,7 +142,7 @@ def search(words: tuple[str, ...], limit: int, as_json: bool, **filters: Any) ->
     """
     if not 1 <= limit <= 1000:
         raise BadInputError("Give --limit from 1 to 1,000.")
-    with _client() as client:
+    with _reader() as client:
         found = client.search(" ".join(words), limit=limit, **filters)
     if as_json:
         say_json({"version": 1, "events": msgspec.to_builtins(found)})
@@ -142,7 +160,7 @@ def search(words: tuple[str, ...], limit: int, as_json: bool, **filters: Any) ->
 @_server.options
 def insights(id: str, as_json: bool) -> None:
     """Show a session's duration, calls, errors, files, tokens and ending."""
-    with _client() as client:
+    with _reader() as client:
         session = client.session(id)
     if as_json:
         say_json({"version": 1} | facts.plain(session))
@@ -158,7 +176,7 @@ def insights(id: str, as_json: bool) -> None:
 @_server.options
 def stats(as_json: bool, **filters: Any) -> None:
     """Add up sessions, by project, ending and tool."""
-    with _client() as client:
+    with _reader() as client:
         found = client.session_stats(**filters)
     if as_json:
         say_json({"version": 1} | msgspec.to_builtins(found))
@@ -175,7 +193,7 @@ def stats(as_json: bool, **filters: Any) -> None:
 @_server.options
 def diff(a: str, b: str, as_json: bool) -> None:
     """Compare two sessions: their figures, tools and files."""
-    with _client() as client:
+    with _reader() as client:
         found = facts.difference(client.session(a), client.session(b))
     if as_json:
         say_json({"version": 1} | found)
@@ -217,8 +235,10 @@ def tag(
 @_server.options
 def brief(id: str, as_json: bool) -> None:
     """Print a note to paste into a new session: aim, work done, next steps and files."""
-    with _client() as client:
-        text = client.brief(id)
+    from replaybox.display import transcripts
+
+    with _reader() as client:
+        text = transcripts.brief(client.session(id))
     if as_json:
         say_json({"version": 1, "brief": text})
     else:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -83,14 +82,6 @@ class Recordings:
         """The innermost project that is, or holds, the path."""
         real = os.path.realpath(path) if os.path.isabs(path) else path
         return max((one for one in self.projects if within(real, one)), key=len, default=None)
-
-    def local(self) -> dict[str, list[Snapshot]]:
-        """By project, those that can be read."""
-        found = {}
-        for project in recorder.projects(self._home):
-            with suppress(RecorderError):
-                found[project] = recorder.list_snapshots(self._home, project)
-        return {project: some for project, some in found.items() if some}
 
     def gather(self, roots: Sequence[str], *, with_ignored: bool) -> Recorded:
         """Snapshots that cannot be read are named, and do not keep the logs from being used."""

@@ -1,6 +1,5 @@
 """The calls on the archive and its sessions."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -17,13 +16,13 @@ from replaybox.client._snapshots_calls import store_home
 from replaybox.client._snapshots_send import send
 from replaybox.client._values import Progress
 from replaybox.core.errors import BadInputError
-from replaybox.core.sessions import Session, SessionEvent, SessionStats
+from replaybox.core.sessions import Session, SessionEvent, SessionStats, read_ending
 from replaybox.display.facts import Format, format_of
 from replaybox.local import user
 from replaybox.local.errors import writing
 from replaybox.local.files import new_file
 from replaybox.local.logs import log_folders
-from replaybox.local.paths import StrPath, claude_folder, local_path, unquoted
+from replaybox.local.paths import StrPath, claude_folder, local_path, read_project
 from replaybox.v1 import archive_pb2
 from replaybox.v1 import sessions_pb2 as pb
 from replaybox.v1.sessions_pb2_grpc import SessionServiceStub
@@ -201,11 +200,7 @@ class SessionCalls(RecoveryCalls):
 
 
 def _filter(project: str, ending: str, since: datetime | None, tag: str) -> pb.SessionFilter:
-    project = unquoted(project)
-    if project in (".", "..") or project.startswith(("./", "../", "~")):
-        project = os.fspath(local_path(project))
-    ending = "_".join(ending.lower().replace("-", " ").split())
-    wanted = pb.SessionFilter(project=project, ending=ending, tag=tag)
+    wanted = pb.SessionFilter(project=read_project(project), ending=read_ending(ending), tag=tag)
     if since:
         wanted.since.FromDatetime(since.astimezone(UTC))
     return wanted

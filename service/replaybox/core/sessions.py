@@ -17,6 +17,10 @@ ENDINGS: tuple[str, ...] = get_args(Ending)
 LONGEST_NAME = 100
 
 
+def read_ending(typed: str) -> str:
+    return "_".join(typed.lower().replace("-", " ").split())
+
+
 @dataclass(frozen=True, kw_only=True)
 class TokenUsage:
     input: int = 0

@@ -12,6 +12,7 @@ from replaybox.core.login import Login
 from replaybox.core.metrics import Metrics
 from replaybox.jobs.execution_tree import COPY_ROOT, layout_for
 from replaybox.jobs.health import Check, check_health
+from replaybox.jobs.indexer import QUIET_SECONDS, Indexer
 from replaybox.jobs.recoveries import Recoveries
 from replaybox.jobs.run import Log, describe, origin
 from replaybox.jobs.runner import Runner
@@ -88,6 +89,7 @@ class Service:
         )
         self.recoveries = Recoveries(self.store, self.runner)
         self._stopping = threading.Event()
+        self.indexer = Indexer(self.archive, self._is_idle)
         self._chores: list[threading.Thread] = []
         if not embedded:
             self._repeat("sweep", self.docker.sweep, _SWEEP_SECONDS)
@@ -95,6 +97,7 @@ class Service:
             self._repeat("adopt", self.runner.adopt, _ADOPT_SECONDS)
             self._repeat("collect", self._tidy, _COLLECT_SECONDS)
             self._repeat("index", self._tidy_indexes, _COLLECT_SECONDS)
+            self._repeat("arrivals", self.indexer.work, QUIET_SECONDS)
 
     def archive(self, owner: str, wanted: Callable[[], bool]) -> "Archive":
         from replaybox.archive.archive import Archive  # slow to import
@@ -121,6 +124,9 @@ class Service:
                 self._tidy()
         self.store.close()
         self.docker.await_removals()
+
+    def _is_idle(self) -> bool:
+        return not (self._stopping.is_set() or self.runner.counts()[1])
 
     def _tidy(self) -> None:
         for job in tidy(self.store, self.settings, embedded=self._embedded):

@@ -10,6 +10,7 @@ from replaybox.local.errors import reading
 from replaybox.local.paths import StrPath, claude_folder, local_path
 from replaybox.logs import discover
 from replaybox.logs.discover import Archived, Project
+from replaybox.recorder import snapshots as recorder
 from replaybox.recorder.values import Snapshot
 
 _SHOWN = 5
@@ -36,6 +37,15 @@ def log_folders(
 def projects(claude: Path) -> list[str]:
     with reading(claude):
         return discover.known_roots(claude, [])
+
+
+def recorded_projects(home: Path) -> dict[str, list[Snapshot]]:
+    """By project, the snapshots that can be read."""
+    found = {}
+    for project in recorder.projects(home):
+        with suppress(recorder.RecorderError):
+            found[project] = recorder.list_snapshots(home, project)
+    return {project: some for project, some in found.items() if some}
 
 
 def surveyed(

@@ -20,3 +20,11 @@ def unquoted(typed: str) -> str:
         return typed
     typed = typed.strip()
     return typed[1:-1] if typed[:1] + typed[1:][-1:] in ('""', "''", "“”", "‘’") else typed
+
+
+def read_project(typed: str) -> str:
+    """For a filter: a path from here or from home is made absolute, and a name stays."""
+    typed = unquoted(typed)
+    if typed in (".", "..") or typed.startswith(("./", "../", "~")):
+        return os.fspath(local_path(typed))
+    return typed
