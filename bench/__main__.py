@@ -9,6 +9,7 @@ from pathlib import Path
 NAMES = (
     "logs",
     "commands",
+    "projects",
     "undo",
     "recorded",
     "sandbox",
