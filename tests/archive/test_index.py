@@ -83,7 +83,8 @@ def test_a_damaged_text_is_not_shown_and_a_pruned_word_is_gone(archive, home):
     client = archive(Log(ROOT).prompt("Keep zebrafish"), limited())
     found = client.search("zebrafish")
     (index,) = home.glob("replaybox/index/*.db")
-    assert b"Keep zebrafish" in (data := index.read_bytes())  # too short to compress
+    data = index.read_bytes()
+    assert b"Keep zebrafish" in data  # too short to compress
     index.write_bytes(data.replace(b"Keep zebrafish", b"Lose zebrafish"))
     assert client.search("zebrafish") == found != []
     oldest, newest = sorted(session.ended for session in client.sessions())

@@ -103,11 +103,13 @@ def test_an_early_container_is_used_only_if_it_fits_and_none_is_left(blobs, tmp_
     engine, label = Docker(str(tmp_path)), f"replaybox.owner={tmp_path}"
     engine.image(print)
     fitting, other = (engine.start_early(Layout("/root", (at,)), at) for at in ("/root/b", "/b"))
-    with closing(engine.open(LAYOUT, blobs, early=fitting)):
-        with closing(engine.open(LAYOUT, blobs, job="late", early=other)) as box:
-            assert box.run(Command(("test", "-e", "/b"), "/", 30)).exit_code == 1
-            other.await_removal()
-            assert {one.labels["replaybox.job"] for one in labelled(label)} == {"/root/b", "late"}
+    with (
+        closing(engine.open(LAYOUT, blobs, early=fitting)),
+        closing(engine.open(LAYOUT, blobs, job="late", early=other)) as box,
+    ):
+        assert box.run(Command(("test", "-e", "/b"), "/", 30)).exit_code == 1
+        other.await_removal()
+        assert {one.labels["replaybox.job"] for one in labelled(label)} == {"/root/b", "late"}
     engine.await_removals()
     assert labelled(label) == []
 

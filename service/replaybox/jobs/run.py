@@ -328,7 +328,8 @@ class Run:
     def _start_early(self, layout: Layout) -> None:
         spec = self._spec
         if not (spec.no_bash or spec.dry_run or spec.image):
-            self._early = self._docker.start_early(layout, self._job.id, tools=spec.fetch_tools)
+            tools = bool(spec.fetch_tools)
+            self._early = self._docker.start_early(layout, self._job.id, tools=tools)
 
     def _open_sandbox(self, layout: Layout, content: Content) -> Sandbox:
         before = self._updates.status

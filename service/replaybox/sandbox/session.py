@@ -155,7 +155,7 @@ class Session:
     def _receive_changes(self) -> tuple[Changes, dict[bytes, bytes], frames.Reply]:
         """With the contents that came unasked, by the digest that the agent claims."""
         rows: list[tuple[str, Entry | None]] = []
-        offered, room = {}, frames.CHUNK
+        offered, room = dict[bytes, bytes](), frames.CHUNK
         while True:
             kind, payload = self._channel.receive(frames.ROWS, frames.DATA, frames.MESSAGE)
             if kind == frames.MESSAGE:
