@@ -70,14 +70,9 @@ def run(scratch: Path) -> Iterator[Row]:
             )
             work = f"Search for `{query}`, which {len(truth):,} of {_SESSIONS:,} sessions hold"
             yield Row(work, "`grep -rcF`", ours * 1000, grep * 1000, "ms", 0.2)
-        words = [REPLAYBOX, "sessions", "search", _RARE, "--server", address]
-        ours, grep = in_turns(
-            lambda: seconds(lambda: subprocess.run(words, capture_output=True, check=True)),
-            lambda: seconds(lambda: _grep(claude, _RARE)),
-        )
-        yield Row(
-            "The first of those, as a command", "`grep -rcF`", ours * 1000, grep * 1000, "ms", 0.2
-        )
+        yield Row("The index", "the logs", held["index"], size / 1e6, "MB", 1)
+        yield _command(claude, "The first search, as a command", 0.7)
+        yield _command(claude, "The same, through a server", None, "--server", address)
         install = [
             REPLAYBOX,
             "archive",
@@ -92,6 +87,17 @@ def run(scratch: Path) -> Iterator[Row]:
     yield _hook(claude, "server down")
     while subprocess.run(["pgrep", "-f", str(claude)], stdout=subprocess.DEVNULL).returncode == 0:
         time.sleep(0.5)
+
+
+def _command(claude: Path, work: str, target: float | None, *flags: str) -> Row:
+    words = [REPLAYBOX, "sessions", "search", _RARE, *flags]
+    found = json.loads(subprocess.check_output([*words, "--json"]))["events"]
+    assert {event["session"] for event in found} == _grep(claude, _RARE)
+    search = partial(subprocess.check_output, words)
+    ours, grep = in_turns(
+        partial(seconds, search), partial(seconds, partial(_grep, claude, _RARE)), rounds=9
+    )
+    return Row(work, "`grep -rcF`", ours * 1000, grep * 1000, "ms", target)
 
 
 def _hook(claude: Path, state: str) -> Row:

@@ -52,20 +52,20 @@ def test_commands_answer_as_the_service_does_without_loading_it(client, claude, 
         done = cli(*args, "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
         loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert "click" in loaded and not loaded & {"grpc", "replaybox.client", "replaybox.replay"}
-        return json.loads(done.stdout), "sqlalchemy" in loaded
+        return json.loads(done.stdout), "replaybox.archive.indexing" in loaded
 
     log = finished()
     for each in (log, limited()):
         each.save(claude)
     cli("archive", "sync")
-    found, opened_store = run("sessions", "search", "login")
+    found, indexed = run("sessions", "search", "login")
     assert found["events"] == msgspec.to_builtins(client.search("login")) != []
-    assert not opened_store  # the sync had indexed everything
+    assert not indexed  # the sync had indexed everything
 
     path = log.prompt("Add logout").save(claude)
     client.sync()
-    found, opened_store = run("sessions", "search", "logout")
-    assert (len(found["events"]), opened_store) == (1, True)
+    found, indexed = run("sessions", "search", "logout")
+    assert (len(found["events"]), indexed) == (1, True)
 
     session = client.update_session("aaaa", add_tags=["a"], name="Mine", note="Kept")
     expected = json.dumps({"version": 1} | facts.plain(session))

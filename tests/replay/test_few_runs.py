@@ -12,9 +12,9 @@ def runs(monkeypatch):
     """The logged commands that reach a container."""
     texts, run = [], Session.run
 
-    def counted(self, command):
+    def counted(self, command, first=None):
         texts.append(command.stdin.decode())
-        return run(self, command)
+        return run(self, command, first)
 
     monkeypatch.setattr(Session, "run", counted)
     return texts

@@ -1,5 +1,6 @@
 """The way in. The Docker library is slow to import, so it loads on first use."""
 
+import importlib
 import threading
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
@@ -182,6 +183,8 @@ class Docker:
             volume = self._fetching.volume if tools else ""
             return containers.launch(containers.mounts(layout, image, job), image, job, volume)
 
+        # Its modules import each other, so two threads must not begin to load it at once.
+        importlib.import_module("docker")
         early = Early(launch)
         with self._lock:
             early.start()
