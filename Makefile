@@ -12,7 +12,7 @@ endif
 
 # Most tests start the command, which takes three times as long without cached bytecode.
 test: image claude
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal
 
 # The real Claude Code client, which its makers ship inside this package. About 300 MB.
 CLAUDE_SDK := 0.2.205

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from tests import preloaded
+
 PROGRAMS = Path(sys.executable).parent
 USER_SETTINGS = ("REPLAYBOX_", "CLAUDE_", "ANTHROPIC_", "GIT_", "XDG_CONFIG_", "XDG_DATA_")
 USER_SETTINGS += ("APPDATA", "WSL_", "AWS_", "PG", "TEMPORAL_")
+_PATIENCE = 900  # seconds; the first recovery builds the sandbox image
 
 
 def isolate(patch, home):
@@ -48,15 +51,19 @@ def cli(tmp_path):
     """Run the installed command in `tmp_path`; `expect` is the exit code, or None for any."""
 
     def run(*args, expect=0, cwd=tmp_path, env=None):
-        done = subprocess.run(
-            [PROGRAMS / "replaybox", *map(str, args)],
-            cwd=cwd,
-            env=os.environ | (env or {}),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=900,  # the first recovery builds the sandbox image
-        )
+        words = [str(PROGRAMS / "replaybox"), *map(str, args)]
+        if env:  # which may bear on how Python starts
+            done = subprocess.run(
+                words,
+                cwd=cwd,
+                env=os.environ | env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=_PATIENCE,
+            )
+        else:
+            done = preloaded.run(words, cwd, _PATIENCE)
         assert "Traceback" not in done.stderr, done.stderr
         assert expect in (None, done.returncode), f"{done.returncode}\n{done.stdout}{done.stderr}"
         return done
