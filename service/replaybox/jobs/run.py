@@ -1,6 +1,7 @@
 """One run of a recovery: from its last checkpoint until it stops."""
 
 import errno
+import gc
 import threading
 import time
 import traceback
@@ -116,6 +117,8 @@ class Run:
             if self._early:
                 self._early.close()
             self.ended.set()
+        if self._job.served:
+            gc.collect()  # a replay's parts refer to each other, and the command collects seldom
 
     def _close_sandbox(self) -> None:
         if self._sandbox:
