@@ -8,6 +8,7 @@ import msgspec
 
 from replaybox.core.errors import BadInputError
 from replaybox.core.patterns import regex
+from replaybox.core.revision import engine_revision
 from replaybox.jobs.inputs import require
 from replaybox.jobs.model import (
     KIND,
@@ -19,7 +20,6 @@ from replaybox.jobs.model import (
     Spec,
     sendable,
 )
-from replaybox.jobs.revision import engine_revision
 from replaybox.jobs.runner import Runner
 from replaybox.logs.kinds import ALL_KINDS
 from replaybox.store.errors import LeaseLostError, StoreError

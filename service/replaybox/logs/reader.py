@@ -111,7 +111,8 @@ class Reader:
         """The log, and the roots' spellings after it. `earlier` logs had so many events."""
         limits, uncounted = self._terms.limits, frozenset(self._terms.uncounted)
         chunks = file.chunks if isinstance(file, Hashed) else ()
-        shelf, key, after = self._shelf if chunks else None, self._key(name, spelt), spool.last
+        shelf, after = self._shelf if chunks else None, spool.last
+        key = self._key(name, spelt) if shelf else ""
 
         def setup() -> Setup:
             return Setup(self._roots.branch(spelt), spool.put, self._terms.every_call, uncounted)
@@ -141,7 +142,8 @@ class Reader:
         return scanner.finish(), scanner.setup.roots.logged
 
     def _key(self, name: str, spelt: Mapping[str, str]) -> str:
-        return hashlib.sha256(saved.CODE + ascii((name, self._terms, spelt)).encode()).hexdigest()
+        parts = saved.fingerprint(), name, self._terms, spelt
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 def _size(chunks: Chunks) -> int:

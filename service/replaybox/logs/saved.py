@@ -1,26 +1,19 @@
 """A scan as bytes, and back."""
 
-import hashlib
-import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from replaybox.core.revision import engine_revision
 from replaybox.logs.scan import Scanner, Setup
 from replaybox.logs.spool import Span, Spool
 
 
-def _fingerprint() -> bytes:
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    versions = f"{sys.version} {msgspec.__version__}".encode()
-    return hashlib.sha256(b"".join(sources or [os.urandom(16)]) + versions).digest()
-
-
-# A scan serves only the code that made it, so its shape needs no other version.
-CODE = _fingerprint()
+def fingerprint() -> str:
+    """A scan serves only the code that made it, so its shape needs no other version."""
+    return f"{engine_revision()} {sys.version} {msgspec.__version__}"
 
 
 class _Saved(msgspec.Struct, gc=False):
