@@ -235,6 +235,11 @@ class Prompt(Base, frozen=True, kw_only=True):
     text: str
     queued: bool = False  # typed while the agent worked, so it begins no turn
 
+    @classmethod
+    def at(cls, time: float) -> "Prompt":
+        """Stands for a moment at which nothing was logged."""
+        return cls(time=time, ended=time, session="", log="", line=0, text="")
+
 
 class Rewind(Base, frozen=True, kw_only=True):
     """The conversation went back. The client may or may not have undone these file edits."""

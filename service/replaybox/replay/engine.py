@@ -146,8 +146,7 @@ class Replay:
 
     def _step_or_halt(self, index: int) -> bool:
         context = self._context
-        if context.sightings.placed:
-            self._take_sightings(index)
+        self._take_sightings(index)
         self._points.before_event(index)
         # Only a command can halt after it has changed something.
         risky = context.timeline.heads[index].kind is events.Bash and context.stops
@@ -170,10 +169,8 @@ class Replay:
             path = context.space.resolve(damage.path)
             context.ledger.flag(path, Doubt(index, Cause.DAMAGED_LOG, reason))
         context.state.position = index + 1
-        if context.state.baseline.join:
-            baselines.follow(context, self._points, index)
-        if index + 1 == context.events.stop:
-            surviving.after_event(context, self._points, index)
+        baselines.follow(context, self._points, index)
+        surviving.after_event(context, self._points, index)
         if context.space.touched or context.ledger.touched:
             self._journal.record(context, index)
         return True
@@ -197,9 +194,7 @@ class Replay:
             if (path := sightings.place(one)) is None:
                 continue
             if sightings.changes(one, path) and index < context.events.stop:
-                moment = events.Prompt(
-                    time=one.time, ended=one.time, session="", log="", line=0, text=""
-                )
+                moment = events.Prompt.at(one.time)
                 checker = Checker(context, self._points, index, moment)
                 handcommits.catch_up(checker, self._commands, moment, since)
                 since = one.time
@@ -225,8 +220,7 @@ class Replay:
                 roots.follow_root(context, head.path, head.time)
             if "/.claude/worktrees/" in head.path and not isinstance(event, events.Absence):
                 roots.ensure_worktree(context, index, head.path)
-        if survived := context.state.baseline.survivor:
-            surviving.before_event(context, self._points, index)
+        surviving.before_event(context, self._points, index)
         event = respell_event(context, event)
         if isinstance(event, events.Bash):
             event, decision = filters.judge_filtered(event, decision)
@@ -251,8 +245,7 @@ class Replay:
                 context.alternatives.open(index, before, reason)
             case _:
                 checker.check_event()
-        if survived:
-            surviving.adopt_commits(checker, self._points)
+        surviving.adopt_commits(checker, self._points)
 
     def _file_call(self, checker: Checker, call: events.FileCall, decision: Decision) -> None:
         context, index = self._context, checker.index

@@ -7,8 +7,8 @@ from replaybox.logs.events import Edit, FileCall, NotebookEdit, Status, Write
 from replaybox.replay.evidence.checker import Checker
 from replaybox.replay.evidence.healer import crlf_share
 from replaybox.replay.files import lines
-from replaybox.replay.files.ledger import conversation
-from replaybox.replay.files.record import NOTHING, WHOLE_TEXT, Cause, FileRecord, Glimpsed, NotHeld
+from replaybox.replay.files.ledger import conversation, made_by
+from replaybox.replay.files.record import NOTHING, WHOLE_TEXT, Cause, Glimpsed, NotHeld
 from replaybox.replay.loss.measure import RestorePoints
 from replaybox.replay.state.points import Sign
 
@@ -35,8 +35,8 @@ def apply_file_call(checker: Checker, points: RestorePoints, call: FileCall) -> 
 
     whole = isinstance(call, Write) or current is None
     whole |= isinstance(call, NotebookEdit) and call.after is not None
-    by, reason = conversation(call), f"{tool} applied cleanly"
-    record = FileRecord(index, reason, "tool", call.ended, by, known_to=(by,), watch=call.watch)
+    made = made_by(index, call, f"{tool} applied cleanly", "tool")
+    record = replace(made, known_to=(conversation(call),), watch=call.watch)
     if old and old.lines and isinstance(call, Edit) and not whole:
         record = replace(record, lines=lines.follow_edits(old.lines, call.replacements))
     watched = current and context.inside(path) and points.watches_edit(index, path, current, data)

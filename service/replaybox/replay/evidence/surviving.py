@@ -52,7 +52,7 @@ def before_event(context: ReplayContext, points: RestorePoints, index: int) -> N
     """Take in what was committed or snapshotted since the last event."""
     if survivor := context.survivor():
         time = context.timeline.heads[index].time
-        _Weigher(Checker(context, points, index, _moment(time)), points, survivor).catch_up(time)
+        _Weigher(Checker(context, points, index, Prompt.at(time)), points, survivor).catch_up(time)
 
 
 def adopt_commits(checker: Checker, points: RestorePoints) -> None:
@@ -143,7 +143,7 @@ class _Weigher:
             due += [one for one in survivor.moves if since < one.time <= until]
         for one in sorted(due, key=lambda one: one.time):
             # What it heals dates from then, so that other sources can tell which is later.
-            self._checker = Checker(context, self._points, self._checker.index, _moment(one.time))
+            self._checker = Checker(context, self._points, self._checker.index, Prompt.at(one.time))
             self._between = True
             if isinstance(one, Snapshot):
                 self._take_snapshot(one)
@@ -335,10 +335,6 @@ class _Weigher:
     def _refute(self, name: str, reason: str) -> None:
         doubt = self._checker.healer.doubt(Cause.CONTRADICTED, reason)
         self._ledger.flag(f"{self._context.state.root}/{name}", doubt)
-
-
-def _moment(time: float) -> Prompt:
-    return Prompt(time=time, ended=time, session="", log="", line=0, text="")
 
 
 def _changed(sight: _Sight) -> list[str]:
